@@ -1,0 +1,51 @@
+"""The command line."""
+
+import argparse
+import importlib
+import os
+import platform
+from importlib import metadata, util
+from pathlib import Path
+
+BENCHMARKS = {
+    "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
+    "gram": "Gram matrices, beside sklearn.metrics.pairwise",
+    "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
+    "ramp": "RampSVC beside SVC under label noise",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="\n".join(f"{name:10}{text}" for name, text in BENCHMARKS.items()),
+    )
+    parser.add_argument("name", choices=[*BENCHMARKS, "all"])
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("GRAMIAN_DATA") or None,
+        help="the folder of data sets (default: $GRAMIAN_DATA)",
+    )
+    parser.add_argument("--quick", action="store_true", help="smaller problems, timed once")
+    parser.add_argument("--only", nargs="+", default=[], help="run the rows with these words")
+    arguments = parser.parse_args()
+    if arguments.data and not arguments.data.is_dir():
+        parser.error(f"there is no data folder {arguments.data}")
+    if not all(map(util.find_spec, ["pandas", "psutil"])):
+        parser.error('the benchmarks need more packages: pip install ".[bench]"')
+
+    from benchmarks.measure import Run
+
+    versions = [f"{name} {metadata.version(name)}" for name in ("gramian", "scikit-learn", "numba")]
+    print(f"{', '.join(versions)}; {os.cpu_count()} cores, {platform.machine()}")
+    if not arguments.data:
+        print("No data folder was given, so this runs on bundled and generated data.")
+    for name in BENCHMARKS if arguments.name == "all" else [arguments.name]:
+        module = importlib.import_module(f"benchmarks.{name}")
+        module.main(Run(arguments.data, arguments.quick, arguments.only))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Timing, peak memory and tables."""
+
+import multiprocessing
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+# A call that takes longer than this many seconds is timed once.
+_LONG = 5.0
+
+
+class Run(NamedTuple):
+    """What the command line asked for."""
+
+    data: Path | None
+    quick: bool
+    only: Sequence[str]
+
+    @property
+    def repeats(self) -> int:
+        return 1 if self.quick else 5
+
+    def wants(self, name: str) -> bool:
+        return not self.only or any(word in name for word in self.only)
+
+
+def median_time(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The median of a call's times in seconds, and its last result."""
+    times: list[float] = []
+    result = None
+    while len(times) < repeats and max(times, default=0) < _LONG:
+        result = None
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+class PeakMemory:
+    """How many megabytes the process grew by at most, while the block ran."""
+
+    def __enter__(self) -> "PeakMemory":
+        self._process = psutil.Process()
+        self._start = self._peak = self._process.memory_info().rss
+        self._done = threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+        return self
+
+    def _watch(self) -> None:
+        while not self._done.wait(0.02):
+            self._peak = max(self._peak, self._process.memory_info().rss)
+
+    def __exit__(self, *error: object) -> None:
+        self._done.set()
+        self._watcher.join()
+        self.megabytes = (max(self._peak, self._process.memory_info().rss) - self._start) / 2**20
+
+
+def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function where no other library's threads spin and no freed memory lies ready."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+class Table:
+    """A Markdown table, printed as its rows come in."""
+
+    def __init__(self, title: str, *columns: str) -> None:
+        print(f"\n## {title}\n")
+        self.row(*columns)
+        self.row(*["---"] * len(columns))
+
+    def row(self, *cells: object) -> None:
+        print("| " + " | ".join(map(_show, cells)) + " |", flush=True)
+
+
+def _show(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.3g}" if abs(cell) < 1000 else f"{cell:.0f}"
+    return str(cell)
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio < 100 else f"{ratio:.0f}×"
+
+
+def geometric_mean(ratios: Iterable[float]) -> str:
+    return times(statistics.geometric_mean(ratios))

@@ -1,0 +1,1 @@
+"""What kernels and estimators have in common as scikit-learn objects."""

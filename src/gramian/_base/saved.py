@@ -1,0 +1,46 @@
+"""What keeps a saved model readable by later releases."""
+
+import sys
+from functools import cache
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+FORMAT_VERSION = 1
+
+
+class Saved(BaseEstimator):
+    """A parameter object whose saved state carries a format version.
+
+    `_derived` is for what can be rebuilt from the rest, such as an index. It is never saved.
+    """
+
+    _parameter_constraints: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**self.__dict__, "_format_version": FORMAT_VERSION}
+        if "_derived" in state:
+            state["_derived"] = {}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version}, and this release of "
+                f"gramian reads formats up to {FORMAT_VERSION}. Upgrade gramian to open it."
+            )
+        self.__dict__.update(state)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # Inspecting the signature anew would be a tenth of a small fit's time.
+        return list(super()._get_param_names())
+
+
+def publish(package: str) -> None:
+    """Make a package's public classes and functions go by its name, in saved files too."""
+    module = sys.modules[package]
+    for name in module.__all__:
+        getattr(module, name).__module__ = package

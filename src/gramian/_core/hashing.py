@@ -1,0 +1,37 @@
+"""Keys that depend on content alone, so that they agree across data sets and processes."""
+
+import hashlib
+from numbers import Rational, Real
+
+import numpy as np
+
+
+def _spell(value: object) -> bytes:
+    """Spell equal values alike (1, 1.0 and True), and values of different kinds differently."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return b"s" + value.encode("utf-8", "surrogatepass")
+    if isinstance(value, bytes):
+        return b"b" + value
+    if isinstance(value, Real):
+        if isinstance(value, Rational) and value.denominator == 1:
+            return b"i%d" % value.numerator
+        number = float(value)
+        return b"i%d" % number if number.is_integer() else b"f" + number.hex().encode()
+    if isinstance(value, tuple):
+        return b"t" + b"".join(b"%d:%b" % (len(part), part) for part in map(_spell, value))
+    if isinstance(value, frozenset):
+        return b"z" + _spell(tuple(sorted(map(_spell, value))))
+    if type(value).__repr__ is object.__repr__ or type(value).__hash__ is None:
+        raise TypeError(
+            f"A value of type {type(value).__name__} can't serve as a label. "
+            "Use a string, a number or a tuple of them."
+        )
+    return b"r" + repr(value).encode("utf-8", "surrogatepass")
+
+
+def content_key(value: object) -> int:
+    """A signed 64-bit hash of a label."""
+    digest = hashlib.blake2b(_spell(value), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)

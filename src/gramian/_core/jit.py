@@ -1,0 +1,28 @@
+"""How every inner loop is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NumPy's error model drops the test for zero that would otherwise guard each division.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+INLINE_OPTIONS = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+
+
+def jit(function: Function) -> Function:
+    """Compile on first use, free of the GIL, and keep the machine code on disk if possible."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        # numba found no writable folder: a read-only install with no home.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It is inlined into its callers."""
+    return numba.njit(**INLINE_OPTIONS)(function)

@@ -1,0 +1,105 @@
+"""How many threads to use, and running tasks on them."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+# The pool starts a thread only when a task finds none idle.
+_MAX_THREADS = 512
+
+
+class _Cancelled(BaseException):
+    """Unwinds a task after another task of its batch has failed."""
+
+
+class _Local(threading.local):
+    failures: list[BaseException] | None = None
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="gramian")
+
+
+_local = _Local()
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool's records but none of its threads.
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+@cache
+def _machine() -> tuple[int, list[Any]]:
+    return joblib.cpu_count(), ThreadpoolController().lib_controllers
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Turn `n_jobs` into a number of threads.
+
+    None means every core that the process may use, within the limits of `OMP_NUM_THREADS`,
+    threadpoolctl and an enclosing joblib loop. Negative values count back from all cores.
+    """
+    cores, libraries = _machine()
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+    limits = [cores, *(library.num_threads or cores for library in libraries)]
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdecimal() and int(requested) > 0:
+        limits.append(int(requested))
+    elif joblib.parallel.get_active_backend()[0].nesting_level:
+        # joblib gives its worker processes their share of the cores through OMP_NUM_THREADS,
+        # but tells its worker threads nothing.
+        limits.append(1)
+    return min(limits)
+
+
+def stop_if_cancelled() -> None:
+    """Let a long task end early once its batch has failed or was interrupted."""
+    if _local.failures:
+        raise _Cancelled
+
+
+def run_tasks(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
+    """Call `task(0)` ... `task(n_tasks - 1)` on up to `n_threads` threads, this one included.
+
+    The first exception, Ctrl-C too, is raised here once every thread has stopped. A task that
+    runs tasks of its own does so serially.
+    """
+    if min(n_tasks, n_threads) <= 1 or _local.failures is not None:
+        for number in range(n_tasks):
+            stop_if_cancelled()
+            task(number)
+        return
+
+    numbers = itertools.count()
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            _local.failures = failures
+            while not failures and (number := next(numbers)) < n_tasks:
+                task(number)
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            _local.failures = None
+
+    futures = []
+    try:
+        for _ in range(min(n_tasks, n_threads) - 1):
+            futures.append(_pool.submit(work))
+        work()
+        wait([future for future in futures if not future.cancel()])
+    except BaseException as interruption:
+        failures.append(interruption)
+        wait([future for future in futures if not future.cancel()])
+    if failures:
+        raise failures[0]

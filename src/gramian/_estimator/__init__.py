@@ -1,0 +1,1 @@
+"""What the estimators share: their kernel, their inputs, and how a fit is run."""

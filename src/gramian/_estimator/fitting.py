@@ -1,0 +1,74 @@
+"""Running a fit: all or nothing, and reported to scikit-learn's callbacks."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from sklearn import get_config
+from sklearn.callback import with_callbacks
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Attributes = Callable[[], dict[str, Any]]
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def atomic_fit(method: Method) -> Method:
+    """Validate the parameters, and put the estimator back as it was if the fit doesn't finish.
+
+    The fit must replace attributes rather than change them in place.
+    """
+    managed = with_callbacks(method)
+
+    @functools.wraps(method)
+    def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not get_config()["skip_parameter_validation"]:
+            self._validate_params()
+        before = dict(self.__dict__)
+        try:
+            return managed(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, fit)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however deep in the package the cause is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__", "").startswith("sklearn.callback")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+class Tasks:
+    """A fit and its steps, as callbacks see them. Call the methods from the fitting thread.
+
+    `attributes` gives the fitted attributes as they stand, and is called only if a callback asks
+    for the fitted estimator.
+    """
+
+    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any, n_steps: int | None):
+        self.watched = bool(getattr(estimator, "_skl_callbacks", None))
+        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self._root = estimator._init_callback_context(max_subtasks=n_steps)
+        self._root.call_on_fit_task_begin(**self._arguments)
+
+    def step(self, name: str, attributes: Attributes) -> bool:
+        """Report a step that has been taken, and return whether a callback asks to stop."""
+        if not self.watched:
+            return False
+        context = self._root.subcontext(task_name=name)
+        context.call_on_fit_task_begin(**self._arguments)
+        return context.call_on_fit_task_end(**self._arguments, reconstruction_attributes=attributes)
+
+    def finish(self) -> None:
+        self._root.call_on_fit_task_end(**self._arguments, reconstruction_attributes={})

@@ -1,0 +1,1 @@
+"""Optimisation: arrays in, a result out."""

@@ -1,0 +1,276 @@
+"""Each support vector machine as a `Problem`, and its solution as a decision function.
+
+Every function takes sample weights and an optional `guess` at the coefficients. A sample of
+weight 0 has no say, but still gets its decision value, which makes it a held-out sample.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian._core.gram import Gram
+from gramian._core.jit import Array
+from gramian._solvers.problem import Problem, Solution, Status
+from gramian._solvers.smo import Settings, solve
+
+# Below this share of the size that it could have, a ν-classifier's margin is taken to be 0.
+_NO_MARGIN = 1e-12
+
+
+@dataclass
+class Machine:
+    """f(x) = Σ_i coefficients[i] k(x, x_i) + intercept"""
+
+    coefficients: Array
+    intercept: float
+    decisions: Array
+    """f at the training samples."""
+    objective: float = 0.0
+    n_iter: int = 0
+    status: Status = Status.CONVERGED
+    indefinite: bool = False
+    degenerate: bool = False
+    """Whether a ν-classifier found no margin at all."""
+
+
+class Labels(NamedTuple):
+    """Each sample's class as +1 or −1, its own weight, and its class's weight."""
+
+    signs: Array
+    sample_weights: Array
+    class_weights: Array
+
+    @property
+    def weights(self) -> Array:
+        return self.sample_weights * self.class_weights
+
+
+class Progress(NamedTuple):
+    n_iter: int
+    gap: float
+    machine: Callable[[], Machine]
+
+
+class Options(NamedTuple):
+    """`on_round` is called after each round of the solver, and returns True to stop it."""
+
+    tol: float
+    max_iter: int
+    shrinking: bool
+    on_round: Callable[[Progress], bool] | None = None
+
+    def after(self, n_iter: int) -> "Options":
+        """The options for a further solve within the same limit on steps."""
+        return self if self.max_iter < 0 else self._replace(max_iter=self.max_iter - n_iter)
+
+
+def _problem(
+    gain: Array, lower: Array, upper: Array, totals: tuple[float, ...], copies: int = 1
+) -> Problem:
+    """With two totals, the variables that can be negative make up the second group."""
+    samples = np.arange(len(gain)) % (len(gain) // copies)
+    groups = (lower < 0).astype(np.intp) if len(totals) == 2 else np.zeros(len(gain), np.intp)
+    return Problem(gain, lower, upper, samples, groups, totals)
+
+
+def _machine(problem: Problem, solution: Solution) -> Machine:
+    intercept = float(solution.levels.sum() / len(solution.levels))
+    return Machine(
+        problem.coefficients(solution.beta),
+        intercept,
+        solution.fitted + intercept,
+        solution.objective,
+        solution.n_iter,
+        solution.status,
+        solution.indefinite,
+    )
+
+
+def _solve(
+    gram: Gram,
+    problem: Problem,
+    options: Options,
+    guess: Array | None,
+    convert: Callable[[Problem, Solution], Machine] = _machine,
+) -> Solution:
+    settings = Settings(options.tol, options.max_iter, options.shrinking)
+    if report := options.on_round:
+        settings = settings._replace(
+            on_round=lambda solver: report(
+                Progress(solver.n_iter, solver.gap, lambda: convert(problem, solver.solution()))
+            )
+        )
+    return solve(gram, problem, settings, guess)
+
+
+def _bounds(signs: Array, sizes: Array) -> tuple[Array, Array]:
+    return np.where(signs < 0, -sizes, 0.0), np.where(signs > 0, sizes, 0.0)
+
+
+def _times(C: float, weights: Array) -> Array:
+    """C times the weights, keeping zeros when C is infinite."""
+    return np.where(weights > 0, C, 0.0) * weights
+
+
+def classify(
+    gram: Gram, labels: Labels, options: Options, guess: Array | None, *, C: float
+) -> Machine:
+    problem = _problem(labels.signs, *_bounds(labels.signs, _times(C, labels.weights)), (0.0,))
+    return _machine(problem, _solve(gram, problem, options, guess))
+
+
+def classify_ramp(
+    gram: Gram, labels: Labels, options: Options, guess: Array | None, *, C: float
+) -> Machine:
+    """The concave-convex procedure of Collobert, Sinz, Weston and Bottou (ICML 2006).
+
+    The ramp is the hinge at 1 less a hinge at 0. Replacing the second by its tangent mirrors the
+    box of each misclassified sample. No round raises the objective, so the set of them settles.
+    """
+    machine = classify(gram, labels, options, guess, C=C)
+    signs, sizes = labels.signs, _times(C, labels.weights)
+    outliers = np.zeros(len(signs), bool)
+    seen = {np.packbits(outliers).tobytes()}
+    while machine.status == Status.CONVERGED:
+        # A decision within the solver's tolerance of 0 keeps its side, so that it can't flutter.
+        outliers = signs * machine.decisions < np.where(outliers, options.tol, -options.tol)
+        if (key := np.packbits(outliers).tobytes()) in seen:
+            break
+        seen.add(key)
+        problem = _problem(signs, *_bounds(np.where(outliers, -signs, signs), sizes), (0.0,))
+        solution = _solve(gram, problem, options.after(machine.n_iter), machine.coefficients)
+        machine = replace(
+            _machine(problem, solution),
+            objective=solution.objective - sizes[outliers].sum(),
+            n_iter=machine.n_iter + solution.n_iter,
+            indefinite=machine.indefinite or solution.indefinite,
+        )
+    return machine
+
+
+def classify_nu(
+    gram: Gram, labels: Labels, options: Options, guess: Array | None, *, nu: float
+) -> Machine:
+    """Where ν asks for more than the lighter class has, all of that class is used.
+
+    If class weights are to blame, ν instead sets the C of an ordinary weighted machine.
+    """
+    signs, plain = labels.signs, labels.sample_weights
+    total, feasible = _class_total(signs, labels.weights, nu)
+    plain_total, plain_feasible = _class_total(signs, plain, nu)
+    if feasible or not plain_feasible:
+        return _classify_nu(gram, signs, labels.weights, total, options, guess)
+    first = _classify_nu(gram, signs, plain, plain_total, options, guess)
+    C = np.abs(first.coefficients).sum() / (2 * plain_total)
+    machine = classify(gram, labels, options.after(first.n_iter), first.coefficients, C=C)
+    return replace(
+        machine,
+        objective=machine.objective + np.abs(machine.coefficients).sum(),
+        n_iter=first.n_iter + machine.n_iter,
+        degenerate=first.degenerate,
+    )
+
+
+def _class_total(signs: Array, weights: Array, nu: float) -> tuple[float, bool]:
+    """What each class's variables sum to, and whether that is all that ν asks for."""
+    wanted, lighter = (
+        nu * weights.sum() / 2,
+        min(weights[signs > 0].sum(), weights[signs < 0].sum()),
+    )
+    return min(wanted, lighter), wanted <= lighter * (1 + 1e-12)
+
+
+def _classify_nu(
+    gram: Gram, signs: Array, weights: Array, total: float, options: Options, guess: Array | None
+) -> Machine:
+    problem = _problem(np.zeros(len(signs)), *_bounds(signs, weights), (total, -total))
+    least_margin = _NO_MARGIN * total * np.abs(gram.exact.diag()).max()
+
+    def margin(solution: Solution) -> float:
+        return float(solution.levels[1] - solution.levels[0]) / 2
+
+    def convert(problem: Problem, solution: Solution) -> Machine:
+        machine = _machine(problem, solution)
+        if (scale := margin(solution)) <= least_margin:
+            return replace(machine, degenerate=machine.status == Status.CONVERGED)
+        return replace(
+            machine,
+            coefficients=machine.coefficients / scale,
+            intercept=machine.intercept / scale,
+            decisions=machine.decisions / scale,
+            objective=machine.objective / scale**2,
+        )
+
+    # Dividing by the margin magnifies the solver's error, so a small margin needs a closer solve.
+    tol, n_iter, indefinite = options.tol, 0, False
+    while True:
+        solution = _solve(gram, problem, options.after(n_iter)._replace(tol=tol), guess, convert)
+        solution.n_iter = n_iter = n_iter + solution.n_iter
+        solution.indefinite = indefinite = indefinite or solution.indefinite
+        needed = options.tol * margin(solution)
+        if solution.status != Status.CONVERGED or tol <= max(2 * needed, least_margin):
+            return convert(problem, solution)
+        tol, guess = max(needed, tol * 1e-3), solution.beta
+
+
+def _regress(
+    gram: Gram,
+    gains: list[Array],
+    sizes: Array,
+    totals: tuple[float, ...],
+    options: Options,
+    guess: Array | None,
+) -> Machine:
+    """A sample has one variable that pulls the function up, and one that pulls it down."""
+    bounds = _bounds(np.repeat([1.0, -1.0], len(sizes)), np.tile(sizes, 2))
+    problem = _problem(np.concatenate(gains), *bounds, totals, copies=2)
+    if guess is not None:
+        guess = np.concatenate([np.maximum(guess, 0), np.minimum(guess, 0)])
+    return _machine(problem, _solve(gram, problem, options, guess))
+
+
+def regress(
+    gram: Gram,
+    y: Array,
+    weights: Array,
+    options: Options,
+    guess: Array | None,
+    *,
+    C: float,
+    epsilon: float,
+) -> Machine:
+    return _regress(gram, [y - epsilon, y + epsilon], _times(C, weights), (0.0,), options, guess)
+
+
+def regress_nu(
+    gram: Gram,
+    y: Array,
+    weights: Array,
+    options: Options,
+    guess: Array | None,
+    *,
+    C: float,
+    nu: float,
+) -> Machine:
+    total = C * nu * weights.sum() / 2
+    return _regress(gram, [y, y], C * weights, (total, -total), options, guess)
+
+
+def enclose(
+    gram: Gram, weights: Array, options: Options, guess: Array | None, *, nu: float
+) -> Machine:
+    """The one-class machine."""
+    zeros = np.zeros(len(weights))
+    problem = _problem(zeros, zeros, weights, (nu * weights.sum(),))
+
+    def convert(problem: Problem, solution: Solution) -> Machine:
+        # Samples on the boundary scatter around it by the tolerance. Putting it just below them
+        # all makes them inliers, so that at most a share ν of the training set is outside.
+        offset = solution.fitted[solution.beta < weights].min(initial=-solution.levels[0])
+        offset -= max(options.tol / 4, 1e-13 * abs(offset))
+        machine = _machine(problem, solution)
+        return replace(machine, intercept=-offset, decisions=solution.fitted - offset)
+
+    return convert(problem, _solve(gram, problem, options, guess, convert))

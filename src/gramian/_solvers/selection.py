@@ -1,0 +1,122 @@
+"""Passes over all variables: how far they are from optimal, and which to work on next.
+
+The slope of variable v is gain[v] − fitted[samples[v]]. A point is optimal when, in each group,
+no variable that can rise has a larger slope than one that can fall.
+"""
+
+import numpy as np
+
+from gramian._core.jit import Array, helper, jit
+from gramian._solvers.problem import Problem
+
+
+@jit
+def survey(
+    gain: Array,
+    lower: Array,
+    upper: Array,
+    samples: Array,
+    groups: Array,
+    beta: Array,
+    fitted: Array,
+    active: Array,
+    urges: Array,
+    peaks: Array,
+) -> None:
+    """Score the active variables' urge to rise (their slope) or to fall (its negative).
+
+    `urges` has a row for each group's rising and falling, with −inf for a variable that can't,
+    and `peaks` gets each row's maximum.
+    """
+    for group in range(peaks.size // 2):
+        rise = fall = -np.inf
+        for at in range(active.size):
+            v = np.uintp(active[at])
+            slope = gain[v] - fitted[np.uintp(samples[v])]
+            member = groups[v] == group
+            up = slope if member & (beta[v] < upper[v]) else -np.inf
+            down = -slope if member & (beta[v] > lower[v]) else -np.inf
+            urges[2 * group, at] = up
+            urges[2 * group + 1, at] = down
+            rise = max(rise, up)
+            fall = max(fall, down)
+        peaks[2 * group] = rise
+        peaks[2 * group + 1] = fall
+
+
+@helper
+def _replace_least(scores: Array, members: Array, size: int, score: float, member: int) -> None:
+    """Put an entry in place of the root of a min-heap."""
+    parent = 0
+    while 2 * parent + 1 < size:
+        child = 2 * parent + 1
+        if child + 1 < size:
+            child += scores[child + 1] < scores[child]
+        if scores[child] >= score:
+            break
+        scores[parent], members[parent] = scores[child], members[child]
+        parent = child
+    scores[parent], members[parent] = score, member
+
+
+@jit
+def choose(urges: Array, active: Array, kept: Array, taken: Array, working: Array) -> int:
+    """Fill `working` with the most urgent variables of each row and then `kept`; give the count.
+
+    `taken` is scratch space, all False between calls.
+    """
+    scores = np.empty(working.size)
+    members = np.empty(working.size, np.int64)
+    for v in kept:
+        taken[v] = True
+    count = 0
+    for row in range(urges.shape[0]):
+        quota = (working.size - kept.size - count) // (urges.shape[0] - row)
+        for at in range(quota):
+            scores[at] = -np.inf
+        for at in range(active.size):
+            if urges[row, at] > scores[0] and not taken[active[at]]:
+                _replace_least(scores, members, quota, urges[row, at], active[at])
+        for at in range(quota):
+            if scores[at] > -np.inf:
+                working[count] = members[at]
+                taken[members[at]] = True
+                count += 1
+    for v in kept:
+        working[count] = v
+        count += 1
+    for at in range(count):
+        taken[working[at]] = False
+    return count
+
+
+@jit
+def magnitudes(beta: Array, diagonal: Array) -> tuple[float, float, float]:
+    """‖β‖₁, ‖β‖₂ and ‖β ∘ diagonal‖₂, which scale the rounding errors in K c."""
+    absolute = squared = scaled = 0.0
+    for v in range(beta.size):
+        absolute += abs(beta[v])
+        squared += beta[v] * beta[v]
+        scaled += (beta[v] * diagonal[v]) * (beta[v] * diagonal[v])
+    return absolute, np.sqrt(squared), np.sqrt(scaled)
+
+
+def find_levels(problem: Problem, beta: Array, slopes: Array) -> Array:
+    """The mean slope of each group's free variables, or else the middle of the optimal range."""
+    levels = np.zeros(len(problem.totals))
+    for group in range(len(levels)):
+        members = problem.groups == group
+        rising, falling = members & (beta < problem.upper), members & (beta > problem.lower)
+        ends = slopes[rising & falling]
+        if not len(ends):
+            ends = np.concatenate([np.sort(slopes[rising])[-1:], np.sort(slopes[falling])[:1]])
+        levels[group] = ends.sum() / max(len(ends), 1)
+    return levels
+
+
+def duality_gap(problem: Problem, beta: Array, slopes: Array) -> float:
+    """A bound on how much the objective can still improve."""
+    excess = slopes - find_levels(problem, beta, slopes)[problem.groups]
+    moving = excess != 0
+    room = np.where(excess > 0, problem.upper, problem.lower) - beta
+    return float((room[moving] * excess[moving]).sum())

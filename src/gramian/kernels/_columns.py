@@ -1,0 +1,171 @@
+"""Kernels on some of a table's columns."""
+
+from numbers import Integral, Number
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
+
+from gramian._core.combined import Multiplied
+from gramian._core.encoding import Encoding
+from gramian._core.forms import Dot, Form
+from gramian._core.hashing import content_key
+from gramian._core.jit import Array
+from gramian._core.sparse import SparseRows
+from gramian._core.vectors import Vectors
+from gramian.kernels._base import Kernel
+from gramian.kernels._samples import Samples, as_samples, is_frame, is_missing, is_table
+
+
+def _width(X: Samples) -> int:
+    if is_table(X):
+        return X.shape[1]
+    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else None for row in X}
+    if len(widths) != 1 or (width := widths.pop()) is None:
+        raise ValueError(
+            "To select columns, X must be a data frame, a 2-D array or a list of equally long rows."
+        )
+    return width
+
+
+def _positions(X: Samples, columns: Any) -> list[int]:
+    """Find columns given as a name, a position, a list of either, a mask or a slice."""
+    width = _width(X)
+    names = list(X.columns) if is_frame(X) else None
+
+    def position(column: Any) -> int:
+        if isinstance(column, Integral):
+            if not -width <= int(column) < width:
+                raise ValueError(f"X has {width} columns, so there is no column {column}.")
+            return int(column) % width
+        if names is None:
+            raise ValueError(f"To select the column {column!r} by name, X must be a data frame.")
+        if names.count(column) != 1:
+            problem = "several columns" if column in names else "no column"
+            raise ValueError(f"X has {problem} named {column!r}. Its columns are {names}.")
+        return names.index(column)
+
+    if isinstance(columns, slice):
+        # As in pandas, a slice of names includes its end.
+        start = position(columns.start) if isinstance(columns.start, str) else columns.start
+        stop = position(columns.stop) + 1 if isinstance(columns.stop, str) else columns.stop
+        return list(range(width)[start : stop : columns.step])
+    chosen = [columns] if _is_single(columns) else list(columns)
+    if chosen and all(isinstance(column, bool | np.bool_) for column in chosen):
+        if len(chosen) != width:
+            raise ValueError(f"The mask has {len(chosen)} entries, but X has {width} columns.")
+        return np.flatnonzero(chosen).tolist()
+    return [position(column) for column in chosen]
+
+
+def _is_single(columns: Any) -> bool:
+    return isinstance(columns, str | Integral)
+
+
+def _column(X: Samples, position: int) -> Samples:
+    if sp.issparse(X):
+        return X[:, [position]].toarray()[:, 0]
+    if is_table(X):
+        return as_samples(_safe_indexing(X, position, axis=1))
+    return [row[position] for row in X]
+
+
+def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
+    """Hand a kernel a table, or the values of a single column if it doesn't want vectors."""
+    if not positions:
+        raise ValueError(f"No columns of X are selected for the kernel {kernel!r}.")
+    if len(positions) == 1 and (kernel._takes == "objects" or (single and kernel._takes == "any")):
+        return kernel._samples(_column(X, positions[0]))
+    if len(positions) == 1 and single and not sp.issparse(X):
+        values = _column(X, positions[0])
+        if len(values) and np.ndim(values[0]):  # Each cell holds a whole vector.
+            return kernel._samples(list(values))
+    if is_table(X):
+        return kernel._samples(_safe_indexing(X, positions, axis=1))
+    return kernel._samples([[row[position] for position in positions] for row in X])
+
+
+class OnColumns(Kernel):
+    """k(x, y) = kernel(x[columns], y[columns]), at the cost of that kernel.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    columns : str, int, list of either, boolean mask or slice
+        Names need a data frame; integers are always positions. A single name or position gives
+        the kernel that column's values, such as strings or whole vectors, and a list gives it a
+        table. A kernel on vectors takes a single column of numbers either way.
+
+    Examples
+    --------
+    >>> from gramian.kernels import Linear, OnColumns, Pairwise
+    >>> same = Pairwise(lambda a, b: a == b)
+    >>> kernel = OnColumns(same, 0) + OnColumns(Linear(), [1, 2])
+    >>> kernel([("red", 1, 0), ("blue", 2, 1)])
+    array([[2., 2.],
+           [2., 6.]])
+    """
+
+    _parameter_constraints = {"kernel": [Kernel], "columns": [str, Integral, slice, "array-like"]}
+
+    def __init__(self, kernel: Kernel, columns: Any) -> None:
+        self.kernel = kernel
+        self.columns = columns
+
+    def _selected(self, X: Samples) -> Samples:
+        return _select(X, _positions(X, self.columns), _is_single(self.columns), self.kernel)
+
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        return self._with(kernel=self.kernel._resolved(self._selected(X), weights))
+
+    def _encode(self, X: Samples) -> Encoding:
+        return self.kernel._encoded(self._selected(X))
+
+
+class Multitask(Kernel):
+    """k((x, s), (y, t)) = kernel(x, y) (1 + [s = t]): a shared model plus one for each task.
+
+    A task that was not in the training data gets the shared model. So does a missing task (None
+    or NaN), which equals no task, not even itself. The cost is that of the inner kernel.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        It gets all the other columns, or, if there is just one and it doesn't hold numbers, that
+        column's values.
+    task_column : str or int
+        The name or position of the column of tasks: strings, numbers or tuples.
+
+    Examples
+    --------
+    >>> from gramian.kernels import Linear, Multitask
+    >>> Multitask(Linear(), 1)([(2.0, "north")], [(3.0, "north"), (3.0, "south")])
+    array([[12.,  6.]])
+    """
+
+    _parameter_constraints = {"kernel": [Kernel], "task_column": [str, Integral]}
+
+    def __init__(self, kernel: Kernel, task_column: str | int) -> None:
+        self.kernel = kernel
+        self.task_column = task_column
+
+    def _content(self, X: Samples) -> Samples:
+        task = _positions(X, self.task_column)[0]
+        others = [position for position in range(_width(X)) if position != task]
+        single = len(others) == 1 and not all(isinstance(x, Number) for x in _column(X, others[0]))
+        return _select(X, others, single, self.kernel)
+
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        return self._with(kernel=self.kernel._resolved(self._content(X), weights))
+
+    def _encode(self, X: Samples) -> Encoding:
+        tasks = _column(X, _positions(X, self.task_column)[0])
+        # 1 + [s = t] is the inner product of rows with one key for all and one for the task.
+        keys = np.full((len(tasks), 2), np.iinfo(np.int64).min)
+        keys[:, 1] = [0 if is_missing(task) else content_key(task) for task in tasks]
+        starts = 2 * np.arange(len(tasks))
+        stops = starts + 2 - np.array([is_missing(task) for task in tasks], np.int64)
+        rows = SparseRows(starts, stops, keys.ravel(), np.ones(keys.size))
+        agreement = Vectors.from_rows(self, Form(Dot()), rows, None)
+        return Multiplied(self, [self.kernel._encoded(self._content(X)), agreement])

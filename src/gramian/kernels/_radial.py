@@ -1,0 +1,150 @@
+"""Kernels that are functions of a distance.
+
+Distances are as accurate as direct subtraction makes them, however far the data lies from 0.
+"""
+
+import math
+from functools import partial
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from gramian._base.params import GAMMA, POSITIVE, Interval, Options, StrOptions
+from gramian._core import forms
+from gramian._core.encoding import Encoding
+from gramian._core.forms import Absolute, Form, Squared
+from gramian._core.jit import Array
+from gramian.kernels._samples import Samples
+from gramian.kernels._vector import GammaKernel, VectorKernel, numbers, scale_columns
+
+# For half-integer orders, the coefficients of t and t² in front of exp(-t).
+_MATERN_POLYNOMIALS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
+
+
+class RBF(GammaKernel):
+    """The Gaussian kernel, k(x, y) = exp(−gamma ‖x − y‖²), in O(n_features).
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default="scale"
+        "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.
+
+    Examples
+    --------
+    >>> from gramian.kernels import RBF
+    >>> RBF(0.5)([[0, 0]], [[0, 0], [1, 1]]).round(4)
+    array([[1.    , 0.3679]])
+    """
+
+    _parameter_constraints = {"gamma": GAMMA}
+    _stationary = True
+
+    def __init__(self, gamma: float | str = "scale") -> None:
+        self.gamma = gamma
+
+    def _form(self) -> Form:
+        return Form(Squared(), forms.DECAY, np.array([self.gamma], float))
+
+
+class Laplacian(GammaKernel):
+    """k(x, y) = exp(−gamma ‖x − y‖), in O(n_features).
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default="scale"
+        "scale" makes the kernel independent of X's unit: it is 1 / (n_features * X.std()) for
+        "manhattan", and 1 / (√n_features * X.std()) for "euclidean". "auto" is 1 / n_features.
+    metric : "manhattan" or "euclidean", default="manhattan"
+        The norm. scikit-learn's `laplacian_kernel` uses the first, and most textbooks the second.
+
+    Examples
+    --------
+    >>> from gramian.kernels import Laplacian
+    >>> Laplacian(0.2, metric="euclidean")([[0, 0]], [[3, 4]]).round(4)
+    array([[0.3679]])
+    """
+
+    _parameter_constraints = {"gamma": GAMMA, "metric": [StrOptions({"manhattan", "euclidean"})]}
+    _stationary = True
+
+    def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
+        self.gamma = gamma
+        self.metric = metric
+
+    def _scale_gamma(self, variance: float, n_features: int) -> float:
+        size = n_features if self.metric == "manhattan" else math.sqrt(n_features)
+        return 1 / (size * np.sqrt(variance))
+
+    def _form(self) -> Form:
+        if self.metric == "manhattan":
+            return Form(Absolute(), forms.DECAY, np.array([self.gamma], float))
+        return Form(Squared(), forms.MATERN, np.array([self.gamma, 0, 0], float))
+
+
+class Matern(VectorKernel):
+    """k(x, y) = 2^(1−ν) / Γ(ν) t^ν K_ν(t), with t = √(2ν) ‖x − y‖ / length_scale.
+
+    It costs O(n_features). Orders other than 0.5, 1.5, 2.5 and infinity add a Bessel function
+    for each value, which makes them some hundred times slower.
+
+    Parameters
+    ----------
+    nu : float, default=1.5
+        The smoothness, up to 1000, or infinity for the Gaussian kernel.
+    length_scale : float or array-like of shape (n_features,), default=1.0
+
+    Examples
+    --------
+    >>> from gramian.kernels import Matern
+    >>> Matern(0.5, length_scale=5.0)([[0, 0]], [[3, 4]]).round(4)
+    array([[0.3679]])
+    """
+
+    _parameter_constraints = {
+        "nu": [Interval(Real, 0, 1000, closed="right"), Options(Real, {np.inf})],
+        "length_scale": [POSITIVE, "array-like"],
+    }
+    _stationary = True
+
+    def __init__(self, nu: float = 1.5, *, length_scale: ArrayLike = 1.0) -> None:
+        self.nu = nu
+        self.length_scale = length_scale
+
+    def _form(self) -> Form:
+        length = float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
+        if self.nu == np.inf:
+            return Form(Squared(), forms.DECAY, np.array([0.5 / length / length]))
+        scale = math.sqrt(2 * self.nu) / length
+        if self.nu in _MATERN_POLYNOMIALS:
+            return Form(Squared(), forms.MATERN, np.array([scale, *_MATERN_POLYNOMIALS[self.nu]]))
+        return Form(Squared(), finish=partial(_matern, float(self.nu), scale))
+
+    def _encode(self, X: Samples) -> Encoding:
+        if not isinstance(self.length_scale, Real):
+            what = "Matern's length_scale"
+            lengths = numbers(self.length_scale, what)
+            if (lengths <= 0).any():
+                raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
+            X = scale_columns(X, 1 / lengths, what)
+        return super()._encode(X)
+
+
+def _matern(nu: float, scale: float, squared_distances: Array) -> Array:
+    """Climb from two low orders by a recurrence of positive terms, since K_ν itself overflows."""
+    t = np.minimum(scale * np.sqrt(squared_distances), 1e4)
+
+    def low_order(order: float) -> Array:
+        with np.errstate(all="ignore"):
+            values = 2 / special.gamma(order) * (t / 2) ** order * special.kv(order, t)
+        return np.where(np.isfinite(values), values, 1.0)
+
+    if nu <= 2:
+        return low_order(nu)
+    n_steps = math.ceil(nu) - 2
+    start = nu - n_steps
+    below, values = low_order(start - 1), low_order(start)
+    for order in start + np.arange(n_steps):
+        below, values = values, values + t * t / (4 * order * (order - 1)) * below
+    return values

@@ -1,0 +1,10 @@
+"""Support vector machines and the kernel perceptron, for any kernel."""
+
+from gramian._base.saved import publish
+from gramian.svm._classification import SVC, NuSVC, RampSVC
+from gramian.svm._one_class import OneClassSVM
+from gramian.svm._perceptron import KernelPerceptron
+from gramian.svm._regression import SVR, NuSVR
+
+__all__ = ["SVC", "SVR", "KernelPerceptron", "NuSVC", "NuSVR", "OneClassSVM", "RampSVC"]
+publish(__name__)

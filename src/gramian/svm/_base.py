@@ -1,0 +1,169 @@
+"""What the five support vector machines and the ramp classifier share."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.exceptions import ConvergenceWarning
+
+from gramian._base.params import POSITIVE, Interval
+from gramian._core.gram import Gram
+from gramian._core.jit import Array
+from gramian._estimator.fitting import Tasks, warn
+from gramian._estimator.kernel_machine import KernelMachine
+from gramian._estimator.targets import check_weights
+from gramian._solvers.machines import Machine, Options, Progress
+from gramian._solvers.problem import Status
+from gramian.kernels import Linear
+from gramian.kernels._samples import Samples, count, dense
+
+C_RANGE = [Interval(Real, 0, None, closed="right")]
+NU_RANGE = [Interval(Real, 0, 1, closed="right")]
+
+_SCALE = "Consider scaling the data, for example with StandardScaler"
+_TROUBLE = {
+    Status.MAX_ITER: f"The solver stopped early at max_iter. {_SCALE}, or raising max_iter.",
+    Status.STALLED: (
+        f"The solver was making too little progress to finish, and gave up. {_SCALE}, or "
+        "lowering C. To let it run on, set max_iter."
+    ),
+    Status.IMPRECISE: (
+        "The kernel values or the coefficients are too large for float64 to reach tol, so the "
+        f"model is unreliable. {_SCALE}, or lowering C."
+    ),
+}
+
+
+class BaseSVM(KernelMachine):
+    tol: float
+    max_iter: int
+    shrinking: bool
+    cache_size: float
+    verbose: bool
+    warm_start: bool
+    n_jobs: int | None
+    intercept_: Array
+
+    _parameter_constraints = {
+        **KernelMachine._parameter_constraints,
+        "tol": [POSITIVE],
+        "shrinking": ["boolean"],
+        "cache_size": [POSITIVE],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "warm_start": ["boolean"],
+    }
+
+    @property
+    def coef_(self) -> Any:
+        """The features' weights, a row for each decision function. For linear kernels only."""
+        if type(self.__dict__.get("kernel_")) is not Linear or "dual_coef_" not in self.__dict__:
+            raise AttributeError("coef_ is only available after fitting with a linear kernel.")
+        coef = self._linear_weights()
+        (coef.data if sp.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    def _linear_weights(self) -> Any:
+        return self.dual_coef_ @ self.support_vectors_
+
+    def _options(self, on_round: Callable[[Progress], bool] | None = None) -> Options:
+        return Options(float(self.tol), int(self.max_iter), bool(self.shrinking), on_round)
+
+    @property
+    def _cache_bytes(self) -> float:
+        return float(self.cache_size) * 2**20
+
+    def _previous_coefficients(self, n_samples: int) -> Array | None:
+        """For a warm start, the last fit's `dual_coef_`, spread over the rows of the new X."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        coefficients = np.zeros((self.dual_coef_.shape[0], n_samples))
+        present = self.support_ < n_samples
+        coefficients[:, self.support_[present]] = dense(self.dual_coef_)[:, present]
+        return coefficients
+
+    def _model_attributes(
+        self, samples: Samples, support: Array, coefficients: Any, machines: list[Machine]
+    ) -> dict[str, Any]:
+        if sp.issparse(samples):
+            arrays = get_config().get("sparse_interface", "sparray") == "sparray"
+            coefficients = (sp.csr_array if arrays else sp.csr_matrix)(coefficients)
+        return {
+            **self._support_attributes(samples, support),
+            "dual_coef_": coefficients,
+            "fit_status_": int(any(machine.status != Status.CONVERGED for machine in machines)),
+            "shape_fit_": getattr(samples, "shape", (count(samples),)),
+        }
+
+    def _report(self, machines: list[Machine]) -> None:
+        for machine in machines if self.verbose else []:
+            print(
+                f"[{type(self).__name__}] {machine.status.name.lower()} after {machine.n_iter} "
+                f"steps: objective {machine.objective:.6f}, "
+                f"{np.count_nonzero(machine.coefficients)} support vectors"
+            )
+        for status, message in _TROUBLE.items():
+            if any(machine.status == status for machine in machines):
+                warn(message, ConvergenceWarning)
+        if any(machine.degenerate for machine in machines):
+            warn(
+                "No margin was found: the classes overlap too much for this nu, so the model "
+                "predicts little better than chance. Raise nu.",
+                ConvergenceWarning,
+            )
+        if any(machine.indefinite for machine in machines):
+            warn(
+                f"The kernel {self.kernel_!r} is indefinite on this data: the solver met negative "
+                "curvature, so its solution may be only a local optimum.",
+                UserWarning,
+            )
+
+
+class SingleSVM(BaseSVM):
+    """A machine with one decision function: regression or one class."""
+
+    def _check_y(self, y: Any, n_samples: int) -> Array:
+        raise NotImplementedError
+
+    def _train(
+        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+    ) -> Machine:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        samples = self._training_samples(X)
+        targets = self._check_y(y, count(samples))
+        weights = check_weights(sample_weight, count(samples))
+        previous = self._previous_coefficients(count(samples))
+        encoded, kept = self._encode_training(samples, weights)
+        tasks = Tasks(self, X, y, sample_weight, None)
+
+        def attributes(machine: Machine) -> dict[str, Any]:
+            used = np.flatnonzero(machine.coefficients)
+            return {
+                **self._model_attributes(
+                    samples, kept[used], machine.coefficients[None, used], [machine]
+                ),
+                "intercept_": np.array([machine.intercept]),
+                "n_support_": np.array([len(used)], np.int32),
+                "n_iter_": machine.n_iter,
+                "dual_objective_": machine.objective,
+            }
+
+        machine = self._train(
+            Gram(encoded, self._cache_bytes, self.n_jobs),
+            targets[kept],
+            weights[kept],
+            self._options(lambda now: tasks.step("round", lambda: attributes(now.machine()))),
+            None if previous is None else previous[0, kept],
+        )
+        self.__dict__.update(attributes(machine))
+        self._report([machine])
+        tasks.finish()
+
+    def _decide(self, X: Any) -> Array:
+        rows = self._encode_test(X)
+        return self._expansions([slice(None)])[0](rows, self.n_jobs)[:, 0] + self.intercept_[0]

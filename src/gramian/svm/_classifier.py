@@ -1,0 +1,278 @@
+"""Training and using a one-against-one support vector classifier."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.metaestimators import available_if
+
+from gramian._base.params import StrOptions
+from gramian._core.gram import Gram
+from gramian._core.jit import Array
+from gramian._core.threads import run_tasks
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.targets import check_labels, check_weights, weigh_classes
+from gramian._solvers import platt
+from gramian._solvers.machines import Labels, Machine, Options, Progress
+from gramian.kernels._samples import Samples, count
+from gramian.svm._base import BaseSVM
+from gramian.svm._pairs import Pairs, count_votes, pair_sums, tally
+from gramian.svm._probability import assign_folds, calibrate
+
+# Predict on so few rows at a time that an array of all their pairs has about this many entries.
+_BATCH_ENTRIES = 1 << 21
+_NOTHING = np.empty(0)
+
+
+def _has_probabilities(model: "BaseSVC") -> bool:
+    if not model._wants_probabilities:
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
+
+
+class BaseSVC(ClassifierMixin, BaseSVM):
+    class_weight: Any
+    probability: bool
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+    classes_: Array
+    n_support_: Array
+    probA_: Array
+    probB_: Array
+
+    _parameter_constraints = {
+        **BaseSVM._parameter_constraints,
+        # "deprecated" is in the parameters of scikit-learn's default SVC, and means False.
+        "probability": ["boolean", StrOptions({"deprecated"})],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    @property
+    def _wants_probabilities(self) -> bool:
+        return not isinstance(self.probability, str) and bool(self.probability)
+
+    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+        raise NotImplementedError
+
+    def _check_feasible(self, totals: Array) -> None:
+        """Refuse parameters that classes with these total sample weights can't satisfy."""
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : samples that the kernel takes, or a square matrix for "precomputed"
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
+        """
+        samples = self._training_samples(X)
+        labels = check_labels(self, y, count(samples))
+        weights = check_weights(sample_weight, count(samples))
+        classes, codes = np.unique(labels, return_inverse=True)
+        previous = self._previous_coefficients(count(samples))
+        if previous is not None and not np.array_equal(classes, self.classes_):
+            previous = None
+        self.classes_ = classes
+        self.class_weight_ = weigh_classes(self.class_weight, classes, codes, weights)
+        totals = np.bincount(codes, weights) * (self.class_weight_ > 0)
+        if (n_present := np.count_nonzero(totals)) < 2:
+            qualifier = " with nonzero weight" if len(classes) > 1 else ""
+            raise ValueError(f"At least two classes are needed; got {n_present} class{qualifier}.")
+        self._check_feasible(totals)
+        self._present = totals > 0
+
+        training = _Training(self, samples, codes, weights, previous)
+        n_pairs = len(training.pairs.classes)
+        tasks = Tasks(self, X, y, sample_weight, n_pairs if n_pairs > 1 else None)
+        training.run(tasks)
+        self.__dict__.update(training.attributes(training.machines))
+        self._report(training.machines)
+        tasks.finish()
+        return self
+
+    def _class_slices(self) -> list[slice]:
+        ends = np.cumsum(self.n_support_).tolist()
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def _linear_weights(self) -> Any:
+        if len(self.classes_) == 2:
+            return super()._linear_weights()
+        sums = [
+            self.dual_coef_[:, own] @ self.support_vectors_[own] for own in self._class_slices()
+        ]
+        first, second = np.triu_indices(len(sums), 1)
+        stacked = sp.vstack(sums, format="csr") if sp.issparse(sums[0]) else np.vstack(sums)
+        return (
+            stacked[first * (len(sums) - 1) + second - 1]
+            + stacked[second * (len(sums) - 1) + first]
+        )
+
+    def _apply(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply a function to the pairs' decisions, which are positive for the first class."""
+        rows = self._encode_test(X)
+        n_classes = len(self.classes_)
+        expansions = self._expansions(self._class_slices() if n_classes > 2 else [slice(None)])
+
+        def decide(some: Any) -> Array:
+            sums = [expansion(some, self.n_jobs) for expansion in expansions]
+            if n_classes == 2:
+                return function(-(sums[0] + self.intercept_))
+            return function(pair_sums(sums) + self.intercept_)
+
+        size = max(_BATCH_ENTRIES // n_classes**2, 1)
+        if len(rows) <= size:
+            return decide(rows)
+        return np.concatenate([decide(rows.take(batch)) for batch in gen_batches(len(rows), size)])
+
+    def _against_rest(self, decisions: Array) -> Array:
+        """Votes, plus less than a third of a vote for confidence, as in scikit-learn."""
+        confidence = tally(decisions, len(self.classes_))
+        return count_votes(decisions, len(self.classes_)) + confidence / (3 * (abs(confidence) + 1))
+
+    def _winners(self, decisions: Array) -> Array:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        if len(self.classes_) == 2:
+            return (decisions[:, 0] < 0).astype(np.intp)
+        if self.break_ties:
+            return self._against_rest(decisions).argmax(axis=1)
+        return count_votes(decisions, len(self.classes_)).argmax(axis=1)
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the decision values.
+
+        For two classes the shape is (n_samples,), and positive means `classes_[1]`. For more, it
+        is (n_samples, n_classes) with "ovr", and (n_samples, n_pairs) with "ovo".
+        """
+
+        def shape(decisions: Array) -> Array:
+            if len(self.classes_) == 2:
+                return -decisions[:, 0]
+            ovr = self.decision_function_shape == "ovr"
+            return self._against_rest(decisions) if ovr else decisions
+
+        return self._apply(X, shape)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class that wins the most pairs."""
+        winners = self._apply(X, self._winners)
+        return self.classes_[winners]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability. The largest is always that of `predict`'s class."""
+        return self._apply(X, self._probabilities)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _probabilities(self, decisions: Array) -> Array:
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba needs a fit with probability=True.")
+        first, second = np.triu_indices(len(self.classes_), 1)
+        trained = self._present[first] & self._present[second]
+        odds = -(self.probA_ * decisions + self.probB_)[:, trained]
+        probabilities = np.zeros((len(decisions), len(self.classes_)))
+        probabilities[:, self._present] = platt.couple(odds, np.count_nonzero(self._present))
+        return platt.favour(probabilities, self._winners(decisions))
+
+
+class _Training:
+    """One fit's pairs of classes, and the machines that have been trained on them."""
+
+    def __init__(
+        self, model: BaseSVC, samples: Samples, codes: Array, weights: Array, previous: Array | None
+    ) -> None:
+        self.model, self.samples = model, samples
+        encoded, self.kept = model._encode_training(samples, weights)
+        codes, self.sample_weights = codes[self.kept], weights[self.kept]
+        self.class_weights = model.class_weight_[codes]
+        members = [
+            np.flatnonzero((codes == code) & present) for code, present in enumerate(model._present)
+        ]
+        self.pairs = Pairs(encoded, members, model._cache_bytes, model.n_jobs)
+        # scikit-learn's attributes for two classes have the opposite sign to LIBSVM's.
+        self.sign = -1.0 if len(members) == 2 else 1.0
+        self.previous = None if previous is None else self.sign * previous[:, self.kept]
+
+        # A class that has no samples loses to any that has.
+        self.machines = [
+            Machine(_NOTHING, float(model._present[a]) - float(model._present[b]), _NOTHING)
+            for a, b in self.pairs.classes
+        ]
+        self.sigmoids = np.empty((2, 0))
+        if model._wants_probabilities:
+            self.sigmoids = np.tile([[-1.0], [0.0]], len(self.machines))
+            rng = check_random_state(model.random_state)
+            self.folds = assign_folds(samples, [self.kept[ids] for ids in members], rng)[self.kept]
+
+    def run(self, tasks: Tasks) -> None:
+        n_pairs = len(self.machines)
+        if n_pairs == 1:
+            self._train(
+                0, lambda now: tasks.step("round", lambda: self.attributes([now.machine()]))
+            )
+        elif not tasks.watched:
+            run_tasks(self._train, n_pairs, self.pairs.n_workers)
+        else:
+            stop = False
+            for pair in range(n_pairs):
+                # After a request to stop, one round gives each remaining pair a rough machine.
+                self._train(pair, (lambda now: True) if stop else None)
+                stop = stop or tasks.step("pair", lambda: self.attributes(self.machines))
+
+    def _train(self, pair: int, on_round: Callable[[Progress], bool] | None = None) -> None:
+        model, pairs = self.model, self.pairs
+        if not all(model._present[label] for label in pairs.classes[pair]):
+            return
+        ids, gram = pairs.ids(pair), pairs.gram(pair)
+        labels = Labels(pairs.signs(pair), self.sample_weights[ids], self.class_weights[ids])
+        guess = None if self.previous is None else self.previous[pairs.rows(pair), ids]
+        machine = model._train(gram, labels, model._options(on_round), guess)
+        self.machines[pair] = replace(machine, decisions=_NOTHING)
+        if self.sigmoids.size:
+            # Each fold starts from the whole pair's solution, on the same cache of kernel values.
+            def train(mask: Array) -> Machine:
+                part = labels._replace(sample_weights=labels.sample_weights * mask)
+                return model._train(gram, part, model._options(), machine.coefficients * mask)
+
+            self.sigmoids[:, pair] = calibrate(
+                train, labels.signs, labels.sample_weights, self.folds[ids]
+            )
+
+    def attributes(self, machines: list[Machine]) -> dict[str, Any]:
+        pairs = self.pairs
+        coefficients = np.zeros((len(pairs.members) - 1, len(self.kept)))
+        for pair, machine in enumerate(machines):
+            if len(machine.coefficients):
+                coefficients[pairs.rows(pair), pairs.ids(pair)] = self.sign * machine.coefficients
+        used = coefficients.any(axis=0)
+        by_class = [ids[used[ids]] for ids in pairs.members]
+        support = np.concatenate(by_class)
+        return {
+            **self.model._model_attributes(
+                self.samples, self.kept[support], coefficients.take(support, axis=1), machines
+            ),
+            "intercept_": self.sign * np.array([machine.intercept for machine in machines]),
+            "n_support_": np.array([len(ids) for ids in by_class], np.int32),
+            "n_iter_": np.array([machine.n_iter for machine in machines]),
+            "dual_objective_": np.array([machine.objective for machine in machines]),
+            "probA_": self.sigmoids[0].copy(),
+            "probB_": self.sigmoids[1].copy(),
+        }

@@ -1,0 +1,98 @@
+"""The one-class support vector machine."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from gramian._core.gram import Gram
+from gramian._core.jit import Array
+from gramian._estimator.fitting import atomic_fit
+from gramian._estimator.kernel_machine import KernelLike
+from gramian._solvers import machines
+from gramian._solvers.machines import Machine, Options
+from gramian.svm._base import NU_RANGE, SingleSVM
+
+
+class OneClassSVM(OutlierMixin, SingleSVM):
+    """Outlier detection by separating the samples from the origin in feature space.
+
+    It minimises ½‖w‖² + Σ_i max(0, ρ − ⟨w, φ(x_i)⟩) − ν n ρ, at about the cost of `SVC`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the training samples are outliers, and at least this share are
+        support vectors.
+
+    The other parameters and the attributes are those of `SVR`.
+
+    Examples
+    --------
+    >>> from gramian import OneClassSVM
+    >>> OneClassSVM(gamma=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
+    array([ 1, -1])
+    """
+
+    _parameter_constraints = {**SingleSVM._parameter_constraints, "nu": NU_RANGE}
+
+    def __init__(
+        self,
+        *,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    @property
+    def offset_(self) -> Array:
+        """ρ, which `decision_function` subtracts from `score_samples`."""
+        return -self.intercept_
+
+    def _check_y(self, y: Any, n_samples: int) -> Array:
+        return np.zeros(n_samples)
+
+    def _train(
+        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+    ) -> Machine:
+        return machines.enclose(gram, weights, options, guess, nu=self.nu)
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return values that are negative for outliers."""
+        return self._decide(X)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return ⟨w, φ(x)⟩, which is lower for more unusual samples."""
+        return self._decide(X) + self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """Return -1 for outliers and 1 for the rest."""
+        return np.where(self._decide(X) < 0, -1, 1)
