@@ -148,5 +148,6 @@ def main(run: Run) -> None:
         if pairs:
             fit, predict = map(geometric_mean, zip(*pairs, strict=True))
             print(
-                f"Geometric mean of {len(pairs)} RBF rows against {name}: fit {fit}, predict {predict}"
+                f"Against {name}, geometric mean of the dense and a9a RBF rows: "
+                f"fit {fit}, predict {predict}"
             )
