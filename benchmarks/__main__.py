@@ -12,6 +12,10 @@ BENCHMARKS = {
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",
+    "strings": "string kernels, beside CountVectorizer and strkernels",
+    "trees": "tree kernels, beside plain Python",
+    "graphs": "graph kernels beside GraKeL, and learning on large graphs",
+    "lowrank": "approximations, beside scikit-learn's",
 }
 
 

@@ -16,3 +16,10 @@ __all__ = [
     "kernels",
     "svm",
 ]
+from gramian import approximation, graph, io  # noqa
+
+for _package in (kernels, approximation, graph):
+    for _name in _package.__all__:
+        if hasattr(getattr(_package, _name), "fit") or _name == "Graph":
+            globals()[_name] = getattr(_package, _name)
+            __all__.append(_name)

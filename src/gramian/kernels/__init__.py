@@ -48,4 +48,19 @@ __all__ = [
     "check_kernel",
     "check_mercer",
 ]
+from gramian.kernels import _features  # noqa
+from gramian.kernels._features import *  # noqa
+__all__ += _features.__all__  # noqa
+from gramian.kernels import _graphs  # noqa
+from gramian.kernels._graphs import *  # noqa
+__all__ += _graphs.__all__  # noqa
+from gramian.kernels import _nodes  # noqa
+from gramian.kernels._nodes import *  # noqa
+__all__ += _nodes.__all__  # noqa
+from gramian.kernels import _strings  # noqa
+from gramian.kernels._strings import *  # noqa
+__all__ += _strings.__all__  # noqa
+from gramian.kernels import _trees  # noqa
+from gramian.kernels._trees import *  # noqa
+__all__ += _trees.__all__  # noqa
 publish(__name__)
