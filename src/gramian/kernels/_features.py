@@ -1,1 +1,251 @@
-__all__: list[str] = []
+"""Kernels that are inner products of sparse features, and the transformer that shows those."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+from gramian._base.saved import Saved
+from gramian._core.encoding import Encoding
+from gramian._core.evaluate import check_finite
+from gramian._core.forms import Dot, Form
+from gramian._core.jit import Array, helper, jit
+from gramian._core.sparse import SparseRows, self_overlaps
+from gramian._core.vectors import Vectors
+from gramian.kernels._algebra import Normalized, Scaled, Sum
+from gramian.kernels._base import Kernel, Takes
+from gramian.kernels._samples import Samples, count, take
+
+__all__ = ["KernelFeatures"]
+
+
+@helper
+def mix(state: Any, value: Any) -> Any:
+    """Fold an integer into a hash, for compiled code. The result is an int64; order matters.
+
+    Saved models hold keys made by this function, so it must never change.
+    """
+    z = np.uint64(state) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(0xD1B54A32D192ED03)
+    z = (z ^ (z >> np.uint64(32))) + np.uint64(value) * np.uint64(0xD6E8FEB86659FD93)
+    # The finaliser of SplitMix64.
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z ^ (z >> np.uint64(31)))
+
+
+def offsets_of(lengths: Any) -> Array:
+    """Where each of some consecutive runs starts, and where the last ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def count_keys(keys: Array, offsets: Array, amounts: Array | None = None) -> SparseRows:
+    """Count the keys of each sample, or add up their `amounts`.
+
+    Sample i has `keys[offsets[i]:offsets[i + 1]]`. Both arrays are int64, `offsets` starts at 0,
+    and `keys` and the float64 `amounts` are overwritten.
+    """
+    for start, stop in pairwise(offsets.tolist()):
+        row = keys[start:stop]
+        if amounts is None:
+            row.sort()
+        else:
+            order = row.argsort()
+            row[:], amounts[start:stop] = row[order], amounts[start:stop][order]
+    values = np.ones(len(keys)) if amounts is None else amounts
+    ends = _merge_runs(keys, values, offsets)
+    keys, values = keys[: ends[-1]], values[: ends[-1]]
+    if 2 * ends[-1] < offsets[-1]:
+        keys, values = keys.copy(), values.copy()
+    return SparseRows(ends[:-1], ends[1:], keys, values)
+
+
+@jit
+def _merge_runs(keys: Array, values: Array, offsets: Array) -> Array:
+    ends = np.zeros(offsets.size, np.int64)
+    size = 0
+    for i in range(offsets.size - 1):
+        for at in range(offsets[i], offsets[i + 1]):
+            if size > ends[i] and keys[size - 1] == keys[at]:
+                values[size - 1] += values[at]
+            else:
+                keys[size], values[size] = keys[at], values[at]
+                size += 1
+        ends[i + 1] = size
+    return ends
+
+
+def _inverse_roots(squares: Array) -> Array:
+    return 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+
+
+class FeatureKernel(Kernel):
+    """A kernel on objects that is the inner product of their explicit features."""
+
+    normalize: bool
+
+    @property
+    def _takes(self) -> Takes:
+        return "objects"
+
+    def _features(self, X: Samples) -> SparseRows:
+        """The features before normalisation: float64 values under sorted int64 content keys.
+
+        The rows lie end to end and fill their arrays, as `count_keys` leaves them.
+        """
+        raise NotImplementedError
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        """A name for each of these ascending keys, all of which occur in `_features(X)`."""
+        raise NotImplementedError
+
+    def _scaled_features(self, X: Samples) -> SparseRows:
+        rows = self._features(X)
+        if not self.normalize:
+            return rows
+        scales = _inverse_roots(check_finite(self_overlaps(Dot(), rows), self))
+        return rows._replace(values=rows.values * np.repeat(scales, rows.stops - rows.starts))
+
+    def _encode(self, X: Samples) -> Encoding:
+        return Vectors.from_rows(self, Form(Dot()), self._scaled_features(X), None)
+
+
+def _leaves(kernel: Kernel, prefix: str = "") -> Iterator[tuple[str, FeatureKernel]]:
+    """The kernels whose features stand side by side, each with a prefix for their names."""
+    if type(kernel) is Sum:
+        for name, part in kernel._named():
+            yield from _leaves(part, f"{prefix}{name}__")
+    elif type(kernel) is Scaled or type(kernel) is Normalized:
+        yield from _leaves(kernel.kernel, prefix)
+    elif isinstance(kernel, FeatureKernel) and not kernel._overrides("gram"):
+        yield prefix, kernel
+    else:
+        raise ValueError(
+            f"The kernel {kernel!r} has no explicit sparse features. Use one that counts words, "
+            "k-mers, subtrees or graph patterns, or approximate this one with Nystroem."
+        )
+
+
+def _assemble(kernel: Kernel, leaves: Iterator[tuple[SparseRows, Array]]) -> tuple[Any, Array]:
+    """Put each leaf's rows in the columns of its keys. Also give k(x, x), other keys included."""
+    if type(kernel) is Sum:
+        matrices, squares = zip(*(_assemble(k, leaves) for _, k in kernel._named()), strict=True)
+        return sp.hstack(matrices, format="csr"), np.sum(squares, axis=0)
+    if type(kernel) is Scaled or type(kernel) is Normalized:
+        matrix, diagonal = _assemble(kernel.kernel, leaves)
+        scales = _inverse_roots(diagonal)
+        if type(kernel) is Scaled:
+            scales.fill(np.sqrt(kernel.factor))
+        matrix.data *= np.repeat(scales, np.diff(matrix.indptr))
+        return matrix, diagonal * scales**2
+    rows, keys = next(leaves)
+    columns = np.searchsorted(keys, rows.keys)
+    known = columns < len(keys)
+    known[known] = keys[columns[known]] == rows.keys[known]
+    offsets = offsets_of(known)[np.append(0, rows.stops)]
+    # Some of scikit-learn's estimators refuse 64-bit indices.
+    dtype = sp.get_index_dtype(maxval=max(offsets[-1], len(keys)))
+    parts = (rows.values[known], columns[known].astype(dtype), offsets.astype(dtype))
+    return sp.csr_array(parts, (len(rows.starts), len(keys))), self_overlaps(Dot(), rows)
+
+
+class KernelFeatures(TransformerMixin, Saved):
+    """The sparse features φ of a kernel, for which k(x, y) = ⟨φ(x), φ(y)⟩.
+
+    There is a column for each feature of the training samples, in no meaningful order. Other
+    features of a new sample are left out but count in its norm, so that
+    `transform(X) @ transform(X_train).T` is `kernel_(X, X_train)`. The cost is that of listing
+    and sorting each sample's features.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        One that counts words, k-mers, subtrees or graph patterns, or a `Sum`, `Scaled` or
+        `Normalized` of such kernels.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The kernel, resolved on the training samples.
+
+    Examples
+    --------
+    >>> from gramian.kernels import KernelFeatures, Spectrum
+    >>> features = KernelFeatures(Spectrum(2, normalize=False))
+    >>> counts = features.fit_transform(["ACAC", "CAT"]).toarray()
+    >>> sorted(zip(features.get_feature_names_out(), counts.T.tolist()))
+    [('AC', [2.0, 0.0]), ('AT', [0.0, 1.0]), ('CA', [1.0, 1.0])]
+    """
+
+    _parameter_constraints = {"kernel": [Kernel]}
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Resolve the kernel, and give a column to each feature of the samples that have weight."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return the features of X."""
+        return self._matrix(self._fit(X, sample_weight))
+
+    def transform(self, X: Any) -> Any:
+        """Return the features of X as a CSR array."""
+        check_is_fitted(self)
+        return self._matrix(self._rows(self.kernel_, self.kernel_._samples(X)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return what each column counts. `input_features` is ignored."""
+        check_is_fitted(self)
+        names: list[str] = []
+        for (prefix, leaf), keys in zip(_leaves(self.kernel_), self._keys, strict=True):
+            if len(keys):
+                own = leaf._feature_names(leaf._samples(self._examples), keys)
+                names += [prefix + name for name in own]
+        return np.array(names, dtype=object)
+
+    @staticmethod
+    def _rows(kernel: Kernel, samples: Samples) -> list[SparseRows]:
+        return [leaf._scaled_features(leaf._samples(samples)) for _, leaf in _leaves(kernel)]
+
+    def _fit(self, X: Any, sample_weight: Any) -> list[SparseRows]:
+        self._validate_params()
+        samples = self.kernel._samples(X)
+        if count(samples) == 0:
+            raise ValueError("X has 0 samples, but KernelFeatures needs at least 1.")
+        weights = _check_sample_weight(
+            sample_weight, np.empty(count(samples)), ensure_non_negative=True
+        )
+        kept = np.flatnonzero(weights)
+        kernel = clone(self.kernel)._resolved(take(samples, kept), weights[kept])
+        all_rows = self._rows(kernel, samples)
+        all_keys, needed = [], np.zeros(len(weights), bool)
+        for rows in all_rows:
+            owners = np.repeat(np.arange(len(weights)), rows.stops - rows.starts)
+            counted = weights[owners] > 0
+            keys, firsts = np.unique(rows.keys[counted], return_index=True)
+            needed[owners[counted][firsts]] = True
+            all_keys.append(keys)
+        # Spelling out every feature is slow and seldom wanted, so keep samples that hold them all.
+        self._examples = take(samples, np.flatnonzero(needed))
+        self.kernel_, self._keys = kernel, all_keys
+        return all_rows
+
+    def _matrix(self, all_rows: list[SparseRows]) -> Any:
+        matrix, _ = _assemble(self.kernel_, zip(all_rows, self._keys, strict=True))
+        check_finite(matrix.data, self.kernel_)
+        return matrix
