@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Kernels between whole graphs."""
+
+from gramian.kernels._graphs._graph import Graph
+
+__all__ = ["Graph"]

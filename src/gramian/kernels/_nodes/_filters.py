@@ -1,0 +1,201 @@
+"""Ways to compute f(L): from its eigenvectors, as a polynomial, or by solving."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.fft import dct
+from scipy.special import ive
+
+from gramian._core import simd
+from gramian._core.jit import Array
+from gramian._core.krylov import conjugate_gradients, recurrence
+from gramian._core.laplacian import Laplacian
+from gramian._core.threads import run_tasks, thread_count
+
+# In float64 values: a batch of columns, and the batches of all threads together.
+_BATCH_VALUES = 1 << 22
+_WORKING_VALUES = 1 << 24
+_NARROWEST = 8
+_SOLVE_TOLERANCE = 1e-13
+_SERIES_TOLERANCE = 1e-14
+HIGHEST_DEGREE = 8192
+
+
+class Filter(ABC):
+    """The matrix K = f(L)."""
+
+    def __init__(self, laplacian: Laplacian) -> None:
+        self.laplacian = laplacian
+
+    @abstractmethod
+    def times(self, vectors: Array) -> Array:
+        """K @ vectors"""
+
+    @abstractmethod
+    def rows(self, sources: Array, targets: Array, out: Array) -> None:
+        """Set `out` to K[sources][:, targets], for distinct sources, which decide the cost."""
+
+    @abstractmethod
+    def diagonal(self, nodes: Array) -> Array:
+        """K[nodes, nodes], for distinct nodes."""
+
+    def block(self, left: Array, right: Array) -> Array:
+        """K[left][:, right], computed from the side that has fewer distinct nodes."""
+        sides = [np.unique(nodes, return_inverse=True) for nodes in (left, right)]
+        swap = len(sides[1][0]) < len(sides[0][0])
+        (sources, repeats), targets = sides[swap], left if swap else right
+        out = np.empty((len(sources), len(targets)))
+        self.rows(sources, targets, out)
+        return out[repeats].T if swap else out[repeats]
+
+
+class Eigenvectors(Filter):
+    """U f(Λ) Uᵀ"""
+
+    def __init__(self, laplacian: Laplacian, function: Callable[[Array], Array]) -> None:
+        super().__init__(laplacian)
+        eigenvalues, self.vectors = laplacian.eigenpairs
+        self.values = function(eigenvalues.copy())
+
+    def times(self, vectors: Array) -> Array:
+        return self.vectors @ (self.values[:, None] * (self.vectors.T @ vectors))
+
+    def rows(self, sources: Array, targets: Array, out: Array) -> None:
+        distinct, repeats = np.unique(targets, return_inverse=True)
+        out[...] = ((self.vectors[sources] * self.values) @ self.vectors[distinct].T)[:, repeats]
+
+    def diagonal(self, nodes: Array) -> Array:
+        return np.square(self.vectors[nodes]) @ self.values
+
+
+class _Iterative(Filter):
+    """A function that is applied through products with L, a batch of columns at a time."""
+
+    reach: int
+    """Nodes more steps apart than this have a value too small to matter."""
+
+    @abstractmethod
+    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array: ...
+
+    def _in_batches(self, task: Callable[[slice, int], None], size: int) -> None:
+        n_nodes = len(self.laplacian)
+        width = simd.DOUBLE_LANES if n_nodes * simd.DOUBLE_LANES <= _BATCH_VALUES else _NARROWEST
+        n_batches, n_threads = -(-size // width), thread_count()
+        # Where each thread can't have a batch of its own, they share the rows of one.
+        separate = n_threads <= min(n_batches, _WORKING_VALUES // (n_nodes * width))
+        run_tasks(
+            lambda batch: task(slice(batch * width, (batch + 1) * width), n_threads),
+            n_batches,
+            n_threads if separate else 1,
+        )
+
+    def times(self, vectors: Array) -> Array:
+        out = np.empty(vectors.shape)
+
+        def task(part: slice, n_threads: int) -> None:
+            some = np.ascontiguousarray(vectors[:, part])
+            out[:, part] = self._apply(self.laplacian, some, n_threads)
+
+        self._in_batches(task, vectors.shape[1])
+        return out
+
+    def _columns(self, sources: Array, targets: Array, n_threads: int) -> Array:
+        """K[targets][:, sources], working only on the nodes within reach if they are few."""
+        laplacian = self.laplacian
+        if near := laplacian.around(sources, min(self.reach, len(laplacian))):
+            laplacian, numbers = near
+            sources, targets = numbers[sources], numbers[targets]
+        units = np.zeros((len(laplacian), len(sources)))
+        units[sources, np.arange(len(sources))] = 1
+        columns = self._apply(laplacian, units, n_threads)[targets]
+        columns[targets < 0] = 0
+        return columns
+
+    def rows(self, sources: Array, targets: Array, out: Array) -> None:
+        def task(part: slice, n_threads: int) -> None:
+            out[part] = self._columns(sources[part], targets, n_threads).T
+
+        self._in_batches(task, len(sources))
+
+    def diagonal(self, nodes: Array) -> Array:
+        out = np.empty(len(nodes))
+
+        def task(part: slice, n_threads: int) -> None:
+            out[part] = self._columns(nodes[part], nodes[part], n_threads).diagonal()
+
+        self._in_batches(task, len(nodes))
+        return out
+
+
+class Recurrence(_Iterative):
+    """A polynomial in S = I − L, in the form that `recurrence` takes."""
+
+    def __init__(self, laplacian: Laplacian, steps: Array, first: float) -> None:
+        super().__init__(laplacian)
+        self.steps, self.first, self.reach = steps, first, len(steps)
+
+    @classmethod
+    def chebyshev(cls, laplacian: Laplacian, coefficients: Array) -> "Recurrence":
+        """Σ_k coefficients[k] T_k(S)"""
+        steps = np.tile([2.0, 0.0, -1.0, 0.0], (len(coefficients) - 1, 1))
+        steps[:1, 0], steps[:, 3] = 1, coefficients[1:]
+        return cls(laplacian, steps, coefficients[0])
+
+    @classmethod
+    def power(cls, laplacian: Laplacian, shift: float, exponent: int) -> "Recurrence":
+        """(S + shift I)^exponent"""
+        steps = np.tile([1.0, shift, 0.0, 0.0], (exponent, 1))
+        steps[-1:, 3] = 1
+        return cls(laplacian, steps, float(exponent == 0))
+
+    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
+        return recurrence(laplacian, vectors, self.steps, self.first, n_threads)
+
+
+class Inverse(_Iterative):
+    """(L + εI)⁻¹. Unlike a fixed polynomial, conjugate gradients gain from a gap in the spectrum."""
+
+    def __init__(self, laplacian: Laplacian, epsilon: float) -> None:
+        super().__init__(laplacian)
+        self.epsilon = epsilon
+        # The degree at which Chebyshev's series for 1 / (λ + ε) on [0, 2] meets the tolerance.
+        rate = 2 * math.asinh(math.sqrt(epsilon / 2))
+        self.reach = math.ceil(math.log(2 / _SOLVE_TOLERANCE) / rate)
+
+    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
+        diagonal = np.full(vectors.shape, 1.0 + self.epsilon)
+        max_iter = 100 + min(2 * self.reach, 20 * len(laplacian))
+        solution, _, solved = conjugate_gradients(
+            laplacian, diagonal, vectors, _SOLVE_TOLERANCE, max_iter, n_threads
+        )
+        if not solved:
+            raise ValueError(
+                f"L + εI is too close to singular to solve with epsilon={self.epsilon:g}. "
+                "Use a larger epsilon."
+            )
+        return solution
+
+
+def heat_series(sigma: float) -> Array:
+    """The Chebyshev coefficients of exp(−σL) = exp(−σ) exp(σS), which are Bessel functions."""
+    coefficients = 2 * ive(np.arange(30 + math.ceil(10 * math.sqrt(sigma))), sigma)
+    coefficients[0] /= 2
+    tails = np.cumsum(coefficients[::-1])[::-1]
+    return coefficients[tails > 0.1 * _SERIES_TOLERANCE]
+
+
+def fitted_series(function: Callable[[Array], Array]) -> Array | None:
+    """The Chebyshev coefficients of f(I − S), or None if no usable degree is accurate."""
+    size = 2 * HIGHEST_DEGREE
+    # This is 1 − cos θ, without its loss of digits near 0.
+    values = function(2 * np.sin(np.linspace(0, np.pi / 2, size + 1)) ** 2)
+    if not np.isfinite(values).all():
+        return None
+    coefficients = dct(values, 1) / size
+    coefficients[0] /= 2
+    # The transform's rounding is relative to the values' mean size, not to their largest.
+    noise = 0.1 * _SERIES_TOLERANCE * np.sqrt(np.square(values).mean())
+    degree = np.flatnonzero(np.abs(coefficients) > noise).max(initial=0)
+    return coefficients[: degree + 1] if degree <= HIGHEST_DEGREE else None

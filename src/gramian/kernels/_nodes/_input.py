@@ -1,0 +1,164 @@
+"""The one graph that a kernel or an estimator lives on, and the ids of its nodes."""
+
+import weakref
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian._base.saved import Saved
+from gramian._core.jit import Array
+from gramian._core.laplacian import Laplacian, Rows
+from gramian.kernels._graphs._graph import (
+    Graph,
+    Neighbours,
+    as_column,
+    check_adjacency,
+    group_arcs,
+    is_networkx,
+    is_symmetric,
+)
+from gramian.kernels._samples import as_samples, dense, is_frame
+
+# The largest graph that may be given a full eigendecomposition.
+DENSE_LIMIT = 5000
+# Relative to the largest weight: what float32 arithmetic may leave between W and its transpose.
+_ASYMMETRY = 1e-6
+
+_frozen: dict[int, Graph] = {}
+
+
+class OnGraph(Saved):
+    """A parameter object whose clones share its `graph`."""
+
+    graph: Any
+
+    def __sklearn_clone__(self) -> Self:
+        bare = object.__new__(type(self))
+        bare.__dict__.update(self.__dict__, graph=None)
+        copy = super(OnGraph, bare).__sklearn_clone__()
+        copy.graph = self.graph
+        return copy
+
+
+def freeze(graph: Any) -> Graph:
+    """The graph as it is now, in a form that can't change."""
+    if isinstance(graph, Graph):
+        return graph
+    frozen = _from_networkx(graph) if is_networkx(graph) else Graph(graph)
+    if frozen.n_nodes > DENSE_LIMIT or isinstance(graph, list):
+        return frozen
+    # The fits of a search share one eigendecomposition, for as long as the graph stays the same.
+    if (known := _frozen.get(id(graph))) is None:
+        weakref.finalize(graph, _frozen.pop, id(graph), None)
+    elif all(np.array_equal(vars(known)[key], value) for key, value in vars(frozen).items()):
+        return known
+    _frozen[id(graph)] = frozen
+    return frozen
+
+
+def _from_networkx(graph: Any) -> Graph:
+    nodes, pairs, data = Neighbours.of(graph, True)
+    weights = np.fromiter((edge.get("weight", 1) for edge in data), object, len(data))
+    kept = slice(None) if graph.is_directed() else pairs[:, 0] <= pairs[:, 1]
+    ids = as_column(nodes)
+    return Graph.from_edges(
+        pairs[kept],
+        n_nodes=len(nodes),
+        directed=graph.is_directed(),
+        weights=None if (weights == 1).all() else weights[kept],
+        node_ids=None if np.array_equal(ids, np.arange(len(ids))) else ids,
+    )
+
+
+def laplacian_of(graph: Any) -> tuple[Laplacian, Array | None]:
+    """A graph's Laplacian, and its nodes' ids if they are not their numbers."""
+    if not isinstance(graph, Graph) and not is_networkx(graph):
+        return _from_matrix(sp.csr_array(check_adjacency(graph))), None
+    graph = freeze(graph)
+    if "laplacian" not in graph._derived:
+        laplacian = _from_matrix(graph.to_sparse()) if graph.directed else _from_edges(graph)
+        graph._derived["laplacian"] = laplacian
+    return graph._derived["laplacian"], graph.node_ids
+
+
+def _check(n_nodes: int, weights: Array | None) -> None:
+    if n_nodes == 0:
+        raise ValueError("The graph has no nodes.")
+    if weights is not None and (lowest := weights.min(initial=0)) < 0:
+        raise ValueError(f"Edge weights must not be negative. The graph has one of {lowest:g}.")
+
+
+def _from_edges(graph: Graph) -> Laplacian:
+    edges, weights = graph.edges, graph.weights
+    _check(graph.n_nodes, weights)
+    if weights is not None and not weights.all():
+        edges, weights = edges[weights > 0], weights[weights > 0]
+    offsets, targets, origins = group_arcs(graph.n_nodes, edges, np.ones(len(edges), bool))
+    values = np.ones(len(targets)) if weights is None else weights[origins]
+    return Laplacian.of(Rows(offsets, targets, values))
+
+
+def _from_matrix(matrix: sp.csr_array) -> Laplacian:
+    _check(matrix.shape[0], matrix.data)
+    if not is_symmetric(matrix):
+        if abs(matrix - matrix.T).max() > _ASYMMETRY * matrix.max():
+            raise ValueError(
+                "The graph is directed, and a Laplacian needs an undirected one. Use "
+                "graph.to_undirected() in networkx, W + W.T for a matrix, or directed=False."
+            )
+        matrix = matrix / 2 + matrix.T / 2
+    if not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    offsets, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return Laplacian.of(Rows(offsets, columns, np.array(matrix.data)))
+
+
+def as_nodes(X: Any) -> Array:
+    """Node ids, given as a sequence or a column, in one dimension. Longer rows become tuples."""
+    samples = dense(as_samples(X))
+    if is_frame(samples):
+        samples = samples.to_numpy()
+    if isinstance(samples, list):
+        return as_column([_from_row(row) if isinstance(row, _ROWS) else row for row in samples])
+    if samples.ndim == 1:
+        return samples
+    if samples.shape[1:] == (1,):
+        return np.asarray(samples)[:, 0]
+    return as_column([_from_row(row) for row in samples.tolist()])
+
+
+_ROWS = (list, np.ndarray)
+
+
+def _from_row(row: Any) -> Any:
+    items = np.ravel(row).tolist() if isinstance(row, np.ndarray) else row
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def node_numbers(nodes: Array, n_nodes: int, ids: Array | None, derived: dict[str, Any]) -> Array:
+    """Look up nodes by their ids, keeping the index of those in `derived`."""
+    if nodes.dtype == bool:
+        raise ValueError("Expected node ids, but got a boolean mask. Use np.flatnonzero(mask).")
+    if ids is None:
+        numbers = nodes
+        if nodes.dtype.kind not in "iuf":
+            numbers = np.array([n if isinstance(n, Real) else -1 for n in nodes.tolist()], float)
+        known = (numbers >= 0) & (numbers < n_nodes)
+        if numbers.dtype.kind == "f":
+            known &= numbers == np.floor(numbers)
+        advice = f"Its nodes are the integers from 0 to {n_nodes - 1}."
+    else:
+        if "numbers" not in derived:
+            derived["numbers"] = dict(zip(ids.tolist(), range(n_nodes), strict=True))
+        find = derived["numbers"].get
+        numbers = np.array([find(n, -1) if n.__hash__ else -1 for n in nodes.tolist()], np.intp)
+        known = numbers >= 0
+        advice = f"Its nodes have ids such as {ids[:1].tolist()[0]!r}."
+    if not known.all():
+        at = int(np.argmin(known))
+        node = repr(nodes[at : at + 1].tolist()[0])[:80]
+        raise ValueError(f"Sample {at} is {node}, which is not a node of the graph. {advice}")
+    return numbers.astype(np.intp)
