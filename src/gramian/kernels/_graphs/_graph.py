@@ -156,8 +156,11 @@ class Graph:
         return {}
 
     def __repr__(self) -> str:
-        kind = "directed edges" if self.directed else "edges"
-        return f"<Graph with {self.n_nodes:,} nodes and {len(self.edges):,} {kind}>"
+        nodes = f"{self.n_nodes:,} node{'s' * (self.n_nodes != 1)}"
+        edges = (
+            f"{len(self.edges):,} {'directed ' * self.directed}edge{'s' * (len(self.edges) != 1)}"
+        )
+        return f"<Graph with {nodes} and {edges}>"
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Graph can't be changed. Make a new one with Graph.from_edges.")

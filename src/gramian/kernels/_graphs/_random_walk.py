@@ -1,0 +1,254 @@
+"""The random walk kernel of Gärtner, Flach and Wrobel, COLT 2003."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import eigh_tridiagonal
+
+from gramian._base.params import COUNT, POSITIVE
+from gramian._core.combined import UnitLength
+from gramian._core.encoding import Encoding, Fill, Ids
+from gramian._core.evaluate import split
+from gramian._core.jit import Array
+from gramian._core.matrix import read_only
+from gramian._core.memory import check_matrix_fits
+from gramian._core.threads import stop_if_cancelled
+from gramian.kernels._features import offsets_of
+from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs, GraphKernel
+from gramian.kernels._graphs._graph import imbalance
+from gramian.kernels._graphs._product import MOST_STEPS, Factors, count_walks, product_radius
+from gramian.kernels._samples import Samples
+
+# Lanczos steps count walks of up to twice as many edges exactly, and longer ones nearly so.
+_LANCZOS_STEPS = 256
+# Closer than this to the bound, rounding decides whether the series converges.
+_MARGIN = 1e-10
+_LONGEST_CALL = 5e7
+
+
+class RandomWalk(GraphKernel):
+    """k(G, H) = Σ_t decay^t (the number of pairs of t-step walks in G and H with equal labels).
+
+    That is 1ᵀ(I − decay A)⁻¹1, for the adjacency matrix A of the graphs' product, which is never
+    built. Undirected graphs without labels are decomposed once, and a pair of n nodes each takes
+    O(n²). Otherwise a pair takes some ten to a hundred steps of O(n × edges), in O(n²) memory.
+
+    Parameters
+    ----------
+    decay : float, default=0.01
+        Unless `n_steps` is given, it must be below 1 / ρ for each graph, where ρ is the spectral
+        radius of its product with itself. 1 / (largest degree)² is safe; an error gives the bound.
+    n_steps : int, default=None
+        Count only the walks of 0 to `n_steps` steps.
+    node_label, edge_label, normalize
+        As in `WeisfeilerLehman`.
+    edge_weight : str or None, default="weight"
+        As in `ShortestPath`, but a walk counts as the product of its edges' weights.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> from gramian.kernels import RandomWalk
+    >>> RandomWalk(0.1, normalize=False)([nx.cycle_graph(3)], [nx.cycle_graph(4), nx.path_graph(2)])
+    array([[20. ,  7.5]])
+    """
+
+    _parameter_constraints = {
+        **GraphKernel._parameter_constraints,
+        "decay": [POSITIVE],
+        "n_steps": [COUNT, None],
+        "edge_weight": NAME,
+    }
+
+    def __init__(
+        self,
+        decay: float = 0.01,
+        *,
+        n_steps: int | None = None,
+        node_label: str | None = LABEL,
+        edge_label: str | None = None,
+        edge_weight: str | None = WEIGHT,
+        normalize: bool = True,
+    ) -> None:
+        self.decay = decay
+        self.n_steps = n_steps
+        self.node_label = node_label
+        self.edge_label = edge_label
+        self.edge_weight = edge_weight
+        self.normalize = normalize
+
+    def _encode(self, X: Samples) -> Encoding:
+        _, arcs = self._read(X, self.edge_weight)
+        n_steps = -1 if self.n_steps is None else int(self.n_steps)
+        factors = _factors(arcs, max(_LANCZOS_STEPS, n_steps // 2 + 1))
+        if n_steps < 0:
+            self._check_decay(arcs, factors)
+        walks = _Walks(self, factors, np.arange(len(X)), float(self.decay), n_steps)
+        walks.cost = _cost(factors, n_steps)
+        return UnitLength.of(self, walks) if self.normalize else walks
+
+    def _check_decay(self, arcs: Arcs, factors: Factors) -> None:
+        """By Cauchy and Schwarz, a pair's series converges if both graphs' own do."""
+        limit = (1 - _MARGIN) / self.decay
+        size = len(arcs.node_keys)
+        sources = np.arange(size).repeat(np.diff(arcs.offsets))
+        degrees = np.bincount(sources, arcs.weights, size)
+        radii = np.zeros(len(arcs.starts) - 1)
+        np.maximum.at(radii, np.arange(len(radii)).repeat(np.diff(arcs.starts)), degrees)
+        with np.errstate(over="ignore"):
+            radii **= 2
+        worst, largest = 0, 0.0
+        for graph in np.argsort(-radii, kind="stable").tolist():
+            if radii[graph] < max(limit, largest):
+                break
+            own = slice(*factors.spectrum_starts[graph : graph + 2])
+            if own.start < own.stop:
+                radius = float(factors.eigenvalues[own].max())
+                radius *= radius
+            else:
+                radius = product_radius(factors, graph, max(limit, largest))
+            if radius > largest:
+                worst, largest = graph, radius
+        if largest >= limit:
+            raise ValueError(
+                f"With decay={self.decay:g}, the sum over all walks diverges on graph {worst}. For "
+                f"these graphs, decay must be below {1 / largest:.6g}. Lower it, or set n_steps."
+            )
+
+
+def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
+    starts, offsets, targets, node_keys, arc_keys, weights = arcs
+    n_graphs, sizes = len(starts) - 1, np.diff(starts)
+    # A key is a random number, so this is a hash of the pair (key, weight).
+    marks = arc_keys * 3 + weights.view(np.int64) * (arc_keys | 1)
+    frozen = [read_only(array) for array in (offsets, targets, marks)]
+    bounds = starts.tolist()
+    symmetric = np.array(
+        [not imbalance(*frozen, *bounds[g : g + 2]) for g in range(n_graphs)], bool
+    )
+
+    owners = np.arange(n_graphs).repeat(sizes)
+    sources = np.arange(len(owners)).repeat(np.diff(offsets))
+    by_label = np.lexsort((node_keys, owners))
+    numbers = np.empty(len(owners), np.int64)
+    numbers[by_label] = np.arange(len(owners)) - starts[owners]
+    order = np.lexsort((arc_keys, owners[sources]))
+    arc_starts = offsets[starts]
+    ends, weights = (numbers[sources[order]], numbers[targets[order]]), weights[order]
+
+    spectra = np.empty((2, 0))
+    parts = [spectra] * n_graphs
+    labelled = node_keys.any() or arc_keys.any()
+    for graph in [] if labelled else np.flatnonzero(symmetric & (sizes > 0)).tolist():
+        own = slice(*arc_starts[graph : graph + 2])
+        parts[graph] = _spectrum(
+            sizes[graph], ends[0][own], ends[1][own], weights[own], lanczos_steps
+        )
+    spectrum_starts = offsets_of([part.shape[1] for part in parts])
+    _check_room(int(sizes[np.diff(spectrum_starts) == 0].max(initial=0)))
+    eigenvalues, masses = np.concatenate([spectra, *parts], axis=1).copy()
+    return Factors(
+        *(starts, node_keys[by_label], arc_starts, arc_keys[order], *ends, weights, symmetric),
+        *(spectrum_starts, eigenvalues, masses),
+    )
+
+
+def _check_room(n_nodes: int) -> None:
+    try:
+        check_matrix_fits(4 * n_nodes, n_nodes)
+    except MemoryError:
+        raise MemoryError(
+            f"RandomWalk needs {32 * n_nodes**2 / 1e9:,.1f} GB for a labelled or directed graph of "
+            f"{n_nodes:,} nodes. WeisfeilerLehman needs memory only in proportion to the edges."
+        ) from None
+
+
+def _spectrum(size: int, sources: Array, targets: Array, weights: Array, n_steps: int) -> Array:
+    """Eigenvalues μ and masses m such that the graph has Σ m μ^t walks of t steps."""
+    if size <= n_steps:
+        matrix = np.bincount(sources * size + targets, weights, size * size)
+        values, vectors = np.linalg.eigh(matrix.reshape(size, size))
+        masses = vectors.sum(axis=0) ** 2
+    else:
+        matrix = sp.csr_array((weights, (sources, targets)), (size, size))
+        values, vectors = eigh_tridiagonal(*_lanczos(matrix, n_steps), lapack_driver="stev")
+        masses = size * vectors[0] ** 2
+    # Symmetry makes many eigenvectors orthogonal to (1, ..., 1).
+    kept = masses > 1e-26 * size
+    return np.array([values[kept], masses[kept]])
+
+
+def _lanczos(matrix: sp.csr_array, n_steps: int) -> tuple[Array, Array]:
+    """The tridiagonal matrix of the steps from (1, ..., 1).
+
+    Its quadrature rule stays accurate as the vectors lose orthogonality, so none are kept.
+    """
+    vector = np.full(matrix.shape[0], matrix.shape[0] ** -0.5)
+    previous, diagonal, beside = vector, [], [0.0]
+    for _ in range(n_steps):
+        product = matrix @ vector - beside[-1] * previous
+        diagonal.append(product @ vector)
+        product -= diagonal[-1] * vector
+        beside.append(float(np.linalg.norm(product)))
+        if beside[-1] <= 1e-12 * diagonal[0]:
+            break
+        previous, vector = vector, product / beside[-1]
+    return np.array(diagonal), np.array(beside[1:-1])
+
+
+def _cost(factors: Factors, n_steps: int) -> float:
+    """Nanoseconds for a typical pair."""
+    n_graphs = max(len(factors.symmetric), 1)
+    n_nodes, n_arcs = len(factors.node_keys) / n_graphs, len(factors.weights) / n_graphs
+    if factors.symmetric.all() and len(factors.masses):
+        return 10 + (len(factors.masses) / n_graphs) ** 2 * max(n_steps, 1)
+    return 200 + n_nodes * (n_arcs + n_nodes) * (10 if n_steps < 0 else n_steps + 1)
+
+
+@dataclass(eq=False)
+class _Walks(Encoding):
+    kernel: object
+    factors: Factors
+    ids: Array
+    decay: float
+    n_steps: int
+    cost: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, ids: Ids) -> Self:
+        return replace(self, ids=self.ids[ids])
+
+    def _count(self, rows: Array, others: Self, columns: Array) -> Array:
+        out = np.empty(len(rows))
+        step = max(int(_LONGEST_CALL / max(self.cost, others.cost)), 1)
+        for start in range(0, len(out), step):
+            stop_if_cancelled()
+            part = slice(start, start + step)
+            pairs = (self.factors, rows[part], others.factors, columns[part])
+            count_walks(*pairs, self.decay, self.n_steps, out[part])
+        if self.n_steps < 0 and (out < 0).any():
+            raise ValueError(
+                f"The sum of the kernel {self.kernel!r} has not settled after {MOST_STEPS:,} steps: "
+                "decay is too close to its bound. Lower it, or set n_steps."
+            )
+        return out
+
+    def diag(self) -> Array:
+        out, ids = np.empty(len(self)), self.ids.copy()
+
+        def task(part: slice) -> None:
+            out[part] = self._count(ids[part], self, ids[part])
+
+        split(task, len(ids), 1, self.cost, None, 1)
+        return out
+
+    def index(self) -> Fill:
+        def fill(rows: _Walks, out: Array) -> None:
+            left, right = rows.ids.repeat(len(self)), np.tile(self.ids, len(rows))
+            out[...] = rows._count(left, self, right).reshape(out.shape)
+
+        return fill
