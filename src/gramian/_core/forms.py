@@ -91,42 +91,37 @@ class Form(NamedTuple):
 
 
 @jit
-def apply_link(link: int, parameters: Array, values: Array, start: int, stop: int) -> None:
-    """Map `values.flat[start:stop]` in place, running on to the end of the last vector."""
+def apply_link(link: int, parameters: Array, values: Array, height: int, width: int) -> None:
+    """Map `values[:height, :width]` in place, running on to the end of each row's last vector."""
     step = simd.lanes(values)
     a = parameters[0]
-    if link == DECAY:
-        for at in range(start, stop, step):
-            simd.store(values, at, simd.exp(simd.load(values, at) * -a))
-    elif link == MATERN:
-        b, c = parameters[1], parameters[2]
-        for at in range(start, stop, step):
-            # The cap keeps the polynomial finite where the exponential is already 0.
-            t = minimum(1e4, simd.sqrt(simd.load(values, at)) * a)
-            simd.store(values, at, fma(fma(t, c, b), t, 1.0) * simd.exp(0.0 - t))
-    elif link == POWER:
-        b, degree = parameters[1], int(parameters[2])
-        for at in range(start, stop, step):
-            base = fma(simd.load(values, at), a, b)
-            result = simd.splat(values, 1.0)
-            remaining = degree
-            while remaining:
-                if remaining & 1:
-                    result = result * base
-                base = base * base
-                remaining >>= 1
-            simd.store(values, at, result)
-    elif link == TANH:
-        b = parameters[1]
-        for at in range(start, stop, step):
-            t = fma(simd.load(values, at), a, b)
-            e = simd.expm1(magnitude(t) * -2.0)
-            simd.store(values, at, simd.copysign(e / (e + 2.0), t))
-    elif link == SERIES:
-        last = parameters.size - 1
-        for at in range(start, stop, step):
+    for row in range(height if link != IDENTITY else 0):
+        start = row * values.shape[1]
+        if link == DECAY:
+            for at in range(start, start + width, step):
+                simd.store(values, at, simd.exp(simd.load(values, at) * -a))
+            continue
+        for at in range(start, start + width, step):
             s = simd.load(values, at)
-            result = simd.splat(values, parameters[last])
-            for power in range(last - 1, -1, -1):
-                result = fma(result, s, parameters[power])
+            if link == MATERN:
+                # The cap keeps the polynomial finite where the exponential is already 0.
+                t = minimum(1e4, simd.sqrt(s) * a)
+                result = fma(fma(t, parameters[2], parameters[1]), t, 1.0) * simd.exp(0.0 - t)
+            elif link == POWER:
+                base = fma(s, a, parameters[1])
+                result = simd.splat(values, 1.0)
+                remaining = int(parameters[2])
+                while remaining:
+                    if remaining & 1:
+                        result = result * base
+                    base = base * base
+                    remaining >>= 1
+            elif link == TANH:
+                t = fma(s, a, parameters[1])
+                e = simd.expm1(magnitude(t) * -2.0)
+                result = simd.copysign(e / (e + 2.0), t)
+            else:
+                result = simd.splat(values, parameters[parameters.size - 1])
+                for power in range(parameters.size - 2, -1, -1):
+                    result = fma(result, s, parameters[power])
             simd.store(values, at, result)

@@ -205,10 +205,10 @@ class SparseIndex:
             self.norms[: self.size] = self_overlaps(term, rows)
 
     def sweep(self, term: Term, rows: SparseRows, sink: Sink) -> None:
-        norms = self_overlaps(term, rows) if isinstance(term, DISTANCES) else np.empty(0)
+        distance = isinstance(term, DISTANCES)
         lengths = rows.stops - rows.starts
         room = int(np.add.reduceat(lengths, np.arange(0, len(lengths), TILE_ROWS)).max())
-        _sweep(term, rows, norms, room, self.rows, self.norms, self.table, self.layout, sink)
+        _sweep(term, rows, distance, room, self.rows, self.norms, self.table, self.layout, sink)
 
 
 @jit
@@ -254,7 +254,7 @@ def _merged_sum(term: Term, rows: SparseRows, i: int, others: SparseRows, j: int
 def _sweep(
     term: Term,
     rows: SparseRows,
-    row_norms: Array,
+    is_distance: bool,
     room: int,
     indexed: SparseRows,
     norms: Array,
@@ -275,25 +275,30 @@ def _sweep(
     ends = np.empty((TILE_ROWS + 1, 2), np.int64)
     panel_x = np.empty((room, 1), values.dtype)
     posting_x = np.empty((room, 1), values.dtype)
+    row_norms = np.empty((TILE_ROWS, 1), values.dtype)
     ends[0, 0] = ends[0, 1] = 0
 
     for top in range(0, starts.size, TILE_ROWS):
         height = min(TILE_ROWS, starts.size - top)
         n_common = n_rare = 0
         for row in range(height):
+            norm = 0.0
             for at in range(starts[top + row], stops[top + row]):
-                number = slots[_find_slot(slots, shift, keys[at]), 1]
+                x = element(values, at)
+                norm = add_overlap(term, norm, np.float64(x), x)
+                number = element(slots, 2 * _find_slot(slots, shift, element(keys, at)) + 1)
                 if number < 0:
                     continue
-                if places[number] >= 0:
-                    panel_at[n_common, 0] = places[number] * lanes
-                    panel_x[n_common, 0] = values[at]
+                if element(places, number) >= 0:
+                    panel_at[np.uintp(n_common), 0] = element(places, number) * lanes
+                    panel_x[np.uintp(n_common), 0] = x
                     n_common += 1
                 else:
                     postings[n_rare, 0] = offsets[number]
                     postings[n_rare, 1] = offsets[number + 1]
-                    posting_x[n_rare, 0] = values[at]
+                    posting_x[n_rare, 0] = x
                     n_rare += 1
+            row_norms[row, 0] = norm
             ends[row + 1, 0] = n_common
             ends[row + 1, 1] = n_rare
 
@@ -316,12 +321,11 @@ def _sweep(
                         tile[row, j] = add_overlap(term, tile[row, j], x, element(posted, cursor))
                         cursor += 1
                     postings[at, 0] = cursor
-                if row_norms.size == 0:
+                if not is_distance:
                     continue
 
-                norm = row_norms[top + row]
                 for column in range(0, width, lanes):
-                    both = simd.load(norms, left + column) + norm
+                    both = simd.load(norms, left + column) + row_norms[row, 0]
                     distance = simd.fma(simd.load(tile, row * stride + column), -2.0, both)
                     # This marks NaN too, which norms that overflow leave behind.
                     marked = simd.where_greater(distance, both * _CANCELLATION, distance, -1.0)

@@ -27,9 +27,9 @@ def drain(sink: Sink, tile: Array, top: int, height: int, left: int, width: int)
     """Link `tile[:height, :width]` and deliver it as the entries from (top, left) on."""
     link, parameters, block, weights, scores = sink
     step = simd.lanes(tile)
+    apply_link(link, parameters, tile, height, width)
     for row in range(height):
         start = row * tile.shape[1]
-        apply_link(link, parameters, tile, start, start + width)
         if weights.shape[0] == 0:
             target = (top + row) * block.shape[1] + left
             whole = width - width % step

@@ -87,7 +87,7 @@ class Vectors(Encoding):
             values[0, : len(self)] = _squared_norms(self.data)
         elif not isinstance(term, DISTANCES):
             values[0, : len(self)] = self_overlaps(term, self.sparse())
-        forms.apply_link(link, parameters, values, 0, len(self))
+        forms.apply_link(link, parameters, values, 1, len(self))
         diagonal = values[0, : len(self)]
         return finish(diagonal) if finish else diagonal
 

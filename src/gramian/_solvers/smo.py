@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramian._core import simd
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.matrix import add_rows, read_only
@@ -21,9 +22,12 @@ from gramian._solvers.working_set import WorkingSet
 WORKING_SET_SIZE = 512
 # A round ends when its block's gap has fallen to this share of the overall gap.
 _ROUND_REDUCTION = 0.1
-# Float32 kernel values may move a slope by at most this share of the tolerance.
+# Float32 kernel values may move the slopes that are probed by this share of the tolerance.
 _SINGLE_SHARE = 0.125
 _N_PROBES = 48
+# The estimate of that error supposes that all support vectors are neighbours, so it may be this
+# many tolerances. A cluster that is small enough to escape the probes then stays well below one.
+_SINGLE_ESTIMATE = 2.0
 # Narrowing empties the cache, so it has to drop a good share of the samples.
 _SHRINK_SHARE = 0.7
 _SHRINK_EVERY = 4
@@ -54,7 +58,9 @@ class Solver:
         self.n_iter = 0
         self.gap = np.inf
         self.whole = size <= WORKING_SET_SIZE
-        self.working = WorkingSet(problem, min(size, WORKING_SET_SIZE))
+        # On a small problem, large blocks would add up to more than the whole matrix.
+        capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
+        self.working = WorkingSet(problem, size if self.whole else capacity)
         self.diagonal = np.zeros(size)
         self.urges = np.empty((2 * len(problem.totals), size))
         self.peaks = np.empty(2 * len(problem.totals))
@@ -99,11 +105,15 @@ class Solver:
         tol, max_iter, shrinking, on_round = self.settings
         n_rounds = 0
         rechecked = False
+        next_probe = _SINGLE_SHARE * tol
         while True:
             stop_if_cancelled()
             absolute, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
-            if self.gram.error * norm > _SINGLE_SHARE * tol:
-                self._use_double()
+            estimate = self.gram.error * norm
+            if estimate > next_probe:
+                next_probe = min(1.5 * estimate, _SINGLE_ESTIMATE * tol)
+                if estimate > _SINGLE_ESTIMATE * tol or not self._single_is_accurate():
+                    self._use_double()
             self._survey()
             # Below the rounding of the slopes, steps would go round in circles.
             noise = 2 * _EPSILON * scaled
@@ -162,7 +172,10 @@ class Solver:
         # The newest come first in a working set, so the oldest are the ones to leave.
         kept = free[: self.working.capacity // 2]
         chosen = np.empty(self.working.capacity, np.intp)
-        return chosen[: selection.choose(self.urges, self.active, kept, self.taken, chosen)]
+        count = selection.choose(
+            self.urges, self.peaks, self.active, kept, self.n_iter, self.taken, chosen
+        )
+        return chosen[:count]
 
     def _shrink(self) -> None:
         """Stop updating samples whose variables sit at a bound with no partner to leave it."""
@@ -204,7 +217,9 @@ class Solver:
         """Check some support vectors in float64, since duplicates' errors add up in step."""
         coefficients = self.problem.coefficients(self.beta)
         support = np.flatnonzero(coefficients)
-        probes = support[:: max(len(support) // _N_PROBES, 1)]
+        current = np.arange(len(coefficients))[self.focus]
+        probes = current[coefficients[current] != 0]
+        probes = probes[:: max(len(probes) // _N_PROBES, 1)]
         exact = self.gram.product_at(probes, support, coefficients[support], exact=True)
         error = np.abs(exact - self.fitted[probes]).max(initial=0)
         return bool(error <= _SINGLE_SHARE * self.settings.tol)

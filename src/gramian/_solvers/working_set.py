@@ -18,7 +18,7 @@ from gramian._solvers.pair_steps import (
 from gramian._solvers.problem import Problem
 
 # Well-conditioned blocks need fewer pair steps than this for each variable.
-_STEPS_PER_VARIABLE = 4
+_STEPS_PER_VARIABLE = 12
 _FEWEST_STEPS = 2000
 # In nanoseconds: return to the caller this often, for Ctrl-C and callbacks.
 _LONGEST_VISIT = 3e7
