@@ -10,11 +10,15 @@ from scipy.sparse.csgraph import connected_components
 
 from gramian._core import simd
 from gramian._core.jit import Array, jit
+from gramian._core.prefetch import prefetch
 from gramian._core.simd import element
 from gramian._core.threads import run_tasks
 
 # A band of rows with this many entries repays a call from Python, and stays in the L2 cache.
 _BAND_ENTRIES = 1 << 18
+# Asking for a neighbour this many entries early hides the wait for main memory, which is most of
+# a product's time on a graph of a million nodes.
+_AHEAD = 128
 
 
 class Rows(NamedTuple):
@@ -117,12 +121,13 @@ class Bands:
 def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
     """out[top:bottom] = rows[top:bottom] @ x, for C-contiguous 2-D arrays."""
     offsets, columns, values = rows
-    width = x.shape[1]
+    width, final = x.shape[1], columns.size - 1
     whole = width - width % simd.DOUBLE_LANES
     if width == 1:
         for i in range(top, bottom):
             a = 0.0
             for at in range(element(offsets, i), element(offsets, i + 1)):
+                prefetch(x, np.intp(element(columns, min(at + _AHEAD, final))))
                 a += element(values, at) * element(x, np.intp(element(columns, at)))
             out[i, 0] = a
         return
@@ -140,6 +145,7 @@ def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
             a = b = c = d = 0.0
             for at in range(start, stop):
+                prefetch(x, element(columns, min(at + _AHEAD, final)) * width + first)
                 row, value = element(columns, at) * width, element(values, at)
                 a += value * element(x, row + first)
                 b += value * element(x, row + second)
@@ -153,6 +159,7 @@ def _scale(rows: Rows, scales: Array) -> None:
     offsets, columns, values = rows
     for i in range(scales.size):
         for at in range(offsets[i], offsets[i + 1]):
+            prefetch(scales, np.intp(columns[min(at + _AHEAD, columns.size - 1)]))
             values[at] = values[at] * scales[i] * scales[columns[at]]
 
 

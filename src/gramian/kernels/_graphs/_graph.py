@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gramian._base.saved import FORMAT_VERSION
 from gramian._core.jit import Array, jit
 from gramian._core.matrix import read_only
+from gramian._core.prefetch import prefetch
 from gramian.kernels._features import mix, offsets_of
 from gramian.kernels._samples import as_samples, is_frame
 
@@ -342,6 +343,11 @@ def _count_arcs(pairs: Array, both_ways: Array, degrees: Array) -> None:
 def _place_arcs(pairs: Array, both_ways: Array, cursors: Array, arcs: Array) -> None:
     for k in range(len(pairs)):
         source, target = pairs[k, 0], pairs[k, 1]
+        # In a large graph, each write would otherwise wait for two loads from main memory.
+        soon, later = min(k + 32, len(pairs) - 1), min(k + 64, len(pairs) - 1)
+        for end in range(2):
+            prefetch(cursors, np.intp(pairs[later, end]))
+            prefetch(arcs, 2 * np.intp(cursors[pairs[soon, end]]))
         arcs[cursors[source], 0], arcs[cursors[source], 1] = target, k
         cursors[source] += 1
         if both_ways[k] and source != target:
