@@ -122,7 +122,7 @@ def _cases() -> list[Case]:
     ]
 
 
-def _peer_matrix(name: str, parameters: dict[str, Any], graphs: list[Any], tag: str) -> Any:
+def peer_matrix(name: str, parameters: dict[str, Any], graphs: list[Any], tag: str) -> Any:
     import grakel
 
     with warnings.catch_warnings():
@@ -161,9 +161,9 @@ def _between_graphs(run: Run, with_peer: bool) -> None:
         peer: list[Any] = ["", "", ""]
         if with_peer:
             peer_call = (case.peer, case.parameters)
-            _peer_matrix(*peer_call, graphs[:5], "label")
+            peer_matrix(*peer_call, graphs[:5], "label")
             theirs, other = median_time(
-                lambda: _peer_matrix(*peer_call, graphs, "label"),  # noqa: B023
+                lambda: peer_matrix(*peer_call, graphs, "label"),  # noqa: B023
                 min(run.repeats, 3),
             )
             peer = [theirs, times(theirs / ours), f"{np.abs(matrix - other).max():.1e}"]
@@ -190,7 +190,7 @@ def _attributes(run: Run, with_peer: bool) -> None:
         if with_peer:
             seed = {"random_state": 0}
             calls.append(
-                lambda g=graphs, s=seed: _peer_matrix("PropagationAttr", s, g, "attributes")
+                lambda g=graphs, s=seed: peer_matrix("PropagationAttr", s, g, "attributes")
             )
         cells: list[Any] = []
         for call in calls:

@@ -77,8 +77,6 @@ class Graph:
     ) -> None:
         if is_networkx(adjacency):
             raise TypeError("A networkx graph needs no conversion: pass it as it is.")
-        if isinstance(adjacency, list) and adjacency and isinstance(adjacency[0], tuple):
-            raise ValueError("Graph takes an adjacency matrix. For pairs, use Graph.from_edges.")
         matrix = sp.csr_array(check_adjacency(adjacency))
         directed = not is_symmetric(matrix)
         n_nodes = matrix.shape[0]
@@ -244,6 +242,9 @@ def check_adjacency(matrix: Any) -> Any:
             "Expected a networkx graph, an adjacency matrix or a gramian.Graph, but got "
             f"{type(matrix).__name__}."
         )
+    # Two edges would otherwise pass for a matrix.
+    if isinstance(matrix, list) and matrix and isinstance(matrix[0], tuple) and len(matrix[0]) == 2:
+        raise ValueError("For a list of edges, use gramian.Graph.from_edges.")
     if not sp.issparse(matrix):
         try:
             matrix = np.asarray(matrix) if len(matrix) else np.empty((0, 0))

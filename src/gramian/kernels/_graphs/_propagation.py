@@ -103,12 +103,12 @@ class Propagation(GraphKernel, FeatureKernel):
         self.normalize = normalize
         self.random_state = random_state
 
-    def _attributes(self, batch: Batch) -> Array | None:
+    def _attributes(self, batch: Batch, optional: bool) -> Array | None:
         """Each node's vector, or None if degrees are to serve."""
         if (name := self.node_attribute) is None:
             return None
         # Nodes that hold something under another name suggest a name that was left at its default.
-        optional = name == ATTRIBUTES and all(
+        optional = optional and name == ATTRIBUTES and all(
             part.names("node") <= {LABEL, self.node_label} for part in batch.parts
         )
         values = batch.values("node", name, "node_attribute", optional)
@@ -120,20 +120,21 @@ class Propagation(GraphKernel, FeatureKernel):
             # Drawing from a copy leaves the caller's generator, and so this kernel, unchanged.
             generator = check_random_state(copy.deepcopy(self.random_state))
             frozen["random_state"] = int(generator.randint(2**31))
-        if isinstance(self.bin_width, str) or self.node_attribute == ATTRIBUTES:
-            batch = Batch(X, False)
-            vectors = self._attributes(batch)
-            if vectors is None and batch.starts[-1]:
+        batch = Batch(X, False)
+        if (vectors := self._attributes(batch, True)) is None:
+            vectors = _degrees(batch.arcs(None, None, None))
+            if len(vectors):
                 frozen["node_attribute"] = None
-            if isinstance(self.bin_width, str):
-                if vectors is None:
-                    vectors = _degrees(batch.arcs(None, None, None))
-                frozen["bin_width"] = _deviations(vectors, np.diff(batch.starts), weights)
+        if isinstance(self.bin_width, str):
+            frozen["bin_width"] = _deviations(vectors, np.diff(batch.starts), weights)
+        elif np.ndim(self.bin_width) == 0 and len(vectors):
+            frozen["bin_width"] = np.full(vectors.shape[1], self.bin_width, float).tolist()
         return super()._resolve(X, weights)._with(**frozen)
 
     def _scaled(self, batch: Batch, arcs: Arcs) -> Array:
         """The attributes, in bin widths."""
-        vectors = self._attributes(batch)
+        # A kernel that was resolved on any nodes has a width for each of their attributes.
+        vectors = self._attributes(batch, np.ndim(self.bin_width) == 0)
         vectors = _degrees(arcs) if vectors is None else vectors
         widths = np.asarray(self.bin_width, np.float64)
         if widths.ndim > 1 or not (np.isfinite(widths) & (widths > 0)).all():

@@ -122,15 +122,12 @@ def as_nodes(X: Any) -> Array:
     if is_frame(samples):
         samples = samples.to_numpy()
     if isinstance(samples, list):
-        return as_column([_from_row(row) if isinstance(row, _ROWS) else row for row in samples])
+        return as_column([_from_row(row) if isinstance(row, list | np.ndarray) else row for row in samples])
     if samples.ndim == 1:
         return samples
     if samples.shape[1:] == (1,):
         return np.asarray(samples)[:, 0]
     return as_column([_from_row(row) for row in samples.tolist()])
-
-
-_ROWS = (list, np.ndarray)
 
 
 def _from_row(row: Any) -> Any:
@@ -140,7 +137,7 @@ def _from_row(row: Any) -> Any:
 
 def node_numbers(nodes: Array, n_nodes: int, ids: Array | None, derived: dict[str, Any]) -> Array:
     """Look up nodes by their ids, keeping the index of those in `derived`."""
-    if nodes.dtype == bool:
+    if len(nodes) and all(isinstance(node, bool | np.bool_) for node in nodes):
         raise ValueError("Expected node ids, but got a boolean mask. Use np.flatnonzero(mask).")
     if ids is None:
         numbers = nodes
