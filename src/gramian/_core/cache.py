@@ -4,7 +4,7 @@ import numpy as np
 
 from gramian._core import simd
 from gramian._core.encoding import Encoding
-from gramian._core.evaluate import check_finite, split, split_rows
+from gramian._core.evaluate import fill_checked, split, split_rows
 from gramian._core.jit import Array
 from gramian._core.matrix import add_rows, read_only
 
@@ -55,8 +55,7 @@ class RowCache:
                 block = self.store[targets[0] : targets[-1] + 1]
             else:
                 block = np.empty((len(targets), self.store.shape[1]), self.store.dtype)
-            self.fill(rows.take(part), block)
-            check_finite(block, rows.kernel)
+            fill_checked(self.fill, rows.take(part), block)
             if not in_place:
                 self.store[targets] = block
 

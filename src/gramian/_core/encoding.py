@@ -35,6 +35,9 @@ class Encoding(ABC):
     collapses = False
     """Whether `scorer` takes about the same time however many samples are summed into it."""
 
+    bounded = False
+    """Whether every value is sure to be finite, which saves a pass over each block."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 

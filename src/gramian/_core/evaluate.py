@@ -18,7 +18,8 @@ _TASK_ENTRIES = 1 << 21
 # A collapsed scorer costs about as much as this many kernel values a row.
 _COLLAPSED_WIDTH = 32
 # Above this cost, copying a value across the diagonal is quicker than computing it.
-_MIRROR_COST = 5.0
+_MIRROR_COST = 2.0
+_MIRROR_WORK = 2e7
 _MIRROR_STRIPS = 16
 
 
@@ -81,10 +82,14 @@ def check_symmetric(matrix: Array, kernel: object) -> None:
                 )
 
 
+def fill_checked(fill: Fill, rows: Encoding, out: Array) -> Array:
+    fill(rows, out)
+    return out if rows.bounded else check_finite(out, rows.kernel)
+
+
 def fill_block(fill: Fill, rows: Encoding, out: Array, n_jobs: int | None) -> Array:
     def task(part: slice) -> None:
-        fill(rows.take(part), out[part])
-        check_finite(out[part], rows.kernel)
+        fill_checked(fill, rows.take(part), out[part])
 
     split_rows(task, rows, out.shape[1], n_jobs)
     return out
@@ -97,7 +102,8 @@ def matrix(rows: Encoding, columns: Encoding, n_jobs: int | None = None) -> Arra
     if out.size == 0:
         return out
     # A user's own code is not assumed to be symmetric.
-    if rows is not columns or not rows.threaded or rows.cost < _MIRROR_COST or len(rows) < 64:
+    symmetric = rows is columns and rows.threaded
+    if not symmetric or rows.cost < _MIRROR_COST or out.size * rows.cost < _MIRROR_WORK:
         return fill_block(columns.index(), rows, out, n_jobs)
     step = max(math.ceil(len(rows) / _MIRROR_STRIPS), 32)
     for left in range(0, len(rows), step):
@@ -112,9 +118,7 @@ def _fill_strip(samples: Encoding, strip: slice, out: Array, n_jobs: int | None)
     below, beside = out[strip.start :, strip], out[strip, strip.start :]
 
     def task(part: slice) -> None:
-        block = np.empty(below[part].shape)
-        fill(rows.take(part), block)
-        below[part] = check_finite(block, rows.kernel)
+        below[part] = block = fill_checked(fill, rows.take(part), np.empty(below[part].shape))
         # The square on the diagonal is computed whole.
         first = max(part.start, len(columns))
         beside[:, first : part.stop] = block[first - part.start :].T

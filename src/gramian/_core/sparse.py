@@ -331,7 +331,9 @@ def _sweep(
                     marked = simd.where_greater(distance, both * _CANCELLATION, distance, -1.0)
                     simd.store(tile, row * stride + column, marked)
                     if simd.smallest(marked) < 0:
-                        for k in range(column, min(column + lanes, width)):
-                            if tile[row, k] < 0:
+                        for k in range(column, column + lanes):
+                            if k >= width:
+                                tile[row, k] = 0.0  # Padding has weight 0, but must stay finite.
+                            elif tile[row, k] < 0:
                                 tile[row, k] = _merged_sum(term, rows, top + row, indexed, left + k)
             drain(sink, tile, top, height, left, width)

@@ -59,6 +59,7 @@ class Vectors(Encoding):
     def __post_init__(self) -> None:
         form = self.form
         self.collapses = type(form.term) is Dot and form.link == forms.IDENTITY and not form.finish
+        self.bounded = form.link == forms.DECAY and 0 < form.parameters[0] < math.inf
 
     def __len__(self) -> int:
         return len(self.data.starts if isinstance(self.data, SparseRows) else self.data)

@@ -17,6 +17,7 @@ from gramian._solvers.smo import Settings, solve
 
 # Below this share of the size that it could have, a ν-classifier's margin is taken to be 0.
 _NO_MARGIN = 1e-12
+_REFINING_STEPS = 2_000_000
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Machine:
     status: Status = Status.CONVERGED
     indefinite: bool = False
     degenerate: bool = False
-    """Whether a ν-classifier found no margin at all."""
+    """Whether a ν-classifier found no margin, or one too small to divide by."""
 
 
 class Labels(NamedTuple):
@@ -203,16 +204,24 @@ def _classify_nu(
             objective=machine.objective / scale**2,
         )
 
+    tol = options.tol
+    solution = _solve(gram, problem, options, guess, convert)
     # Dividing by the margin magnifies the solver's error, so a small margin needs a closer solve.
-    tol, n_iter, indefinite = options.tol, 0, False
-    while True:
-        solution = _solve(gram, problem, options.after(n_iter)._replace(tol=tol), guess, convert)
-        solution.n_iter = n_iter = n_iter + solution.n_iter
-        solution.indefinite = indefinite = indefinite or solution.indefinite
+    # One too small to find would take for ever, so that gets a limited number of steps.
+    limit = _REFINING_STEPS + 10 * solution.n_iter if options.max_iter < 0 else options.max_iter
+    while solution.status == Status.CONVERGED:
         needed = options.tol * margin(solution)
-        if solution.status != Status.CONVERGED or tol <= max(2 * needed, least_margin):
-            return convert(problem, solution)
-        tol, guess = max(needed, tol * 1e-3), solution.beta
+        if tol <= max(2 * needed, least_margin):
+            break
+        closer = options._replace(tol=max(needed, tol / 100), max_iter=limit - solution.n_iter)
+        refined = _solve(gram, problem, closer, solution.beta, convert)
+        refined.n_iter += solution.n_iter
+        refined.indefinite |= solution.indefinite
+        if refined.status == Status.MAX_ITER and options.max_iter < 0:
+            machine = convert(problem, solution)
+            return replace(machine, n_iter=refined.n_iter, degenerate=tol > 10 * needed)
+        tol, solution = closer.tol, refined
+    return convert(problem, solution)
 
 
 def _regress(

@@ -77,8 +77,8 @@ def scale_columns(X: Samples, factors: Array, what: str) -> Samples:
     if len(factors) != X.shape[1]:
         raise ValueError(f"{what} has {len(factors)} entries, but X has {X.shape[1]} features.")
     if sp.issparse(X):
-        return sp.csr_array((X.data * factors[X.indices], X.indices, X.indptr), X.shape)
-    return X * factors
+        return as_vectors(sp.csr_array((X.data * factors[X.indices], X.indices, X.indptr), X.shape))
+    return as_vectors(X * factors)
 
 
 def numbers(values: Any, what: str) -> Array:

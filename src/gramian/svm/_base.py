@@ -110,8 +110,8 @@ class BaseSVM(KernelMachine):
                 warn(message, ConvergenceWarning)
         if any(machine.degenerate for machine in machines):
             warn(
-                "No margin was found: the classes overlap too much for this nu, so the model "
-                "predicts little better than chance. Raise nu.",
+                "The classes overlap too much for this nu: the margin is zero or nearly so, and "
+                "the model is unreliable. Raise nu.",
                 ConvergenceWarning,
             )
         if any(machine.indefinite for machine in machines):
