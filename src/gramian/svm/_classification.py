@@ -153,9 +153,9 @@ class RampSVC(_PenalisedSVC):
     Examples
     --------
     >>> from gramian import RampSVC
-    >>> X, y = [[-9], [-3], [-2], [-1], [1], [2], [3]], [1, 0, 0, 0, 1, 1, 1]
-    >>> RampSVC(kernel="linear").fit(X, y).support_.tolist()
-    [3, 4]
+    >>> X, y = [[-3], [-2.5], [-2], [-1], [1], [2], [3]], [0, 1, 0, 0, 1, 1, 1]
+    >>> RampSVC(kernel="linear").fit(X, y).support_vectors_.tolist()
+    [[-1.0], [1.0]]
     """
 
     def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:

@@ -55,8 +55,8 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     --------
     >>> from gramian import KernelPerceptron
     >>> model = KernelPerceptron(gamma=1.0).partial_fit([[0], [3]], [0, 1], classes=[0, 1])
-    >>> model.partial_fit([[6]], [0]).predict([[3], [6]])
-    array([1, 0])
+    >>> model.partial_fit([[0], [3], [6]], [0, 1, 1]).predict([[0], [3], [6]])
+    array([0, 1, 1])
     """
 
     classes_: Array
