@@ -127,8 +127,15 @@ def peer_matrix(name: str, parameters: dict[str, Any], graphs: list[Any], tag: s
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        kernel = getattr(grakel, name)(normalize=True, **parameters)
-        return kernel.fit_transform(grakel.graph_from_networkx(graphs, node_labels_tag=tag))
+        kernel = getattr(grakel, name)(normalize=name != "RandomWalkLabeled", **parameters)
+        matrix = kernel.fit_transform(grakel.graph_from_networkx(graphs, node_labels_tag=tag))
+    if kernel.normalize:
+        return matrix
+    # GraKeL also counts each pair of nodes with different labels as a walk of no steps.
+    labels = [[label for _, label in graph.nodes(tag)] for graph in graphs]
+    counts = np.array([np.bincount(own, minlength=max(map(max, labels)) + 1) for own in labels])
+    matrix += counts @ counts.T - np.outer(counts.sum(axis=1), counts.sum(axis=1))
+    return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
 
 
 def _molecules(run: Run, name: str) -> tuple[list[Any], Any, str]:
@@ -271,7 +278,7 @@ def _large_graphs(run: Run) -> None:
 
 
 def _node_kernels(run: Run) -> None:
-    side, n_nodes = (100, 10_000) if run.quick else (300, 100_000)
+    side, n_nodes = (100, 5_000) if run.quick else (300, 20_000)
     table = Table(
         "Node kernels in SVC: 1,000 labels, then every node predicted",
         *("graph", "kernel", "fit s", "predict s", "accuracy"),
@@ -283,7 +290,7 @@ def _node_kernels(run: Run) -> None:
         graph, nodes = Graph.from_edges(edges, n_nodes=len(y)), np.arange(len(y))
         train = np.random.default_rng(0).choice(len(y), 1000, replace=False)
         for title, kernel in [
-            ("RegularizedLaplacian(epsilon=0.1)", RegularizedLaplacian(graph, 0.1)),
+            ("RegularizedLaplacian(epsilon=0.01)", RegularizedLaplacian(graph, 0.01)),
             ("Diffusion(sigma=10)", Diffusion(graph, 10)),
             ("PStepRandomWalk(p=8)", PStepRandomWalk(graph, p=8)),
         ]:

@@ -24,7 +24,10 @@ from tests.kernels.nodes import dense
 
 LOSSES = {
     "squared": lambda y, f: ((y - f) ** 2 / 2, f - y),
-    "squared_hinge": lambda y, f: (np.maximum(1 - y * f, 0) ** 2 / 2, -y * np.maximum(1 - y * f, 0)),
+    "squared_hinge": lambda y, f: (
+        np.maximum(1 - y * f, 0) ** 2 / 2,
+        -y * np.maximum(1 - y * f, 0),
+    ),
     "logistic": lambda y, f: (np.logaddexp(0, -y * f), -y * np.exp(-np.logaddexp(0, y * f))),
 }
 every_loss = pytest.mark.parametrize("loss", LOSSES)
@@ -168,7 +171,12 @@ def test_matrices_are_left_unchanged(Model):
     expected = Model(GROUPS).fit([0, 39], [0, 1]).values_
     frozen = sp.csr_array(matrix)
     frozen.data.flags.writeable = frozen.indices.flags.writeable = False
-    for graph in [naive.with_repeats(matrix), sp.csr_matrix(matrix), frozen, sp.coo_array(matrix > 0)]:
+    for graph in [
+        naive.with_repeats(matrix),
+        sp.csr_matrix(matrix),
+        frozen,
+        sp.coo_array(matrix > 0),
+    ]:
         before = graph.data.copy()
         assert_allclose(Model(graph).fit([0, 39], [0, 1]).values_, expected, atol=1e-7)
         assert_array_equal(graph.data, before)
@@ -184,7 +192,10 @@ def test_in_a_search_and_after_saving(Model):
     assert search.best_score_ > 0.8
     assert clone(Model(GROUPS)).graph is GROUPS
     trusted = ["gramian.kernels.Graph", f"gramian.graph.{Model.__name__}"]
-    for loaded in [pickle.loads(pickle.dumps(model)), skops.io.loads(skops.io.dumps(model), trusted)]:
+    for loaded in [
+        pickle.loads(pickle.dumps(model)),
+        skops.io.loads(skops.io.dumps(model), trusted),
+    ]:
         assert_array_equal(loaded.predict(nodes), model.predict(nodes))
     assert "<Graph with 40 nodes" in repr(model)
     assert model._repr_html_()
@@ -228,7 +239,9 @@ def test_an_interrupted_fit_changes_nothing():
 
 
 @every_loss
-@pytest.mark.parametrize(("options", "advice"), [({"max_iter": 3}, "max_iter"), ({"tol": 1e-30}, "tol")])
+@pytest.mark.parametrize(
+    ("options", "advice"), [({"max_iter": 3}, "max_iter"), ({"tol": 1e-30}, "tol")]
+)
 def test_warns_if_it_cannot_converge(loss, options, advice):
     with pytest.warns(ConvergenceWarning, match=f"or {advice}"):
         model = GraphRegularizedClassifier(GROUPS, loss=loss, **options).fit([0, 39], [0, 1])

@@ -54,7 +54,9 @@ def test_the_cut_is_the_best_threshold(seed, rng):
     graph = nx.connected_watts_strogatz_graph(30, 4, 0.3, seed=seed)
     nx.set_edge_attributes(graph, {edge: rng.uniform(0.1, 3) for edge in graph.edges}, "weight")
     order = np.argsort(fiedler_vector(graph) / np.sqrt(nx.to_numpy_array(graph).sum(axis=1)))
-    best = min(nx.normalized_cut_size(graph, order[:k].tolist(), weight="weight") for k in range(1, 30))
+    best = min(
+        nx.normalized_cut_size(graph, order[:k].tolist(), weight="weight") for k in range(1, 30)
+    )
     side = np.flatnonzero(normalized_cut(graph)).tolist()
     assert_allclose(nx.normalized_cut_size(graph, side, weight="weight"), best)
 

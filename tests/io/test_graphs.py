@@ -199,7 +199,9 @@ def test_edge_lists_that_other_libraries_write(tmp_path):
         ),
     ]:
         write(graph, path)
-        assert_array_equal(read_edge_list(str(path)).to_sparse().toarray(), nx.to_numpy_array(graph))
+        assert_array_equal(
+            read_edge_list(str(path)).to_sparse().toarray(), nx.to_numpy_array(graph)
+        )
 
 
 def test_a_long_edge_list(read, rng):

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gramian._core import simd
 from gramian._core.jit import Array, jit
-from gramian._core.prefetch import prefetch
+from gramian._core.lines import LINE, load_line, prefetch, zero_line
 from gramian._core.simd import element
 from gramian._core.threads import run_tasks
 
@@ -103,7 +103,7 @@ class Bands:
 
     def __init__(self, laplacian: Laplacian, width: int, n_threads: int) -> None:
         offsets = laplacian.rows.offsets
-        work = offsets * (1 + width // 8) + np.arange(len(offsets)) * width
+        work = offsets * (1 + width // LINE) + np.arange(len(offsets)) * width
         cuts = np.searchsorted(work, np.arange(0, work[-1], _BAND_ENTRIES))
         self.cuts: list[int] = np.unique(np.append(cuts, len(laplacian))).tolist()
         self.n_threads = n_threads
@@ -122,7 +122,7 @@ def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
     """out[top:bottom] = rows[top:bottom] @ x, for C-contiguous 2-D arrays."""
     offsets, columns, values = rows
     width, final = x.shape[1], columns.size - 1
-    whole = width - width % simd.DOUBLE_LANES
+    whole = width - width % LINE
     if width == 1:
         for i in range(top, bottom):
             a = 0.0
@@ -133,10 +133,11 @@ def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
         return
     for i in range(top, bottom):
         start, stop = element(offsets, i), element(offsets, i + 1)
-        for left in range(0, whole, simd.DOUBLE_LANES):
-            sums = simd.splat(x, 0.0)
+        for left in range(0, whole, LINE):
+            sums = zero_line()
             for at in range(start, stop):
-                neighbour = simd.load(x, element(columns, at) * width + left)
+                prefetch(x, element(columns, min(at + _AHEAD, final)) * width + left)
+                neighbour = load_line(x, element(columns, at) * width + left)
                 sums = simd.fma(neighbour, element(values, at), sums)
             simd.store(out, i * width + left, sums)
         for first in range(whole, width, 4):

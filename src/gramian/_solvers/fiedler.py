@@ -1,17 +1,15 @@
 """The second eigenvector of a normalised Laplacian, and the best cut along it."""
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
+from gramian._core.cholesky import factorise, is_mesh, waist
 from gramian._core.jit import Array
 from gramian._core.laplacian import Bands, Laplacian, multiply
 from gramian._core.threads import thread_count
 
 _SMALL = 256
 # Factorising costs the square of the graph's narrowest waist in memory, and its cube in time.
-_WAIST_SHARE = 16
 _WIDEST_WAIST = 5000
 _SHIFT = 1e-10
 _BASIS = 32
@@ -38,25 +36,16 @@ def second_eigenvector(laplacian: Laplacian, tol: float) -> Array:
     return vector * np.sign(vector[np.argmax(np.abs(vector) > 0.999)]) / np.linalg.norm(vector)
 
 
-def _waist(laplacian: Laplacian) -> int:
-    """The most nodes at one distance from an outlying node. Each such level splits the graph."""
-    matrix, start = laplacian.rows.to_scipy(), 0
-    for _ in range(2):
-        levels = dijkstra(matrix, indices=start, unweighted=True).astype(np.intp)
-        start = int(levels.argmax())
-    return int(np.bincount(levels).max())
-
-
 def _iterate(laplacian: Laplacian, first: Array, tol: float) -> Array:
     # Meshes and images have eigenvalues so close to 0 that products alone would take thousands of
     # steps, but they factorise cheaply. Well-connected graphs are the other way round.
-    waist = _waist(laplacian)
-    if waist**2 > _WAIST_SHARE * len(laplacian):
+    width = waist(laplacian)
+    if not is_mesh(len(laplacian), width):
         try:
-            restarts = _RESTARTS if waist <= _WIDEST_WAIST else None
+            restarts = _RESTARTS if width <= _WIDEST_WAIST else None
             return _by_products(laplacian, first, tol, restarts)
         except ArpackNoConvergence:
-            if waist > _WIDEST_WAIST:
+            if width > _WIDEST_WAIST:
                 raise
     return _by_inverse(laplacian, first, tol)
 
@@ -80,9 +69,7 @@ def _by_products(laplacian: Laplacian, first: Array, tol: float, restarts: int |
 
 def _by_inverse(laplacian: Laplacian, first: Array, tol: float) -> Array:
     size = len(first)
-    shifted = (1 + _SHIFT) * sp.eye_array(size, format="csr") - laplacian.rows.to_scipy()
-    options = {"SymmetricMode": True}
-    factors = splu(shifted.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+    factors = factorise(laplacian, _SHIFT)
 
     def deflate(vector: Array) -> Array:
         return vector - (first @ vector) * first

@@ -187,11 +187,11 @@ def extend_faintly(laplacian: Laplacian, nodes: Array, values: Array) -> Array:
     Values decay exponentially, so the solver meets its tolerance before it gets to nodes far from
     every label. Returns a mask of the nodes that are connected to one of `nodes`.
     """
-    reached = values.any(axis=1)
+    reached: Array = np.asarray(values.any(axis=1))
     reached[nodes] = True
     if not reached.all():
         queue = np.empty(len(reached), np.int64)
-        size = np.count_nonzero(reached)
+        size = int(np.count_nonzero(reached))
         queue[:size] = np.flatnonzero(reached)
         # Of two sources that are equally near, the stronger should win.
         queue[:size] = queue[:size][np.argsort(-np.abs(values[reached]).max(axis=1), kind="stable")]

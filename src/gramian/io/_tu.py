@@ -73,9 +73,9 @@ def read_tu(path: FilePath, *, name: str | None = None) -> tuple[list[Graph], Ar
             files = list(path.glob("*/*"))
         return _assemble(_choose(path, files, name))
     with tempfile.TemporaryDirectory() as folder:
-        files = _extract(path, name, Path(folder))
+        extracted = _extract(path, name, Path(folder))
         try:
-            return _assemble(files)
+            return _assemble(extracted)
         except ValueError as error:
             raise ValueError(str(error).replace(folder, os.fspath(path))) from None
 

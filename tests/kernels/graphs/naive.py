@@ -16,13 +16,17 @@ KINDS = [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]
 def graphs(draw, kinds=KINDS, labels=("a", 1, "1"), weights=(1, 1, 0.5, 2.25), most=6):
     """Small graphs with loops, sinks, parallel edges and ids of mixed types."""
     graph = draw(st.sampled_from(kinds))()
-    nodes = draw(st.permutations([0, "0", 1, (1, 2), "x", 2.5, 7, -1]))[: draw(st.integers(0, most))]
+    nodes = draw(st.permutations([0, "0", 1, (1, 2), "x", 2.5, 7, -1]))[
+        : draw(st.integers(0, most))
+    ]
     for node in nodes:
         vector = [draw(st.integers(-8, 8)) / 4 for _ in range(2)]
         graph.add_node(node, label=draw(st.sampled_from(labels)), attributes=vector)
     for _ in range(draw(st.integers(0, 2 * len(nodes)))):
         ends = draw(st.sampled_from(nodes)), draw(st.sampled_from(nodes))
-        graph.add_edge(*ends, bond=draw(st.sampled_from("-=")), weight=draw(st.sampled_from(weights)))
+        graph.add_edge(
+            *ends, bond=draw(st.sampled_from("-=")), weight=draw(st.sampled_from(weights))
+        )
     return graph
 
 

@@ -30,7 +30,9 @@ def test_weisfeiler_lehman_counts_trees(graphs, n_iter, node_label, edge_label, 
         normalize=False,
     )
     counts = [naive.colour_counts(graph, n_iter, node_label, edge_label) for graph in graphs]
-    assert_array_equal(kernel(graphs), naive.gram(counts, min) if assignment else naive.gram(counts))
+    assert_array_equal(
+        kernel(graphs), naive.gram(counts, min) if assignment else naive.gram(counts)
+    )
 
 
 @given(

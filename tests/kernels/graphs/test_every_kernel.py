@@ -53,7 +53,10 @@ def changed(kernel, **parameters):
 def test_conforms(kernel, parameters):
     graphs = [*naive.molecules(10)[0], nx.Graph()]
     check_kernel(changed(kernel, **parameters), graphs)
-    assert np.linalg.eigvalsh(matrix := changed(kernel, **parameters)(graphs))[0] > -1e-9 * matrix.max()
+    assert (
+        np.linalg.eigvalsh(matrix := changed(kernel, **parameters)(graphs))[0]
+        > -1e-9 * matrix.max()
+    )
 
 
 @every_kernel
@@ -80,7 +83,15 @@ def test_every_form_gives_the_same_values(kernel, directed, rng):
     for graph in graphs:
         nx.set_edge_attributes(graph, {e: rng.integers(1, 3) for e in graph.edges}, "weight")
     matrices, expected = [nx.to_numpy_array(graph) for graph in graphs], kernel(graphs)
-    forms = [sp.csr_matrix, sp.coo_array, sp.lil_array, naive.with_repeats, read_only, Graph, pd.DataFrame]
+    forms = [
+        sp.csr_matrix,
+        sp.coo_array,
+        sp.lil_array,
+        naive.with_repeats,
+        read_only,
+        Graph,
+        pd.DataFrame,
+    ]
     for form in [*forms, np.ndarray.tolist, np.int8]:
         samples = [form(matrix) for matrix in matrices]
         before = pickle.dumps([getattr(x, "indices", None) for x in samples])
@@ -88,13 +99,26 @@ def test_every_form_gives_the_same_values(kernel, directed, rng):
         assert pickle.dumps([getattr(x, "indices", None) for x in samples]) == before
     column = pd.Series(graphs)
     views = [graph.subgraph(graph) for graph in graphs]
-    for samples in [np.array(matrices), tuple(graphs), iter(graphs), column, column.to_frame(), views]:
+    for samples in [
+        np.array(matrices),
+        tuple(graphs),
+        iter(graphs),
+        column,
+        column.to_frame(),
+        views,
+    ]:
         assert_allclose(kernel(samples), expected, rtol=1e-12)
 
 
 @every_kernel
 def test_empty_graphs_are_rows(kernel):
-    graphs = [nx.Graph(), np.zeros((0, 0)), Graph.from_edges([]), nx.empty_graph(3), nx.path_graph(3)]
+    graphs = [
+        nx.Graph(),
+        np.zeros((0, 0)),
+        Graph.from_edges([]),
+        nx.empty_graph(3),
+        nx.path_graph(3),
+    ]
     matrix = kernel(graphs)
     assert np.isfinite(matrix).all()
     assert not matrix[:3].any()

@@ -78,7 +78,7 @@ def test_a_series_that_settles_too_slowly_is_refused():
 
 
 def test_overflow_names_the_kernel():
-    with pytest.raises(ValueError, match="RandomWalk.*infinite"):
+    with pytest.raises(ValueError, match=r"RandomWalk.*infinite"):
         RandomWalk(10.0, n_steps=500)([nx.complete_graph(9)])
 
 
@@ -98,3 +98,13 @@ def test_large_unlabelled_graphs(graph, n_steps):
 def test_a_product_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match="400,000 nodes"):
         RandomWalk()([sp.eye_array(400_000, k=1)])
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_graphs_of_several_lines(directed, rng):
+    graphs = [nx.gnp_random_graph(size, 0.2, size, directed) for size in (8, 9, 27)]
+    for graph in graphs:
+        nx.set_node_attributes(graph, dict(enumerate(rng.integers(3, size=27))), "label")
+        nx.set_edge_attributes(graph, {edge: rng.integers(2) for edge in graph.edges}, "bond")
+    expected = [[naive.walks(a, b, 0.05, None, "label", "bond") for b in graphs] for a in graphs]
+    assert_allclose(RandomWalk(0.05, edge_label="bond", normalize=False)(graphs), expected, 1e-11)

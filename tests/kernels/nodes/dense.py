@@ -24,4 +24,6 @@ def patchwork():
 
 
 def two_groups(size=20):
-    return nx.planted_partition_graph(2, size, 8 / size, 0.2 / size, seed=0), np.repeat([0, 1], size)
+    return nx.planted_partition_graph(2, size, 8 / size, 0.2 / size, seed=0), np.repeat(
+        [0, 1], size
+    )

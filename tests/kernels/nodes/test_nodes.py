@@ -60,7 +60,10 @@ CASES = {
         partial(PStepRandomWalk, a=2.5, p=3),
         lambda L: np.linalg.matrix_power(2.5 * identity(L) - L, 3),
     ),
-    "spectral": (partial(Spectral, function=bell), lambda L: np.linalg.inv(identity(L) + 9 * L @ L)),
+    "spectral": (
+        partial(Spectral, function=bell),
+        lambda L: np.linalg.inv(identity(L) + 9 * L @ L),
+    ),
 }
 every_case = pytest.mark.parametrize(("make", "formula"), CASES.values(), ids=CASES)
 every_kernel = pytest.mark.parametrize(
@@ -157,6 +160,18 @@ def test_a_fit_computes_each_row_once_and_the_model_keeps_none():
     assert_allclose(scores, other.decision_function(matrix), atol=1e-5)
 
 
+@pytest.mark.parametrize("epsilon", [1e-6, 0.1])
+def test_many_columns_of_a_mesh_come_from_one_factorisation(epsilon):
+    graph = nx.disjoint_union_all([nx.grid_2d_graph(30, 20), nx.path_graph(9), nx.empty_graph(2)])
+    nx.set_edge_attributes(graph, {(u, v): 1 + u % 3 for u, v in graph.edges}, "weight")
+    nodes, kernel = np.arange(610, 0, -3), RegularizedLaplacian(graph, epsilon)
+    expected = np.linalg.inv(dense.laplacian(graph) + epsilon * np.eye(611))[np.ix_(nodes, nodes)]
+    with mock.patch.object(_filters, "Cholesky", wraps=_filters.Cholesky) as factorise:
+        assert_allclose(kernel(nodes), expected, rtol=1e-8, atol=1e-13)
+        RegularizedLaplacian(nx.random_regular_graph(6, 600, seed=0), epsilon)(nodes[9:])
+    assert factorise.call_count == 1
+
+
 def test_threads_get_the_serial_result():
     kernel, nodes = RegularizedLaplacian(PATCHWORK, 0.1), np.arange(0, 613, 7)
     with ThreadPoolExecutor(3) as pool:
@@ -187,7 +202,9 @@ def test_spectral_on_a_graph_too_large_to_decompose():
         (lambda x: np.exp(-500 * x), Diffusion(graph, 500)),
         (lambda x: (2 - x) ** 40, PStepRandomWalk(graph, p=40)),
     ]:
-        assert_allclose(Spectral(graph, function)(nodes), (K := kernel(nodes)), atol=1e-10 * K.max())
+        assert_allclose(
+            Spectral(graph, function)(nodes), (K := kernel(nodes)), atol=1e-10 * K.max()
+        )
     with pytest.raises(ValueError, match="smooth"):
         Spectral(graph, lambda x: x < 0.1)(nodes)
 

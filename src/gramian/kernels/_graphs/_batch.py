@@ -290,7 +290,7 @@ class GraphKernel(Kernel):
                 return self._with(_labelled=any(LABEL in data for data in graph._node.values()))
             if isinstance(graph, Graph) and graph.n_nodes:
                 return self._with(_labelled=graph.node_labels is not None)
-            if len(shape := getattr(graph, "shape", ())) and shape[0]:
+            if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph):
                 return self._with(_labelled=False)
         return self
 

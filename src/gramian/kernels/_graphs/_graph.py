@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from gramian._base.saved import FORMAT_VERSION
 from gramian._core.jit import Array, jit
+from gramian._core.lines import prefetch
 from gramian._core.matrix import read_only
-from gramian._core.prefetch import prefetch
 from gramian.kernels._features import mix, offsets_of
 from gramian.kernels._samples import as_samples, is_frame
 
@@ -277,19 +277,27 @@ def check_adjacency(matrix: Any) -> Any:
 
 def is_symmetric(matrix: Any) -> bool:
     """Whether a canonical CSR matrix equals its transpose, without the cost of forming that."""
-    arrays = (matrix.indptr.astype(np.int64), matrix.indices, matrix.data.view(np.int64))
-    return imbalance(*map(read_only, arrays), 0, matrix.shape[0]) == 0
+    starts, offsets = np.array([0, matrix.shape[0]]), matrix.indptr.astype(np.int64)
+    return bool(are_symmetric(starts, offsets, matrix.indices, matrix.data.view(np.int64))[0])
+
+
+def are_symmetric(starts: Array, offsets: Array, targets: Array, marks: Array) -> Array:
+    """For each graph, whether its arcs pair off with reverses that have the same int64 marks."""
+    return _imbalances(starts, offsets, read_only(targets), read_only(marks)) == 0
 
 
 @jit
-def imbalance(offsets: Array, targets: Array, marks: Array, first: int, stop: int) -> int:
-    """A hash of some nodes' arcs less that of their reverses: 0 if they pair off, marks too."""
-    total = 0
-    for node in range(first, stop):
-        for at in range(offsets[node], offsets[node + 1]):
-            other = np.int64(targets[at])
-            total += mix(marks[at], node << 32 | other) - mix(marks[at], other << 32 | node)
-    return total
+def _imbalances(starts: Array, offsets: Array, targets: Array, marks: Array) -> Array:
+    """The sum of the hashes of each graph's arcs, less that of their reverses."""
+    totals = np.zeros(starts.size - 1, np.int64)
+    for graph in range(totals.size):
+        total = 0
+        for node in range(starts[graph], starts[graph + 1]):
+            for at in range(offsets[node], offsets[node + 1]):
+                other = np.int64(targets[at])
+                total += mix(marks[at], node << 32 | other) - mix(marks[at], other << 32 | node)
+        totals[graph] = total
+    return totals
 
 
 class Neighbours(NamedTuple):

@@ -108,8 +108,10 @@ class Propagation(GraphKernel, FeatureKernel):
         if (name := self.node_attribute) is None:
             return None
         # Nodes that hold something under another name suggest a name that was left at its default.
-        optional = optional and name == ATTRIBUTES and all(
-            part.names("node") <= {LABEL, self.node_label} for part in batch.parts
+        optional = (
+            optional
+            and name == ATTRIBUTES
+            and all(part.names("node") <= {LABEL, self.node_label} for part in batch.parts)
         )
         values = batch.values("node", name, "node_attribute", optional)
         return None if values is None else batch.numbers("node", name, values, 2)

@@ -1,5 +1,6 @@
 """The random walk kernel of Gärtner, Flach and Wrobel, COLT 2003."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,20 +13,27 @@ from gramian._core.combined import UnitLength
 from gramian._core.encoding import Encoding, Fill, Ids
 from gramian._core.evaluate import split
 from gramian._core.jit import Array
-from gramian._core.matrix import read_only
+from gramian._core.lines import LINE
 from gramian._core.memory import check_matrix_fits
 from gramian._core.threads import stop_if_cancelled
 from gramian.kernels._features import offsets_of
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs, GraphKernel
-from gramian.kernels._graphs._graph import imbalance
-from gramian.kernels._graphs._product import MOST_STEPS, Factors, count_walks, product_radius
+from gramian.kernels._graphs._graph import are_symmetric
+from gramian.kernels._graphs._product import (
+    MOST_STEPS,
+    N_WORK_ROWS,
+    Factors,
+    count_walks,
+    product_radius,
+)
 from gramian.kernels._samples import Samples
 
 # Lanczos steps count walks of up to twice as many edges exactly, and longer ones nearly so.
 _LANCZOS_STEPS = 256
 # Closer than this to the bound, rounding decides whether the series converges.
 _MARGIN = 1e-10
-_LONGEST_CALL = 5e7
+# In seconds: return to Python this often, for Ctrl-C.
+_LONGEST_CALL = 0.05
 
 
 class RandomWalk(GraphKernel):
@@ -123,17 +131,11 @@ def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
     n_graphs, sizes = len(starts) - 1, np.diff(starts)
     # A key is a random number, so this is a hash of the pair (key, weight).
     marks = arc_keys * 3 + weights.view(np.int64) * (arc_keys | 1)
-    frozen = [read_only(array) for array in (offsets, targets, marks)]
-    bounds = starts.tolist()
-    symmetric = np.array(
-        [not imbalance(*frozen, *bounds[g : g + 2]) for g in range(n_graphs)], bool
-    )
+    symmetric = are_symmetric(starts, offsets, targets, marks)
 
     owners = np.arange(n_graphs).repeat(sizes)
     sources = np.arange(len(owners)).repeat(np.diff(offsets))
-    by_label = np.lexsort((node_keys, owners))
-    numbers = np.empty(len(owners), np.int64)
-    numbers[by_label] = np.arange(len(owners)) - starts[owners]
+    numbers = np.arange(len(owners)) - starts[owners]
     order = np.lexsort((arc_keys, owners[sources]))
     arc_starts = offsets[starts]
     ends, weights = (numbers[sources[order]], numbers[targets[order]]), weights[order]
@@ -150,18 +152,18 @@ def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
     _check_room(int(sizes[np.diff(spectrum_starts) == 0].max(initial=0)))
     eigenvalues, masses = np.concatenate([spectra, *parts], axis=1).copy()
     return Factors(
-        *(starts, node_keys[by_label], arc_starts, arc_keys[order], *ends, weights, symmetric),
+        *(starts, node_keys, arc_starts, arc_keys[order], *ends, weights, symmetric),
         *(spectrum_starts, eigenvalues, masses),
     )
 
 
 def _check_room(n_nodes: int) -> None:
     try:
-        check_matrix_fits(4 * n_nodes, n_nodes)
+        check_matrix_fits(N_WORK_ROWS * n_nodes, n_nodes)
     except MemoryError:
         raise MemoryError(
-            f"RandomWalk needs {32 * n_nodes**2 / 1e9:,.1f} GB for a labelled or directed graph of "
-            f"{n_nodes:,} nodes. WeisfeilerLehman needs memory only in proportion to the edges."
+            f"RandomWalk needs {8 * N_WORK_ROWS * n_nodes**2 / 1e9:,.1f} GB for a labelled or "
+            f"directed graph of {n_nodes:,} nodes. WeisfeilerLehman needs only O(edges)."
         ) from None
 
 
@@ -177,7 +179,7 @@ def _spectrum(size: int, sources: Array, targets: Array, weights: Array, n_steps
         masses = size * vectors[0] ** 2
     # Symmetry makes many eigenvectors orthogonal to (1, ..., 1).
     kept = masses > 1e-26 * size
-    return np.array([values[kept], masses[kept]])
+    return np.hstack([[values[kept], masses[kept]], np.zeros((2, -kept.sum() % LINE))])
 
 
 def _lanczos(matrix: sp.csr_array, n_steps: int) -> tuple[Array, Array]:
@@ -203,8 +205,8 @@ def _cost(factors: Factors, n_steps: int) -> float:
     n_graphs = max(len(factors.symmetric), 1)
     n_nodes, n_arcs = len(factors.node_keys) / n_graphs, len(factors.weights) / n_graphs
     if factors.symmetric.all() and len(factors.masses):
-        return 10 + (len(factors.masses) / n_graphs) ** 2 * max(n_steps, 1)
-    return 200 + n_nodes * (n_arcs + n_nodes) * (10 if n_steps < 0 else n_steps + 1)
+        return 20 + 0.2 * (len(factors.masses) / n_graphs) ** 2 * max(n_steps, 1)
+    return 200 + n_nodes * (0.2 * n_arcs + n_nodes) * (10 if n_steps < 0 else n_steps + 1)
 
 
 @dataclass(eq=False)
@@ -224,16 +226,19 @@ class _Walks(Encoding):
 
     def _count(self, rows: Array, others: Self, columns: Array) -> Array:
         out = np.empty(len(rows))
-        step = max(int(_LONGEST_CALL / max(self.cost, others.cost)), 1)
-        for start in range(0, len(out), step):
+        part, step = slice(0, 0), 4
+        while part.stop < len(out):
             stop_if_cancelled()
-            part = slice(start, start + step)
+            part, started = slice(part.stop, part.stop + step), time.perf_counter()
             pairs = (self.factors, rows[part], others.factors, columns[part])
             count_walks(*pairs, self.decay, self.n_steps, out[part])
+            # Near the bound, a pair can take a thousand times as long as its size suggests.
+            speed_up = _LONGEST_CALL / max(time.perf_counter() - started, _LONGEST_CALL / 16)
+            step = max(int(step * speed_up), 1)
         if self.n_steps < 0 and (out < 0).any():
             raise ValueError(
-                f"The sum of the kernel {self.kernel!r} has not settled after {MOST_STEPS:,} steps: "
-                "decay is too close to its bound. Lower it, or set n_steps."
+                f"The sum of the kernel {self.kernel!r} has not settled after {MOST_STEPS:,} "
+                "steps: decay is too close to its bound. Lower it, or set n_steps."
             )
         return out
 

@@ -3,21 +3,25 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.fft import dct
 from scipy.special import ive
 
-from gramian._core import simd
+from gramian._core.cholesky import Cholesky, is_mesh, waist
 from gramian._core.jit import Array
 from gramian._core.krylov import conjugate_gradients, recurrence
 from gramian._core.laplacian import Laplacian
+from gramian._core.lines import LINE
 from gramian._core.threads import run_tasks, thread_count
 
-# In float64 values: a batch of columns, and the batches of all threads together.
-_BATCH_VALUES = 1 << 22
+# In float64 values: a batch of columns that stays in the cache, and those of all threads together.
+_BATCH_VALUES = 1 << 17
 _WORKING_VALUES = 1 << 24
-_NARROWEST = 8
+# Factorising a mesh costs about this many iterations on one column.
+_FACTOR_COST = 5000
+_LARGEST_FACTORISED = 1_500_000
 _SOLVE_TOLERANCE = 1e-13
 _SERIES_TOLERANCE = 1e-14
 HIGHEST_DEGREE = 8192
@@ -79,9 +83,12 @@ class _Iterative(Filter):
     @abstractmethod
     def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array: ...
 
+    def _expect(self, sources: Array) -> None:
+        """Prepare to compute the columns of these nodes."""
+
     def _in_batches(self, task: Callable[[slice, int], None], size: int) -> None:
         n_nodes = len(self.laplacian)
-        width = simd.DOUBLE_LANES if n_nodes * simd.DOUBLE_LANES <= _BATCH_VALUES else _NARROWEST
+        width = LINE * min(max(_BATCH_VALUES // (LINE * n_nodes), 1), 8)
         n_batches, n_threads = -(-size // width), thread_count()
         # Where each thread can't have a batch of its own, they share the rows of one.
         separate = n_threads <= min(n_batches, _WORKING_VALUES // (n_nodes * width))
@@ -117,6 +124,7 @@ class _Iterative(Filter):
         def task(part: slice, n_threads: int) -> None:
             out[part] = self._columns(sources[part], targets, n_threads).T
 
+        self._expect(sources)
         self._in_batches(task, len(sources))
 
     def diagonal(self, nodes: Array) -> Array:
@@ -125,6 +133,7 @@ class _Iterative(Filter):
         def task(part: slice, n_threads: int) -> None:
             out[part] = self._columns(nodes[part], nodes[part], n_threads).diagonal()
 
+        self._expect(nodes)
         self._in_batches(task, len(nodes))
         return out
 
@@ -155,7 +164,7 @@ class Recurrence(_Iterative):
 
 
 class Inverse(_Iterative):
-    """(L + εI)⁻¹. Unlike a fixed polynomial, conjugate gradients gain from a gap in the spectrum."""
+    """(L + εI)⁻¹. Unlike a fixed polynomial, conjugate gradients gain from a spectral gap."""
 
     def __init__(self, laplacian: Laplacian, epsilon: float) -> None:
         super().__init__(laplacian)
@@ -163,6 +172,25 @@ class Inverse(_Iterative):
         # The degree at which Chebyshev's series for 1 / (λ + ε) on [0, 2] meets the tolerance.
         rate = 2 * math.asinh(math.sqrt(epsilon / 2))
         self.reach = math.ceil(math.log(2 / _SOLVE_TOLERANCE) / rate)
+        self._factors: Cholesky | None = None
+
+    @cached_property
+    def _is_mesh(self) -> bool:
+        size = len(self.laplacian)
+        return size <= _LARGEST_FACTORISED and is_mesh(size, waist(self.laplacian))
+
+    def _expect(self, sources: Array) -> None:
+        size = len(self.laplacian)
+        work = len(sources) * min(self.reach, size)
+        if self._factors is None and work > _FACTOR_COST:
+            near = self.laplacian.around(sources[:LINE], min(self.reach, size))
+            if work * (len(near[0]) if near else size) > _FACTOR_COST * size and self._is_mesh:
+                self._factors = Cholesky(self.laplacian, self.epsilon)
+
+    def _columns(self, sources: Array, targets: Array, n_threads: int) -> Array:
+        if self._factors is None:
+            return super()._columns(sources, targets, n_threads)
+        return self._factors.inverse_block(targets, sources)
 
     def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
         diagonal = np.full(vectors.shape, 1.0 + self.epsilon)

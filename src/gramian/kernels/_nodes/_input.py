@@ -122,7 +122,9 @@ def as_nodes(X: Any) -> Array:
     if is_frame(samples):
         samples = samples.to_numpy()
     if isinstance(samples, list):
-        return as_column([_from_row(row) if isinstance(row, list | np.ndarray) else row for row in samples])
+        return as_column(
+            [_from_row(row) if isinstance(row, list | np.ndarray) else row for row in samples]
+        )
     if samples.ndim == 1:
         return samples
     if samples.shape[1:] == (1,):

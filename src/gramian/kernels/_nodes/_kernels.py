@@ -243,7 +243,7 @@ class Spectral(NodeKernel):
         if values.shape != eigenvalues.shape or values.dtype.kind not in "biuf":
             raise ValueError(
                 f"Spectral's function {self.function!r} must give a real number for each "
-                f"eigenvalue. For {len(eigenvalues)}, it gave {values.dtype} of shape {values.shape}."
+                f"eigenvalue. For {len(eigenvalues)}, it gave {values.dtype} {values.shape}."
             )
         return values.astype(np.float64)
 
@@ -262,8 +262,8 @@ class Spectral(NodeKernel):
             return Eigenvectors(laplacian, self._function)
         if series is None:
             raise ValueError(
-                f"On a graph of more than {DENSE_LIMIT:,} nodes, Spectral's function must be finite "
-                f"and smooth on [0, 2], and no polynomial of degree {HIGHEST_DEGREE:,} matches "
+                f"On a graph of more than {DENSE_LIMIT:,} nodes, Spectral's function must be "
+                f"finite and smooth on [0, 2]: no polynomial of degree {HIGHEST_DEGREE:,} matches "
                 f"{self.function!r}. Round off its jumps, kinks and poles, as 1 / (x + 0.01) does."
             )
         return Recurrence.chebyshev(laplacian, series)
