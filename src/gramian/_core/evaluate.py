@@ -111,6 +111,14 @@ def matrix(rows: Encoding, columns: Encoding, n_jobs: int | None = None) -> Arra
     return out
 
 
+def training_matrix(samples: Encoding, n_jobs: int | None) -> Array:
+    """The matrix of samples with themselves, which must be symmetric if a user's code made it."""
+    values = matrix(samples, samples, n_jobs)
+    if values.size and not samples.threaded:
+        check_symmetric(values, samples.kernel)
+    return values
+
+
 def _fill_strip(samples: Encoding, strip: slice, out: Array, n_jobs: int | None) -> None:
     """Compute a strip of columns from the diagonal down, and mirror it."""
     columns, rows = samples.take(strip), samples.take(slice(strip.start, None))

@@ -60,7 +60,7 @@ class Gram:
 
     @staticmethod
     def is_worth_caching(samples: Encoding) -> bool:
-        return samples.cost >= _CACHE_COST and not samples.collapses
+        return samples.cost >= _CACHE_COST
 
     def _capacity(self, n_columns: int) -> int:
         """How many rows of this length to cache."""
@@ -69,7 +69,9 @@ class Gram:
         capacity = int(
             min(self.cache_bytes / (n_columns * np.dtype(self.dtype).itemsize), n_columns)
         )
-        return capacity if capacity >= min(_FEWEST_ROWS, n_columns) else 0
+        # Products with a kernel that collapses are cheap, so only its blocks gain from a cache.
+        fewest = n_columns if self._samples.collapses else min(_FEWEST_ROWS, n_columns)
+        return capacity if capacity >= fewest else 0
 
     @property
     def caches_all(self) -> bool:

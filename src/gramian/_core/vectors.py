@@ -70,7 +70,7 @@ class Vectors(Encoding):
     def take(self, ids: Ids) -> Self:
         if isinstance(self.data, SparseRows):
             return self._holding(self.data.take(ids))
-        return self._holding(self.data.take(ids, axis=0) if np.ndim(ids) else self.data[ids])
+        return self._holding(self.data[ids] if isinstance(ids, slice) else self.data.take(ids, 0))
 
     def sparse(self) -> SparseRows:
         return self.data if isinstance(self.data, SparseRows) else SparseRows.from_dense(self.data)

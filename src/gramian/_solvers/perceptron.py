@@ -29,8 +29,7 @@ def run_epoch(
         if not _any_mistake(scores[ids], labels[ids]):
             continue
         some = samples.take(ids)
-        block = evaluate.matrix(some, some, n_jobs)
-        evaluate.check_symmetric(block, samples.kernel)
+        block = evaluate.training_matrix(some, n_jobs)
         updates = np.zeros((len(ids), scores.shape[1]))
         _visit(block + bias, labels[ids], scores[ids], updates)
         wrong = np.flatnonzero(updates.any(axis=1))

@@ -102,8 +102,7 @@ class BaseSVM(KernelMachine):
         for machine in machines if self.verbose else []:
             print(
                 f"[{type(self).__name__}] {machine.status.name.lower()} after {machine.n_iter} "
-                f"steps: objective {machine.objective:.6f}, "
-                f"{np.count_nonzero(machine.coefficients)} support vectors"
+                f"steps: objective {machine.objective:.6f}"
             )
         for status, message in _TROUBLE.items():
             if any(machine.status == status for machine in machines):

@@ -138,6 +138,9 @@ class SVC(_PenalisedSVC):
     def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
         return machines.classify(gram, labels, options, guess, C=self.C)
 
+    def _hinge_penalty(self) -> float:
+        return self.C
+
 
 class RampSVC(_PenalisedSVC):
     """A support vector classifier that label noise can't pull far.

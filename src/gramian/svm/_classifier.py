@@ -1,7 +1,6 @@
 """Training and using a one-against-one support vector classifier."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,25 +8,23 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 
 from gramian._base.params import StrOptions
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
-from gramian._core.threads import run_tasks
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_weights, weigh_classes
 from gramian._solvers import platt
-from gramian._solvers.machines import Labels, Machine, Options, Progress
-from gramian.kernels._samples import Samples, count
+from gramian._solvers.machines import Labels, Machine, Options
+from gramian.kernels._samples import count
 from gramian.svm._base import BaseSVM
-from gramian.svm._pairs import Pairs, count_votes, pair_sums, tally
-from gramian.svm._probability import assign_folds, calibrate
+from gramian.svm._pairs import all_pairs, count_votes, pair_sums, tally
+from gramian.svm._training import Training
 
 # Predict on so few rows at a time that an array of all their pairs has about this many entries.
 _BATCH_ENTRIES = 1 << 21
-_NOTHING = np.empty(0)
 
 
 def _has_probabilities(model: "BaseSVC") -> bool:
@@ -60,6 +57,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     @property
     def _wants_probabilities(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
+
+    def _hinge_penalty(self) -> float | None:
+        """C, if `_train` is the plain hinge machine, which has a quicker way for small classes."""
+        return None
 
     def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
         raise NotImplementedError
@@ -94,12 +95,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_feasible(totals)
         self._present = totals > 0
 
-        training = _Training(self, samples, codes, weights, previous)
-        n_pairs = len(training.pairs.classes)
+        training = Training(self, samples, codes, weights, previous)
+        n_pairs = len(training.intercepts)
         tasks = Tasks(self, X, y, sample_weight, n_pairs if n_pairs > 1 else None)
         training.run(tasks)
-        self.__dict__.update(training.attributes(training.machines))
-        self._report(training.machines)
+        self.__dict__.update(training.attributes())
+        self._report(training.machines())
         tasks.finish()
         return self
 
@@ -113,7 +114,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         sums = [
             self.dual_coef_[:, own] @ self.support_vectors_[own] for own in self._class_slices()
         ]
-        first, second = np.triu_indices(len(sums), 1)
+        first, second = all_pairs(len(sums))
         stacked = sp.vstack(sums, format="csr") if sp.issparse(sums[0]) else np.vstack(sums)
         return (
             stacked[first * (len(sums) - 1) + second - 1]
@@ -185,94 +186,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _probabilities(self, decisions: Array) -> Array:
         if not len(self.probA_):
             raise NotFittedError("predict_proba needs a fit with probability=True.")
-        first, second = np.triu_indices(len(self.classes_), 1)
+        first, second = all_pairs(len(self.classes_))
         trained = self._present[first] & self._present[second]
         odds = -(self.probA_ * decisions + self.probB_)[:, trained]
         probabilities = np.zeros((len(decisions), len(self.classes_)))
-        probabilities[:, self._present] = platt.couple(odds, np.count_nonzero(self._present))
+        probabilities[:, self._present] = platt.couple(odds, int(self._present.sum()))
         return platt.favour(probabilities, self._winners(decisions))
-
-
-class _Training:
-    """One fit's pairs of classes, and the machines that have been trained on them."""
-
-    def __init__(
-        self, model: BaseSVC, samples: Samples, codes: Array, weights: Array, previous: Array | None
-    ) -> None:
-        self.model, self.samples = model, samples
-        encoded, self.kept = model._encode_training(samples, weights)
-        codes, self.sample_weights = codes[self.kept], weights[self.kept]
-        self.class_weights = model.class_weight_[codes]
-        members = [
-            np.flatnonzero((codes == code) & present) for code, present in enumerate(model._present)
-        ]
-        self.pairs = Pairs(encoded, members, model._cache_bytes, model.n_jobs)
-        # scikit-learn's attributes for two classes have the opposite sign to LIBSVM's.
-        self.sign = -1.0 if len(members) == 2 else 1.0
-        self.previous = None if previous is None else self.sign * previous[:, self.kept]
-
-        # A class that has no samples loses to any that has.
-        self.machines = [
-            Machine(_NOTHING, float(model._present[a]) - float(model._present[b]), _NOTHING)
-            for a, b in self.pairs.classes
-        ]
-        self.sigmoids = np.empty((2, 0))
-        if model._wants_probabilities:
-            self.sigmoids = np.tile([[-1.0], [0.0]], len(self.machines))
-            rng = check_random_state(model.random_state)
-            self.folds = assign_folds(samples, [self.kept[ids] for ids in members], rng)[self.kept]
-
-    def run(self, tasks: Tasks) -> None:
-        n_pairs = len(self.machines)
-        if n_pairs == 1:
-            self._train(
-                0, lambda now: tasks.step("round", lambda: self.attributes([now.machine()]))
-            )
-        elif not tasks.watched:
-            run_tasks(self._train, n_pairs, self.pairs.n_workers)
-        else:
-            stop = False
-            for pair in range(n_pairs):
-                # After a request to stop, one round gives each remaining pair a rough machine.
-                self._train(pair, (lambda now: True) if stop else None)
-                stop = stop or tasks.step("pair", lambda: self.attributes(self.machines))
-
-    def _train(self, pair: int, on_round: Callable[[Progress], bool] | None = None) -> None:
-        model, pairs = self.model, self.pairs
-        if not all(model._present[label] for label in pairs.classes[pair]):
-            return
-        ids, gram = pairs.ids(pair), pairs.gram(pair)
-        labels = Labels(pairs.signs(pair), self.sample_weights[ids], self.class_weights[ids])
-        guess = None if self.previous is None else self.previous[pairs.rows(pair), ids]
-        machine = model._train(gram, labels, model._options(on_round), guess)
-        self.machines[pair] = replace(machine, decisions=_NOTHING)
-        if self.sigmoids.size:
-            # Each fold starts from the whole pair's solution, on the same cache of kernel values.
-            def train(mask: Array) -> Machine:
-                part = labels._replace(sample_weights=labels.sample_weights * mask)
-                return model._train(gram, part, model._options(), machine.coefficients * mask)
-
-            self.sigmoids[:, pair] = calibrate(
-                train, labels.signs, labels.sample_weights, self.folds[ids]
-            )
-
-    def attributes(self, machines: list[Machine]) -> dict[str, Any]:
-        pairs = self.pairs
-        coefficients = np.zeros((len(pairs.members) - 1, len(self.kept)))
-        for pair, machine in enumerate(machines):
-            if len(machine.coefficients):
-                coefficients[pairs.rows(pair), pairs.ids(pair)] = self.sign * machine.coefficients
-        used = coefficients.any(axis=0)
-        by_class = [ids[used[ids]] for ids in pairs.members]
-        support = np.concatenate(by_class)
-        return {
-            **self.model._model_attributes(
-                self.samples, self.kept[support], coefficients.take(support, axis=1), machines
-            ),
-            "intercept_": self.sign * np.array([machine.intercept for machine in machines]),
-            "n_support_": np.array([len(ids) for ids in by_class], np.int32),
-            "n_iter_": np.array([machine.n_iter for machine in machines]),
-            "dual_objective_": np.array([machine.objective for machine in machines]),
-            "probA_": self.sigmoids[0].copy(),
-            "probB_": self.sigmoids[1].copy(),
-        }
