@@ -35,5 +35,5 @@ def test_equals_svc_without_errors():
 
 def test_beats_svc_under_label_noise():
     X, y = make_moons(3000, noise=0.15, random_state=0)
-    errors = np.array([compare(X, y > 0, 0.25, seed, n_train=300) for seed in range(10)])
+    errors = np.array([compare(X, y > 0, (0.0, 0.3), seed) for seed in range(10)])
     assert errors[:, 1].mean() < errors[:, 0].mean()
