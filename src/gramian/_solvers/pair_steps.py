@@ -12,11 +12,16 @@ from gramian._core.simd import DOUBLE_LANES, element, load, load_double, where_g
 # Rows of the work array. RISE and FALL are 0 where a variable of group 0 can move that way, and
 # otherwise an infinity that hides its slope; the next two rows are those of group 1.
 SLOPE, BETA, LOWER, UPPER, GROUP, DIAGONAL, POSITION, RISE, FALL = range(9)
-N_WORK_ROWS = 11
+_N_WORK_ROWS = 11
 
 _RELATIVE_CURVATURE = 1e-15
 _TINY = 1e-290
 _CLEARLY_NEGATIVE = -1e-4
+
+
+def work_array(capacity: int) -> Array:
+    stride = simd.padded(capacity)
+    return simd.aligned_zeros(_N_WORK_ROWS * stride, np.float64).reshape(-1, stride)
 
 
 @helper

@@ -12,7 +12,8 @@ import numpy as np
 from gramian._core import evaluate, simd
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array, jit
-from gramian._solvers.pair_steps import BETA, LOWER, N_WORK_ROWS, SLOPE, UPPER, take_pair_steps
+from gramian._solvers.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
+from gramian._solvers.smo import FINAL_SHARE
 
 LARGEST_CLASS = 128
 _CLASSES_AT_ONCE = 64
@@ -36,7 +37,7 @@ class SmallPairs:
     """`samples` are sorted by class, class c has `sizes[c]`, and α_i <= `bounds[i]`."""
 
     def __init__(self, samples: Encoding, sizes: list[int], bounds: Array, tol: float) -> None:
-        self.samples, self.bounds, self.tol = samples, bounds, tol
+        self.samples, self.bounds, self.target = samples, bounds, FINAL_SHARE * tol
         self.starts = np.cumsum([0, *sizes])
         self.own_starts = np.cumsum([0, *np.square(sizes)])
         classes = [self._classes(label, label + 1) for label in range(len(sizes))]
@@ -50,17 +51,16 @@ class SmallPairs:
         n_classes, columns = len(self.starts) - 1, self._classes(label, label + 1)
         fill = columns.index()
         block = simd.aligned_zeros((2 * LARGEST_CLASS) ** 2 + simd.MAX_LANES, np.float64)
+        work = work_array(2 * LARGEST_CLASS)
         for start in range(label + 1, n_classes, _CLASSES_AT_ONCE):
             others = range(start, min(start + _CLASSES_AT_ONCE, n_classes))
             rows = self._classes(others.start, others.stop)
             cross = evaluate.fill_block(fill, rows, np.empty((len(rows), len(columns))), 1)
-            stride = simd.padded(len(columns) + np.diff(self.starts)[others].max())
-            work = simd.aligned_zeros(N_WORK_ROWS * stride, np.float64).reshape(-1, stride)
             first, second = np.zeros((len(others), len(columns))), np.zeros(len(rows))
             results = np.zeros((4, len(others)))
             _solve(
                 label, start, self.starts, self.own, self.own_starts, cross, self.bounds,
-                (1, self.tol, _MAX_STEPS), block, work, first, second, results,
+                (1, self.target, _MAX_STEPS), block, work, first, second, results,
             )  # fmt: skip
             yield Batch(others, results[0] > 0, first, second, *results[1:])
 

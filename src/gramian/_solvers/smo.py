@@ -20,8 +20,15 @@ from gramian._solvers.problem import Problem, Solution, Status
 from gramian._solvers.working_set import WorkingSet
 
 WORKING_SET_SIZE = 512
+# A Newton step on more variables than this would hold up Ctrl-C.
+_LARGEST_WORKING_SET = 1024
+# A problem is hard if it takes more than this many steps for each variable.
+_HARD_STEPS = 30
 # A round ends when its block's gap has fallen to this share of the overall gap.
 _ROUND_REDUCTION = 0.1
+# The last round aims at this share of the tolerance. That takes few steps, and spares further
+# rounds that would each do next to nothing.
+FINAL_SHARE = 0.25
 # Float32 kernel values may move the slopes that are probed by this share of the tolerance.
 _SINGLE_SHARE = 0.125
 _N_PROBES = 48
@@ -70,6 +77,7 @@ class Solver:
             gram.use_single(_SINGLE_SHARE * settings.tol / 8)
         self._restart()
 
+        self.next_growth: float = _HARD_STEPS * size
         self.next_review = _FIRST_REVIEW + 4.0 * len(gram) ** 2
         self.best_gap = self.reviewed_gap = np.inf
         self.reviewed_objective = 0.0
@@ -117,7 +125,8 @@ class Solver:
             self._survey()
             # Below the rounding of the slopes, steps would go round in circles.
             noise = 2 * _EPSILON * scaled
-            goal = max(tol, noise, 8 * _EPSILON * self._largest_slope())
+            floor = max(noise, 8 * _EPSILON * self._largest_slope())
+            goal = max(tol, floor)
 
             if self.dormant and self.gap <= (goal if rechecked else 10 * goal):
                 rechecked = True
@@ -135,7 +144,7 @@ class Solver:
                 n_rounds += 1
                 if shrinking and not self.whole and n_rounds % _SHRINK_EVERY == 0:
                     self._shrink()
-                self._round(goal)
+                self._round(max(FINAL_SHARE * tol, floor))
                 if on_round and on_round(self):
                     return Status.STOPPED
 
@@ -150,13 +159,13 @@ class Solver:
     def _largest_slope(self) -> float:
         return max((abs(peak) for peak in self.peaks.tolist() if peak > -np.inf), default=0.0)
 
-    def _round(self, goal: float) -> None:
+    def _round(self, closest: float) -> None:
         problem, working = self.problem, self.working
         if not self.whole:
+            self._grow()
             self._load(self._choose())
         max_steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else 1 << 62
-        # Aiming below the goal spares a last round or two that would each do next to nothing.
-        target = goal if self.whole else max(0.5 * goal, _ROUND_REDUCTION * self.gap)
+        target = closest if self.whole else max(closest, _ROUND_REDUCTION * self.gap)
         values, n_steps = working.optimise(self.beta, self.fitted, target, max_steps)
         self.n_iter += max(n_steps, 1)
         changes = values - self.beta[working.variables]
@@ -164,6 +173,16 @@ class Solver:
         self.beta[working.variables] = values
         self._add_to_fitted(working.variables[moved], changes[moved])
         working.effort += 5e4 + 5 * len(problem.gain)
+
+    def _grow(self) -> None:
+        """On a hard problem, make room for the free variables, so that Newton steps see them all."""
+        working, problem = self.working, self.problem
+        if self.n_iter < self.next_growth or working.capacity >= _LARGEST_WORKING_SET:
+            return
+        self.next_growth = 1.5 * self.n_iter
+        n_free = np.count_nonzero((self.beta > problem.lower) & (self.beta < problem.upper))
+        if 2 * n_free > working.capacity:
+            working.reserve(min(2 * working.capacity, _LARGEST_WORKING_SET))
 
     def _choose(self) -> Array:
         problem, last = self.problem, self.working.variables

@@ -10,10 +10,10 @@ from gramian._solvers.pair_steps import (
     BETA,
     GROUP,
     LOWER,
-    N_WORK_ROWS,
     SLOPE,
     UPPER,
     take_pair_steps,
+    work_array,
 )
 from gramian._solvers.problem import Problem
 
@@ -29,15 +29,18 @@ class WorkingSet:
 
     def __init__(self, problem: Problem, capacity: int) -> None:
         self.problem = problem
-        self.capacity = capacity
-        stride = simd.padded(capacity)
-        self.work = simd.aligned_zeros(N_WORK_ROWS * stride, np.float64).reshape(-1, stride)
+        self.reserve(capacity)
         self.variables: Array = np.empty(0, np.intp)
-        self.buffer: Array = np.empty(0)
         self.indefinite = False
         self.effort = 0.0
         """The work done so far, in rough nanoseconds. Unlike a clock, it is reproducible."""
         self._newton_due = 0.0
+
+    def reserve(self, capacity: int) -> None:
+        """Set the capacity, from the next `load` on."""
+        self.capacity = capacity
+        self.work = work_array(capacity)
+        self.buffer: Array = np.empty(0)
 
     def load(self, gram: Gram, variables: Array) -> None:
         problem, size = self.problem, len(variables)
