@@ -49,9 +49,9 @@ _TERMS: dict[type, Callable[..., Any]] = {
 # A distance between sparse rows is their two distances from 0, less twice these overlaps, each of
 # which is 0 unless both x and y are stored.
 _OVERLAPS: dict[type, Callable[..., Any]] = {
-    Dot: _TERMS[Dot],
-    Smaller: _TERMS[Smaller],
-    Squared: _TERMS[Dot],
+    Dot: lambda term, total, x, y: fma(x, y, total),
+    Smaller: lambda term, total, x, y: total + minimum(x, y),
+    Squared: lambda term, total, x, y: fma(x, y, total),
     Absolute: lambda term, total, x, y: (
         total + maximum(minimum(x, y), 0.0) - minimum(maximum(x, y), 0.0)
     ),
@@ -59,8 +59,11 @@ _OVERLAPS: dict[type, Callable[..., Any]] = {
 }
 
 
-def _by_term(table: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+def _by_term(name: str, table: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     """Make a function for compiled code that runs the entry of `table` for its first argument."""
+    # numba names machine code after its function, and cached code is linked by that name.
+    for kind, function in table.items():
+        function.__qualname__ = f"{name}_{kind.__name__}"
 
     def add(term: Term, total: Any, x: Any, y: Any) -> Any:
         raise TypeError("This function exists in compiled code only.")
@@ -69,8 +72,8 @@ def _by_term(table: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     return add
 
 
-add_term = _by_term(_TERMS)
-add_overlap = _by_term(_OVERLAPS)
+add_term = _by_term("add_term", _TERMS)
+add_overlap = _by_term("add_overlap", _OVERLAPS)
 
 # Links, as functions of the sum s, with parameters a, b, c, ...
 IDENTITY = 0

@@ -175,7 +175,7 @@ class Solver:
         working.effort += 5e4 + 5 * len(problem.gain)
 
     def _grow(self) -> None:
-        """On a hard problem, make room for the free variables, so that Newton steps see them all."""
+        """On a hard problem, make room for all the free variables, for the Newton steps."""
         working, problem = self.working, self.problem
         if self.n_iter < self.next_growth or working.capacity >= _LARGEST_WORKING_SET:
             return
