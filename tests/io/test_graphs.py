@@ -224,6 +224,8 @@ def test_a_long_edge_list(read, rng):
         ("0 1 2\n1 2\n", {}, "line 2: expected 3 fields"),
         ("0,1,2\n1,,2\n", {}, "line 2: '' is not a number"),
         ("0 1 2 3\n", {}, "line 1: .*weighted=False"),
+        ("id,source,target\n0,1,2\n", {}, "line 1: .*first two columns"),
+        ("0,1\n#REF!,2\n", {}, "line 2: '#REF!' is not a number"),
         ("0 1.5\n", {}, "line 1: .*integer"),
         ("0 1 1\n0 2 nan\n", {}, "line 2: 'nan' is not a finite"),
         ("0 1 0,5\n", {}, "line 1: .*decimal point"),

@@ -120,9 +120,11 @@ def _read(
     width = len(split_fields(first[1].partition("{")[0], delimiter)) + first[1].endswith("}")
     if width < 2 or (width > 3 and weighted):
         advice = "Pass weighted=False to read only the first two." if width > 3 else ""
-        cause = f"expected two nodes and perhaps a weight, but found {width} fields. {advice}"
+        cause = f"expected two nodes and perhaps a weight, but found {first[1][:60]!r}. {advice}"
         raise file_error(path, first[0], cause.strip())
     width = min(width, 2 + weighted)
+    if tuple(split_fields(first[1].lower(), delimiter)[1:3]) in _HEADERS and header is not False:
+        raise file_error(path, first[0], "the nodes must be in the first two columns.")
     if header is None:
         header = _is_header(next(each_row(path, [first], split, width))[1], names)
     lines = rest if header else chain([first], rest)

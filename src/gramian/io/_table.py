@@ -18,7 +18,8 @@ Split = Callable[[str], list[str]]
 
 LONGEST_LINE = 1 << 20
 _CHUNK_LINES = 1 << 13
-_COMMENT = re.compile(r"^\s*[#%].*|\s#(\s.*|$)")
+# A spreadsheet's error values are faults in the data, not comments.
+_COMMENT = re.compile(r"^\s*(?!#N/A|#NAME\?|#[A-Z/0]+!)[#%].*|\s#(\s.*|$)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[\d\s,;]+")
 
@@ -126,14 +127,18 @@ def read_numbers(
     width: int,
     advice: str = "",
 ) -> Table:
-    """Read `width` numbers from each line. `advice` is for a field that is something else."""
+    """Read `width` numbers from each line. `advice` is for other text in the first two fields."""
     blocks, numbers = [np.empty((0, width), np.int64)], [np.empty(0, np.int64)]
     while chunk := list(islice(lines, _CHUNK_LINES)):
         if (block := _plain_block([line for _, line in chunk], delimiter, width)) is not None:
             numbers.append(np.arange(chunk[0][0], chunk[-1][0] + 1))
         else:
             rows = list(each_row(path, chunk, split, width))
-            values = [parse_number(path, at, field, advice) for at, row in rows for field in row]
+            values = [
+                parse_number(path, at, field, advice if column < 2 else "")
+                for at, row in rows
+                for column, field in enumerate(row)
+            ]
             block = np.reshape(values, (len(rows), width))
             numbers.append(np.array([at for at, _ in rows], np.int64))
         blocks.append(block)
