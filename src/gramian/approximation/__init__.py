@@ -1,1 +1,22 @@
-__all__: list[str] = []
+"""Low-rank and random-feature methods, and the kernel estimators that scale by them."""
+
+from gramian._base.saved import publish
+from gramian.approximation._cholesky import PivotedCholesky
+from gramian.approximation._fourier import RandomFourierFeatures
+from gramian.approximation._gaussian_process import KernelGPRegressor
+from gramian.approximation._nystroem import Nystroem
+from gramian.approximation._pca import KernelPCA
+from gramian.approximation._reduction import reduce_set
+from gramian.approximation._ridge import KernelRidge, KernelRidgeClassifier
+
+__all__ = [
+    "KernelGPRegressor",
+    "KernelPCA",
+    "KernelRidge",
+    "KernelRidgeClassifier",
+    "Nystroem",
+    "PivotedCholesky",
+    "RandomFourierFeatures",
+    "reduce_set",
+]
+publish(__name__)

@@ -62,6 +62,10 @@ class Stationary(VectorKernel):
         Takes a difference, an array of shape (n_features,), and returns a number. If it also
         maps shape (n, n_features) to n numbers, as it does when it reduces over `axis=-1`, it is
         called on many differences at once, which is far quicker.
+    spectrum : callable, default=None
+        Only `RandomFourierFeatures` needs it. `spectrum(n_frequencies, n_features, random_state)`
+        uses the given `RandomState` to draw a matrix of that shape, whose rows w have
+        E cos⟨w, d⟩ = profile(d) / profile(0).
 
     Examples
     --------
@@ -71,11 +75,17 @@ class Stationary(VectorKernel):
     array([[1. , 0.5, 0.2]])
     """
 
-    _parameter_constraints = {"profile": [callable]}
+    _parameter_constraints = {"profile": [callable], "spectrum": [callable, None]}
     _stationary = True
 
-    def __init__(self, profile: Callable[[Array], Any]) -> None:
+    def __init__(
+        self,
+        profile: Callable[[Array], Any],
+        *,
+        spectrum: Callable[[int, int, np.random.RandomState], Any] | None = None,
+    ) -> None:
         self.profile = profile
+        self.spectrum = spectrum
 
     def _encode(self, X: Samples) -> Encoding:
         def diagonal(rows: Samples) -> Array:

@@ -6,10 +6,12 @@ Distances are as accurate as direct subtraction makes them, however far the data
 import math
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from sklearn.utils import check_random_state
 
 from gramian._base.params import GAMMA, POSITIVE, Interval, Options, StrOptions
 from gramian._core import forms
@@ -47,6 +49,11 @@ class RBF(GammaKernel):
     def _form(self) -> Form:
         return Form(Squared(), forms.DECAY, np.array([self.gamma], float))
 
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: normal, with variance 2 gamma."""
+        draws = _student(np.inf, n_frequencies, n_features, random_state)
+        return draws * math.sqrt(2 * _frozen_gamma(self))
+
 
 class Laplacian(GammaKernel):
     """k(x, y) = exp(−gamma ‖x − y‖), in O(n_features).
@@ -81,6 +88,14 @@ class Laplacian(GammaKernel):
         if self.metric == "manhattan":
             return Form(Absolute(), forms.DECAY, np.array([self.gamma], float))
         return Form(Squared(), forms.MATERN, np.array([self.gamma, 0, 0], float))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Cauchy, by coordinate or as a whole."""
+        if self.metric == "manhattan":
+            draws = check_random_state(random_state).standard_cauchy((n_frequencies, n_features))
+        else:
+            draws = _student(1, n_frequencies, n_features, random_state)
+        return draws * _frozen_gamma(self)
 
 
 class Matern(VectorKernel):
@@ -121,14 +136,39 @@ class Matern(VectorKernel):
             return Form(Squared(), forms.MATERN, np.array([scale, *_MATERN_POLYNOMIALS[self.nu]]))
         return Form(Squared(), finish=partial(_matern, float(self.nu), scale))
 
+    def _per_feature_scaled(self, X: Samples) -> Samples:
+        what = "Matern's length_scale"
+        lengths = numbers(self.length_scale, what)
+        if (lengths <= 0).any():
+            raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
+        return scale_columns(X, 1 / lengths, what)
+
     def _encode(self, X: Samples) -> Encoding:
-        if not isinstance(self.length_scale, Real):
-            what = "Matern's length_scale"
-            lengths = numbers(self.length_scale, what)
-            if (lengths <= 0).any():
-                raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
-            X = scale_columns(X, 1 / lengths, what)
-        return super()._encode(X)
+        isotropic = isinstance(self.length_scale, Real)
+        return super()._encode(X if isotropic else self._per_feature_scaled(X))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Student's t, of 2ν degrees."""
+        draws = _student(2 * self.nu, n_frequencies, n_features, random_state)
+        if isinstance(self.length_scale, Real):
+            return draws / float(self.length_scale)
+        return self._per_feature_scaled(draws)
+
+
+def _frozen_gamma(kernel: GammaKernel) -> float:
+    if isinstance(kernel.gamma, str):
+        raise ValueError(f"The spectrum of {kernel!r} depends on the data. Call resolve(X) first.")
+    return kernel.gamma
+
+
+def _student(degrees: float, n_rows: int, n_features: int, random_state: Any) -> Array:
+    """Rows from the multivariate t distribution, which for infinite degrees is the normal."""
+    rng = check_random_state(random_state)
+    draws = rng.standard_normal((n_rows, n_features))
+    if degrees < np.inf:
+        # With very few degrees, a draw can underflow to 0.
+        draws *= np.sqrt(degrees / np.maximum(rng.chisquare(degrees, (n_rows, 1)), 1e-200))
+    return draws
 
 
 def _matern(nu: float, scale: float, squared_distances: Array) -> Array:

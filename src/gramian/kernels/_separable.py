@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from gramian._base.params import POSITIVE, POSITIVE_COUNT
 from gramian._core.encoding import Encoding, Fill, Ids
@@ -47,12 +48,32 @@ class BSpline(VectorKernel):
         self.degree = degree
         self.width = width
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _odd_degree(self) -> int:
         if self.degree % 2 == 0 or self.degree > _MAX_DEGREE:
             raise ValueError(
                 f"BSpline's degree must be odd and at most {_MAX_DEGREE}. Got {self.degree}."
             )
-        return _Products.of(self, X, _spline_pieces(int(self.degree)), self.width)
+        return int(self.degree)
+
+    def _encode(self, X: Samples) -> Encoding:
+        return _Products.of(self, X, _spline_pieces(self._odd_degree()), self.width)
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩.
+
+        Each u = w_i width / 2 has a density in proportion to (sin(u) / u)^(degree + 1).
+        """
+        rng, power = check_random_state(random_state), self._odd_degree() + 1
+        size = n_frequencies * n_features
+        draws = np.empty(0)
+        while missing := size - len(draws):
+            # Rejection from the envelope min(1, u^-power), whose tail has 1 / power of its mass.
+            share, test, side = 1 - rng.random_sample((3, 2 * missing + 16))
+            tail = share * power < 1
+            u = np.where(tail, (share * power) ** (-1 / (power - 1)), (1 - share) / (1 - 1 / power))
+            accepted = test <= np.where(tail, np.sin(u), np.sinc(u / np.pi)) ** power
+            draws = np.append(draws, np.copysign(u, side - 0.5)[accepted][:missing])
+        return draws.reshape(n_frequencies, n_features) * (2 / self.width)
 
 
 class Sinc(VectorKernel):
@@ -78,6 +99,11 @@ class Sinc(VectorKernel):
 
     def _encode(self, X: Samples) -> Encoding:
         return _Products.of(self, X, np.empty((0, 0)), self.width)
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: uniform within ±π / width."""
+        limit = np.pi / self.width
+        return check_random_state(random_state).uniform(-limit, limit, (n_frequencies, n_features))
 
 
 @cache

@@ -1,0 +1,186 @@
+"""The base of every estimator that has a `kernel` parameter."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramian._base.params import COUNT, GAMMA, N_JOBS, REAL, StrOptions
+from gramian._base.saved import Saved
+from gramian._core.encoding import Encoding
+from gramian._core.evaluate import check_symmetric
+from gramian._core.jit import Array
+from gramian._core.matrix import Matrix
+from gramian.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+from gramian.kernels._function import FunctionOfSamples
+from gramian.kernels._samples import Samples, as_samples, count, is_frame, is_table, take
+
+KernelLike = str | Kernel | Callable[[Any, Any], Any]
+
+_NAMED: dict[str, Callable[[Any], Kernel]] = {
+    "linear": lambda model: Linear(),
+    "poly": lambda model: Polynomial(model.degree, gamma=model.gamma, coef0=model.coef0),
+    "rbf": lambda model: RBF(model.gamma),
+    "sigmoid": lambda model: Sigmoid(model.gamma, coef0=model.coef0),
+}
+
+
+def is_precomputed(kernel: object) -> bool:
+    return isinstance(kernel, str) and kernel == "precomputed"
+
+
+def _samples(kernel: KernelLike, X: Any) -> Samples:
+    if isinstance(kernel, Kernel):
+        return kernel._samples(X)
+    if callable(kernel):
+        return as_samples(X)
+    if sp.issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+    return check_array(X, dtype=[np.float64, np.float32], input_name="X")
+
+
+def encode(kernel: KernelLike, samples: Samples) -> Encoding:
+    if isinstance(kernel, Kernel):
+        return kernel._encoded(samples)
+    if callable(kernel):
+        return FunctionOfSamples(kernel, samples, kernel)
+    return Matrix.of(kernel, samples)
+
+
+class KernelEstimator(CallbackSupportMixin, Saved):
+    """Turns the parameters `kernel`, `degree`, `gamma` and `coef0`, and any X, into encodings.
+
+    `kernel_` is a resolved `Kernel`, the user's callable or "precomputed".
+    """
+
+    kernel: KernelLike
+    kernel_: KernelLike
+    _derived: dict[str, Any]
+
+    # The parameters that only a named kernel uses, and the values that mean "not set".
+    _kernel_defaults: dict[str, Any] = {"degree": 3, "gamma": "scale", "coef0": 0.0}
+    _parameter_constraints = {
+        "kernel": [StrOptions({*_NAMED, "precomputed"}), callable],
+        "degree": [COUNT],
+        "gamma": GAMMA,
+        "coef0": [REAL],
+        "n_jobs": N_JOBS,
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        if isinstance(self.kernel, Kernel):
+            tags.input_tags.positive_only = self.kernel._positive_only
+            tags.input_tags.string = self.kernel._takes == "objects"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_derived" in self.__dict__
+
+    def set_params(self, **parameters: Any) -> Self:
+        kernel = parameters.get("kernel", self.kernel)
+        for name in parameters:
+            if name.startswith("kernel__") and not hasattr(kernel, "set_params"):
+                raise ValueError(
+                    f"Invalid parameter {name!r}: kernel={kernel!r} has no parameters of its own. "
+                    "Use a kernel object, such as kernel=gramian.kernels.RBF()."
+                )
+        return super().set_params(**parameters)
+
+    def _named_kernel(self, name: str) -> KernelLike:
+        return _NAMED[name](self)
+
+    def _function_kernel(self, function: Callable[..., Any]) -> KernelLike:
+        return function
+
+    def _given_kernel(self) -> KernelLike:
+        if isinstance(self.kernel, str):
+            return self.kernel if is_precomputed(self.kernel) else self._named_kernel(self.kernel)
+        if isinstance(self.kernel, type):
+            name = self.kernel.__name__
+            raise ValueError(f"kernel must be an instance, not a class: write kernel={name}().")
+        if not isinstance(self.kernel, Kernel):
+            return self._function_kernel(self.kernel)
+        for name, default in self._kernel_defaults.items():
+            if getattr(self, name) != default:
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} has no effect beside the kernel object "
+                    f"{self.kernel!r}. Set it on the kernel, or as kernel__{name} in a search."
+                )
+        return clone(self.kernel)
+
+    def _check_columns(self, kernel: KernelLike, X: Any, samples: Samples, reset: bool) -> None:
+        """Record or check the number and names of columns, if X has any."""
+        if reset:
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
+        if not is_table(samples) or getattr(kernel, "_takes", "any") == "objects":
+            return
+        if reset and not is_frame(X):
+            self.n_features_in_ = samples.shape[1]
+        elif (
+            is_frame(X)
+            or "feature_names_in_" in self.__dict__
+            or self.__dict__.get("n_features_in_") != samples.shape[1]
+        ):
+            validate_data(self, X if is_frame(X) else samples, reset=reset, skip_check_array=True)
+
+    def _training_samples(self, X: Any) -> Samples:
+        """Validate X for a fit. `kernel_` stays unresolved until `_encode_training`."""
+        self.kernel_ = kernel = self._given_kernel()
+        # `reduce_set` leaves this on its copy of a model, and it says nothing of a new fit.
+        self.__dict__.pop("reduction_error_", None)
+        samples = _samples(kernel, X)
+        if count(samples) == 0:
+            raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1.")
+        if is_precomputed(kernel) and samples.shape[0] != samples.shape[1]:
+            raise ValueError(
+                f"A precomputed kernel must be a square matrix to fit. Got shape {samples.shape}."
+            )
+        self._check_columns(kernel, X, samples, reset=True)
+        return samples
+
+    def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
+        """Resolve the kernel on the samples of nonzero weight; return them and their positions."""
+        kept = np.flatnonzero(weights)
+        if is_precomputed(self.kernel_):
+            check_symmetric(samples, self.kernel_)
+            return encode(self.kernel_, samples).take(kept), kept
+        if len(kept) < len(weights):
+            samples = take(samples, kept)
+        if isinstance(self.kernel, Kernel) and isinstance(self.kernel_, Kernel):
+            self.kernel_ = self.kernel_._resolved(samples, weights[kept])
+        elif isinstance(self.kernel_, Kernel):
+            # The parameters of a named kernel have been validated as the estimator's own.
+            self.kernel_ = self.kernel_._resolve(samples, weights[kept])
+        return encode(self.kernel_, samples), kept
+
+    def _test_samples(self, X: Any) -> Samples:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        samples = _samples(self.kernel_, X)
+        self._check_columns(self.kernel_, X, samples, reset=False)
+        return samples
+
+    def _encode_test(self, X: Any) -> Encoding:
+        samples = self._test_samples(X)
+        return encode(self.kernel_, samples)
+
+    def _kept_samples(self, samples: Samples, positions: Array) -> Samples:
+        """The training samples that a model keeps, which for a precomputed kernel are none."""
+        return np.empty((0, 0)) if is_precomputed(self.kernel_) else take(samples, positions)
+
+    def _encode_kept(self, samples: Samples, positions: Array) -> Encoding:
+        if is_precomputed(self.kernel_) or count(samples) == 0:
+            # As columns, the samples of a precomputed matrix need only their positions.
+            if not all(0 <= i < self.n_features_in_ for i in positions.tolist()):
+                raise ValueError("support_ points outside the training set: the model is damaged.")
+            return Matrix(self.kernel_, np.empty((0, 0)), positions.astype(np.intp))
+        return encode(self.kernel_, _samples(self.kernel_, samples))

@@ -1,0 +1,112 @@
+"""What the transformers share, and what the estimators with `n_centers` do."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+
+from gramian._core.encoding import Encoding
+from gramian._core.jit import Array
+from gramian._core.projection import Projection
+from gramian._estimator.fitting import Tasks, warn
+from gramian._estimator.kernel_estimator import KernelEstimator
+from gramian._estimator.pairwise import PairwiseNames
+from gramian._estimator.targets import check_targets
+from gramian._solvers.centers import Basis
+from gramian.kernels._samples import Samples, count, dense, is_frame
+
+
+def output_dtype(X: Any) -> type:
+    """float32 for samples that are all float32, and float64 for any others."""
+    dtypes = X.dtypes if is_frame(X) else [getattr(X, "dtype", None)]
+    return np.float32 if all(str(dtype).lower() == "float32" for dtype in dtypes) else np.float64
+
+
+def warn_indefinite(kernel: object, consequence: str) -> None:
+    warn(f"The kernel {kernel!r} is indefinite on this data, so {consequence}.", UserWarning)
+
+
+def check_outputs(estimator: object, y: Any, n_samples: int) -> Array:
+    """One column of targets as a vector, or several as a matrix."""
+    if y is not None:
+        y = check_array(dense(y), dtype=np.float64, ensure_2d=False, input_name="y")
+    first = check_targets(estimator, y if y is None or y.ndim == 1 else y[:, 0], n_samples)
+    return first if y.ndim == 1 else y
+
+
+def draw_basis(
+    samples: Encoding, n_centers: int, rng: np.random.RandomState, n_jobs: int | None
+) -> Basis:
+    """Draw centres uniformly: the ones that `Nystroem` draws from the same seed."""
+    basis = Basis(samples, rng.permutation(len(samples))[:n_centers], n_jobs)
+    if basis.indefinite:
+        warn_indefinite(samples.kernel, f"only {len(basis)} of the centres could be used")
+    return basis
+
+
+class KeepsSamples(KernelEstimator):
+    """Predicts from the training samples at `support_`, which are kept as `X_fit_`."""
+
+    X_fit_: Samples
+    support_: Array
+
+    def _kept_attributes(self, samples: Samples, support: Array) -> dict[str, Any]:
+        return {"support_": support, "X_fit_": self._kept_samples(samples, support), "_derived": {}}
+
+    def _projection(self, name: str, upper: bool = False) -> Projection:
+        """The kernel values against the kept samples, times the attribute of this name."""
+        if name not in self._derived:
+            if "support" not in self._derived:
+                self._derived["support"] = self._encode_kept(self.X_fit_, self.support_)
+            weights = getattr(self, name)
+            weights = weights[:, None] if weights.ndim == 1 else weights
+            self._derived[name] = Projection(self._derived["support"], weights, upper)
+        return self._derived[name]
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PairwiseNames):
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _encode_all(self, samples: Samples) -> Encoding:
+        return self._encode_training(samples, np.ones(count(samples)))[0]
+
+
+class LandmarkMap(Transformer):
+    """The features k(x, components_) @ normalization_.T."""
+
+    components_: Samples
+    normalization_: Array
+    _triangular = False
+
+    def _landmark_positions(self) -> Array:
+        raise NotImplementedError
+
+    def _features(self, rows: Encoding, dtype: type) -> Array:
+        if "projection" not in self._derived:
+            landmarks = self._encode_kept(self.components_, self._landmark_positions())
+            self._derived["projection"] = Projection(
+                landmarks, self.normalization_.T, self._triangular
+            )
+        projection = self._derived["projection"]
+        single = dtype is np.float32 and not isinstance(self.kernel_, str)
+        return projection(rows, self.n_jobs, dtype, single and projection.suits_single)
+
+    def transform(self, X: Any) -> Array:
+        """Return the features: float32 for float32 input, and otherwise float64.
+
+        For "precomputed", X has the kernel values against all the training samples, of which
+        only the landmarks' columns are used.
+        """
+        return self._features(self._encode_test(X), output_dtype(X))
+
+
+def follow(steps: Iterator[None], tasks: Tasks, attributes: Any) -> bool:
+    """Take the steps, and return whether a callback stopped them."""
+    return any(tasks.step("pivots", attributes) for _ in steps)

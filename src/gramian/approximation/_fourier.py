@@ -1,0 +1,153 @@
+"""Random Fourier features."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_random_state
+
+from gramian._base.params import POSITIVE_COUNT
+from gramian._core import simd
+from gramian._core.evaluate import split
+from gramian._core.jit import Array
+from gramian._core.products import MULTIPLY_ADD_COST, RightFactor
+from gramian._core.projection import empty_features
+from gramian._core.waves import cos_sin
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.kernel_estimator import KernelLike
+from gramian.approximation import _spectra
+from gramian.approximation._base import Transformer, output_dtype
+from gramian.kernels import Kernel
+from gramian.kernels._samples import Samples, as_vectors
+
+_TILE_ENTRIES = 1 << 16
+# In nanoseconds: a cosine and a sine, and a multiply-add of SciPy's sparse product.
+_WAVE_COST = 2.0
+_SPARSE_COST = 0.3
+
+
+class RandomFourierFeatures(Transformer):
+    """Features z(x) with E ⟨z(x), z(y)⟩ = k(x, y), for a translation-invariant kernel.
+
+    Each frequency w, drawn from the kernel's spectrum, gives cos⟨w, x⟩ and sin⟨w, x⟩, times
+    √(2 k(x, x) / m). With m features the error falls as 1 / √m, and a sample costs
+    m n_features / 2 multiply-adds. The data sets only n_features and `gamma="scale"`.
+
+    Parameters
+    ----------
+    kernel : "rbf", "laplacian" or Kernel, default="rbf"
+        `RBF`, `Laplacian`, `Matern`, `BSpline`, `Sinc`, or sums, products and multiples of them.
+        Any other kernel needs a `spectrum`, as a method or as the parameter of `Stationary`.
+    n_components : int, default=100
+        The number of features: first the cosines, then the sines. If it is odd, the last cosine
+        has a random phase in place of a sine.
+    orthogonal : bool, default=False
+        Draw frequencies at right angles to one another, which lowers the variance. The kernel
+        must depend on the Euclidean distance alone.
+    gamma, n_jobs
+        As in `SVC`.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    frequencies_ : ndarray of shape (ceil(n_components / 2), n_features)
+    kernel_, n_features_in_, feature_names_in_
+        As in `SVC`.
+
+    Examples
+    --------
+    >>> from gramian import RandomFourierFeatures
+    >>> from gramian.kernels import Matern
+    >>> X = [[0.0, 0.0], [1.0, 0.0]]
+    >>> Z = RandomFourierFeatures(Matern(), n_components=20_000, random_state=0).fit_transform(X)
+    >>> bool(abs(Z @ Z.T - Matern()(X)).max() < 0.02)
+    True
+    """
+
+    _kernel_defaults = {"gamma": "scale"}
+    _parameter_constraints = {
+        **Transformer._parameter_constraints,
+        "n_components": [POSITIVE_COUNT],
+        "orthogonal": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        kernel: KernelLike = "rbf",
+        *,
+        n_components: int = 100,
+        orthogonal: bool = False,
+        gamma: float | str = "scale",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.n_components = n_components
+        self.orthogonal = orthogonal
+        self.gamma = gamma
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the frequencies. X is dense or sparse vectors."""
+        kernel = self._given_kernel()
+        if not isinstance(kernel, Kernel) or kernel._takes == "objects":
+            raise ValueError(
+                "Random Fourier features need a translation-invariant kernel on vectors, with a "
+                f"spectrum. For kernel={self.kernel!r}, use Nystroem or PivotedCholesky."
+            )
+        vectors = as_vectors(self._training_samples(X))
+        self.n_features_in_ = n_features = vectors.shape[1]
+        self.kernel_ = kernel = kernel._resolved(vectors, None)
+        tasks = Tasks(self, X, y, None, 0)
+        rng = check_random_state(self.random_state)
+        frequencies = _spectra.draw(kernel, (self.n_components + 1) // 2, n_features, rng)
+        if self.orthogonal:
+            frequencies = _spectra.orthogonalise(kernel, frequencies, rng)
+        self.frequencies_ = frequencies
+        self._last_turn = float(rng.random_sample()) if self.n_components % 2 else 0.0
+        self._amplitude = float(np.sqrt(2 * _spectra.peak(kernel, n_features) / self.n_components))
+        self._n_features_out = int(self.n_components)
+        self._derived = {}
+        tasks.finish()
+        return self
+
+    def _turns(self, vectors: Samples, dtype: type) -> Any:
+        """The frequencies in whole turns, as padded columns, laid out for a product with these."""
+        key = (sp.issparse(vectors), dtype)
+        if key not in self._derived:
+            size, n_features = self.frequencies_.shape
+            columns = np.zeros((n_features, simd.padded(size)), dtype)
+            limit = np.sqrt(np.finfo(dtype).max)
+            columns[:, :size] = np.clip(self.frequencies_.T / (2 * np.pi), -limit, limit)
+            self._derived[key] = columns if key[0] else RightFactor(columns, dtype)
+        return self._derived[key]
+
+    def transform(self, X: Any) -> Array:
+        """Return the features: float32 for float32 input, and otherwise float64."""
+        vectors, dtype = self._test_samples(X), output_dtype(X)
+        if self.kernel_._takes != "vectors":  # type: ignore[union-attr]
+            vectors = as_vectors(vectors)
+            self._check_columns(self.kernel_, X, vectors, reset=False)
+        (n_samples, n_features), size = vectors.shape, len(self.frequencies_)
+        out = empty_features(n_samples, self._n_features_out, dtype)
+        factor, width = self._turns(vectors, dtype), simd.padded(size)
+        sparse = sp.issparse(vectors)
+        step = max(_TILE_ENTRIES // (width * 48), 1) * 48
+
+        def task(part: slice) -> None:
+            space = np.empty((min(step, part.stop - part.start), width), dtype)
+            for start in range(part.start, part.stop, step):
+                some = slice(start, min(start + step, part.stop))
+                if sparse:
+                    turns = np.ascontiguousarray(vectors[some].astype(dtype) @ factor)
+                else:
+                    factor.multiply(vectors[some], turns := space[: some.stop - start])
+                if self._last_turn:
+                    turns[:, size - 1] += self._last_turn
+                cos_sin(turns, size, self._amplitude, out[some])
+
+        cost = _SPARSE_COST * vectors.nnz / n_samples if sparse else MULTIPLY_ADD_COST * n_features
+        split(task, n_samples, size, _WAVE_COST + cost, self.n_jobs)
+        return out
