@@ -1,6 +1,6 @@
 """Kernel values against a few landmarks, multiplied by a matrix while they are in the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from gramian._core.threads import stop_if_cancelled
 from gramian._core.tiles import TILE_ROWS
 
 _TILE_ENTRIES = 1 << 18
+_FINER = 12
 # With no more outputs than this, most lanes of a matrix product would be idle.
 _FEW_OUTPUTS = 4
 # How much noise, relative to a feature vector's length, a product in float32 may add.
@@ -31,6 +32,13 @@ def tiles(fill: Fill, rows: Encoding, part: slice, width: int) -> Iterator[tuple
         tile = space[: some.stop - start]
         fill(rows.take(some), tile)
         yield some, tile
+
+
+def split_finely(
+    task: Callable[[slice], None], size: int, width: int, cost: float, n_jobs: int | None
+) -> None:
+    """`split`, into tasks about as small as a tile, for work that passes over its block twice."""
+    split(task, size, _FINER * width, cost / _FINER, n_jobs)
 
 
 def empty_features(n_rows: int, n_columns: int, dtype: Any = np.float64) -> Array:
@@ -104,6 +112,8 @@ class Projection:
             # A user's kernel runs in one thread, but the product needn't.
             split(lambda part: multiply(tile[part], target[part]), len(tile), depth, cost, n_jobs)
 
-        n_threads = n_jobs if rows.threaded else 1
-        split(task, len(rows), depth, rows.cost + cost, n_threads, 2 * TILE_ROWS)
+        if rows.threaded:
+            split_finely(task, len(rows), depth, rows.cost + cost, n_jobs)
+        else:
+            split(task, len(rows), depth, rows.cost + cost, 1)
         return out

@@ -33,13 +33,16 @@ class Moments(NamedTuple):
 class Basis:
     """An orthonormal basis of the centres' span, in which x has the features k(x, ·) W.
 
-    `ids` leaves out the centres that are combinations of the others, to within rounding.
+    `ids` leaves out the centres that are combinations of the others, to within rounding. `order`
+    has the positions of `ids` among the centres. `deficit` is the most by which the features of a
+    centre overshoot its k(x, x), as a share of that, and is above rounding only if k is indefinite.
     """
 
     def __init__(self, samples: Encoding, centers: Array, n_jobs: int | None) -> None:
         self.n_jobs = n_jobs
         block = square_block(samples.take(centers), n_jobs)
         diagonal = block.diagonal().copy()
+        impossible = block[diagonal <= 0].any()
         # On a unit diagonal, one huge sample doesn't make all the others look negligible.
         scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
         block *= scales
@@ -47,12 +50,12 @@ class Basis:
         lower, order, rank, _ = lapack.dpstrf(
             block.T, tol=noise_level(samples), lower=True, overwrite_a=True
         )
-        order = order - 1
-        left = 1 - np.square(lower[rank:, :rank]).sum(axis=1)
-        self.indefinite = bool((diagonal < 0).any() or (left < -1e-3).any())
-        self.ids = centers[order[:rank]]
+        lengths = np.square(lower[rank:, :rank]).sum(axis=1)
+        self.deficit = np.inf if impossible else lengths.max(initial=1) - 1
+        self.order = order[:rank].astype(np.intp) - 1
+        self.ids = centers[self.order]
         self.columns = samples.take(self.ids)
-        self.whitening = inverse_transposed(lower[:rank, :rank]) * scales[order[:rank], None]
+        self.whitening = inverse_transposed(lower[:rank, :rank]) * scales[self.order, None]
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -5,16 +5,16 @@ from scipy.linalg import lapack
 
 from gramian._core import evaluate
 from gramian._core.encoding import Encoding
-from gramian._core.evaluate import check_finite, check_symmetric, split
+from gramian._core.evaluate import check_finite, check_symmetric
 from gramian._core.jit import Array, jit
 from gramian._core.matrix import Matrix
 from gramian._core.products import MULTIPLY_ADD_COST, RightFactor, product
-from gramian._core.projection import empty_features
+from gramian._core.projection import empty_features, split_finely
 
 # A residual below this many roundings of k(x, x) is noise, and would be ruinous as a pivot.
 _NOISE_ROUNDINGS = 512
-# A residual below minus this share of the largest k(x, x) is more than rounding can explain.
-_CLEARLY_NEGATIVE = 1e-3
+CLEARLY_NEGATIVE = 1e-3
+"""A residual below minus this share of k(x, x) is more than rounding can explain."""
 
 
 def rounding(samples: Encoding) -> float:
@@ -58,8 +58,9 @@ class PartialCholesky:
             self.trace = float(check_finite(np.maximum(diagonal, 0).sum(), samples.kernel))
         self.floor = noise_level(samples) * np.abs(diagonal)
         self.pivots = np.empty(0, np.intp)
-        self.indefinite = False
-        self._negative = -_CLEARLY_NEGATIVE * np.abs(diagonal).max(initial=0)
+        # With a diagonal of zeros there will be no step to reveal that the rest is not zero.
+        self.indefinite = not self.trace and square_block(samples.take(slice(64)), n_jobs).any()
+        self._negative = -CLEARLY_NEGATIVE * np.abs(diagonal).max(initial=0)
         self._space = empty_features(len(samples), capacity)
         self._set_residual(diagonal.copy())
 
@@ -112,8 +113,7 @@ class PartialCholesky:
                 last.multiply(block, out[part])
 
         cost = samples.cost * samples.threaded + MULTIPLY_ADD_COST * (self.rank + len(ids))
-        # The wider rows make shorter tasks, whose blocks stay in the cache between the steps.
-        split(task, len(samples), 16 * len(ids), cost / 16, self.n_jobs)
+        split_finely(task, len(samples), len(ids), cost, self.n_jobs)
 
     def _reserve(self, count: int) -> Array:
         """Room for more columns."""

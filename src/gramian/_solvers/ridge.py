@@ -15,9 +15,11 @@ from gramian._solvers.centers import Basis
 from gramian._solvers.cholesky import square_block
 
 _EPS = float(np.finfo(np.float64).eps)
-# The preconditioner sees about so many samples for each centre.
+# The preconditioner sees at least so many samples for each centre, or as many as take the time of
+# so many passes over the data.
 _SKETCH = 4
-_TYPICAL_PASSES = 15
+_SKETCH_PASSES = 5
+_TYPICAL_PASSES = 12
 
 OnStep = Callable[[Callable[[], Array], int], bool]
 """Takes a function that gives the coefficients, and the steps so far. True stops the solver."""
@@ -100,12 +102,14 @@ def solve_directly(
     return Solution(basis.whitening @ solution, singular=singular)
 
 
-def _sketch(weights: Array, centers: Array, rng: np.random.RandomState) -> tuple[Array, Array]:
+def _sketch(
+    weights: Array, size: float, centers: Array, rng: np.random.RandomState
+) -> tuple[Array, Array]:
     """A few samples, with weights under which sums over them estimate sums over all.
 
     Every centre is among them, since an isolated one is all the data in its own direction.
     """
-    chances = np.minimum(_SKETCH * len(centers) * weights / weights.sum(), 1)
+    chances = np.minimum(size * weights / weights.sum(), 1)
     chances[centers] = 1
     ids = np.flatnonzero(rng.random_sample(len(weights)) < chances)
     return ids, weights[ids] / chances[ids]
@@ -139,12 +143,13 @@ def solve_on_centers(
     """
     n_outputs = targets.shape[1]
     # With few samples, a costly kernel or many outputs, forming Fᵀ D F in one pass is quicker.
-    once = basis.moments_cost(samples)
-    passes = _TYPICAL_PASSES * basis.pass_cost(samples, n_outputs)
-    if not len(basis) or len(samples) * (once - passes) <= (_SKETCH + 1) * len(basis) * once:
+    # Costs are counted in samples added to that matrix.
+    one_pass = len(samples) * basis.pass_cost(samples, n_outputs) / basis.moments_cost(samples)
+    size = max(_SKETCH * len(basis), _SKETCH_PASSES * one_pass)
+    if not len(basis) or len(samples) <= len(basis) + size + _TYPICAL_PASSES * one_pass:
         return solve_directly(samples, targets, weights, alphas, basis)
 
-    ids, shares = _sketch(weights, basis.ids, rng)
+    ids, shares = _sketch(weights, size, basis.ids, rng)
     second = basis.moments(samples.take(ids), shares, np.empty((len(ids), 0))).second
     inverses = [(alphas == alpha, _preconditioner(second, alpha)) for alpha in np.unique(alphas)]
     del second

@@ -15,6 +15,7 @@ from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian._estimator.pairwise import PairwiseNames
 from gramian._estimator.targets import check_targets
 from gramian._solvers.centers import Basis
+from gramian._solvers.cholesky import CLEARLY_NEGATIVE
 from gramian.kernels._samples import Samples, count, dense, is_frame
 
 
@@ -41,7 +42,7 @@ def draw_basis(
 ) -> Basis:
     """Draw centres uniformly: the ones that `Nystroem` draws from the same seed."""
     basis = Basis(samples, rng.permutation(len(samples))[:n_centers], n_jobs)
-    if basis.indefinite:
+    if basis.deficit > CLEARLY_NEGATIVE:
         warn_indefinite(samples.kernel, f"only {len(basis)} of the centres could be used")
     return basis
 
@@ -83,17 +84,13 @@ class LandmarkMap(Transformer):
 
     components_: Samples
     normalization_: Array
-    _triangular = False
 
-    def _landmark_positions(self) -> Array:
+    def _make_projection(self) -> Projection:
         raise NotImplementedError
 
     def _features(self, rows: Encoding, dtype: type) -> Array:
         if "projection" not in self._derived:
-            landmarks = self._encode_kept(self.components_, self._landmark_positions())
-            self._derived["projection"] = Projection(
-                landmarks, self.normalization_.T, self._triangular
-            )
+            self._derived["projection"] = self._make_projection()
         projection = self._derived["projection"]
         single = dtype is np.float32 and not isinstance(self.kernel_, str)
         return projection(rows, self.n_jobs, dtype, single and projection.suits_single)

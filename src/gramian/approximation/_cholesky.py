@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from gramian._base.params import POSITIVE_COUNT, Interval, StrOptions
 from gramian._core.jit import Array
+from gramian._core.projection import Projection
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelLike
 from gramian._solvers.cholesky import PartialCholesky
@@ -69,7 +70,6 @@ class PivotedCholesky(LandmarkMap):
     """
 
     pivots_: Array
-    _triangular = True
 
     _parameter_constraints = {
         **LandmarkMap._parameter_constraints,
@@ -145,5 +145,6 @@ class PivotedCholesky(LandmarkMap):
             "_derived": {},
         }
 
-    def _landmark_positions(self) -> Array:
-        return self.pivots_
+    def _make_projection(self) -> Projection:
+        landmarks = self._encode_kept(self.components_, self.pivots_)
+        return Projection(landmarks, self.normalization_.T, upper=True)

@@ -11,22 +11,28 @@ from sklearn.utils import check_random_state
 from gramian._base.params import NON_NEGATIVE, POSITIVE_COUNT, REAL, StrOptions
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
-from gramian._core.products import product
+from gramian._core.projection import Projection
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed
 from gramian._estimator.pairwise import WithKernelParams
-from gramian._solvers.cholesky import PartialCholesky, rounding, square_block
+from gramian._solvers.centers import Basis
+from gramian._solvers.cholesky import PartialCholesky, noise_level, rounding, square_block
 from gramian._solvers.pivoting import best_pivots, greedy_pivots
 from gramian.approximation._base import LandmarkMap, follow, output_dtype, warn_indefinite
 from gramian.approximation._kmeans import cluster_means
 from gramian.kernels._samples import Samples, as_vectors
 
+# A Cholesky factor that overshoots the diagonal by more than this is not trusted.
+_ROUNDING_DEFICIT = 1e-8
+
 
 class Nystroem(LandmarkMap, WithKernelParams):
-    """Features Z = K[:, L] K[L, L]^(−1/2) on landmarks L, so that Z Zᵀ ≈ K.
+    """Features Z with Z Zᵀ = K[:, L] K[L, L]⁺ K[L, :] ≈ K, for landmarks L.
 
-    With the same arguments, it gives the features that scikit-learn's does. For m landmarks, a
-    fit costs O(m³) once they are chosen, and a sample m kernel values and m² multiply-adds.
+    With the same arguments, it gives scikit-learn's landmarks and Z Zᵀ. The features are a
+    rotation of scikit-learn's, because a triangular root of K[L, L] halves the work. For m
+    landmarks, a fit costs O(m³) once they are chosen, and a sample m kernel values and m² / 2
+    multiply-adds.
 
     Parameters
     ----------
@@ -56,7 +62,7 @@ class Nystroem(LandmarkMap, WithKernelParams):
     component_indices_ : ndarray of shape (n_components,)
         Their positions in X, or None for "kmeans".
     normalization_ : ndarray of shape (n_components, n_components)
-        K[L, L]^(−1/2), without the directions in which that matrix is singular.
+        Z = K[:, L] @ normalization_.T. If K[L, L] is singular, the last features are 0.
     kernel_, n_features_in_, feature_names_in_
         As in `SVC`.
 
@@ -71,6 +77,7 @@ class Nystroem(LandmarkMap, WithKernelParams):
     """
 
     component_indices_: Any
+    _order: Array | None
 
     _kernel_defaults = dict.fromkeys(["gamma", "degree", "coef0", "kernel_params"])
     _parameter_constraints = {
@@ -203,25 +210,38 @@ class Nystroem(LandmarkMap, WithKernelParams):
         return np.append(factor.pivots, others[: size - factor.rank])
 
     def _attributes(self, kept: Samples, landmarks: Encoding, ids: Array | None) -> dict[str, Any]:
-        values, vectors = linalg.eigh(
-            square_block(landmarks, self.n_jobs), driver="evd", overwrite_a=True, check_finite=False
-        )
+        size = len(landmarks)
+        basis = Basis(landmarks, np.arange(size), self.n_jobs)
+        if definite := basis.deficit <= max(_ROUNDING_DEFICIT, 100 * noise_level(landmarks)):
+            weights = np.zeros((size, size))
+            weights[basis.order, : len(basis)] = basis.whitening
+        else:
+            weights = self._absolute_root(landmarks)
+        return {
+            "components_": kept,
+            "component_indices_": ids,
+            "normalization_": weights.T,
+            # The order of the landmarks in which the weights are triangular, if there is one.
+            "_order": basis.order if definite else None,
+            "_n_features_out": size,
+            "_derived": {},
+        }
+
+    def _absolute_root(self, landmarks: Encoding) -> Array:
+        """|K|^(−1/2), which is what scikit-learn's comes to for an indefinite kernel."""
+        values, vectors = linalg.eigh(square_block(landmarks, self.n_jobs), driver="evd")
         largest = np.abs(values).max()
         if values[0] < -1e-5 * largest:
             warn_indefinite(self.kernel_, "the features stand for its absolute value")
         clear = np.abs(values) > 4 * rounding(landmarks) * largest
-        values, vectors = values[clear], vectors[:, clear]
-        scaled = vectors * (np.sign(values) / np.sqrt(np.abs(values)))
-        return {
-            "components_": kept,
-            "component_indices_": ids,
-            "normalization_": product(scaled, vectors.T, self.n_jobs),
-            "_n_features_out": len(landmarks),
-            "_derived": {},
-        }
+        return (vectors[:, clear] / np.sqrt(np.abs(values[clear]))) @ vectors[:, clear].T
 
-    def _landmark_positions(self) -> Array:
-        return self.component_indices_
+    def _make_projection(self) -> Projection:
+        landmarks = self._encode_kept(self.components_, self.component_indices_)
+        if self._order is None or not len(self._order):
+            return Projection(landmarks, self.normalization_.T)
+        weights = self.normalization_.T[self._order]
+        return Projection(landmarks.take(self._order), weights, upper=True)
 
 
 def _check_positions(landmarks: ArrayLike, n_samples: int) -> Array:
