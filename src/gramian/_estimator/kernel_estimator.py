@@ -60,7 +60,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
 
     kernel: KernelLike
     kernel_: KernelLike
-    _derived: dict[str, Any]
+    _derived: dict[Any, Any]
 
     # The parameters that only a named kernel uses, and the values that mean "not set".
     _kernel_defaults: dict[str, Any] = {"degree": 3, "gamma": "scale", "coef0": 0.0}
@@ -165,6 +165,10 @@ class KernelEstimator(CallbackSupportMixin, Saved):
     def _test_samples(self, X: Any) -> Samples:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        if is_frame(X):
+            # Wrong columns often bring missing values with them, and are the better thing to name.
+            self._check_columns(self.kernel_, X, X, reset=False)
+            return _samples(self.kernel_, X)
         samples = _samples(self.kernel_, X)
         self._check_columns(self.kernel_, X, samples, reset=False)
         return samples

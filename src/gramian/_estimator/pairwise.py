@@ -12,7 +12,17 @@ from sklearn.utils import Tags
 
 from gramian._base.params import GAMMA, N_JOBS, NON_NEGATIVE, REAL, StrOptions
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike
-from gramian.kernels import RBF, Chi2, Laplacian, Linear, Normalized, Pairwise, Polynomial, Sigmoid
+from gramian.kernels import (
+    RBF,
+    Chi2,
+    Kernel,
+    Laplacian,
+    Linear,
+    Normalized,
+    Pairwise,
+    Polynomial,
+    Sigmoid,
+)
 from gramian.kernels._samples import Samples
 
 _NAMED: dict[str, Callable[[Any, float, float], KernelLike]] = {
@@ -26,7 +36,7 @@ _NAMED: dict[str, Callable[[Any, float, float], KernelLike]] = {
     "rbf": lambda gamma, degree, coef0: RBF(gamma),
     "sigmoid": lambda gamma, degree, coef0: Sigmoid(gamma, coef0=coef0),
 }
-_UNSET = {"gamma": "auto", "degree": 3, "coef0": 1.0}
+_UNSET: dict[str, Any] = {"gamma": "auto", "degree": 3, "coef0": 1.0}
 
 
 class PairwiseNames(KernelEstimator):
@@ -80,7 +90,7 @@ class WithKernelParams(PairwiseNames):
 
     def _as_table(self, X: Any) -> Any:
         """A function that was written for scikit-learn expects a list of rows as an array."""
-        if isinstance(self.kernel, str) or hasattr(self.kernel, "gram") or not isinstance(X, list):
+        if isinstance(self.kernel, str | Kernel) or not isinstance(X, list):
             return X
         for row in X:
             if not isinstance(row, list | tuple) or len(row) != len(X[0]):

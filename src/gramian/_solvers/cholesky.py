@@ -59,7 +59,8 @@ class PartialCholesky:
         self.floor = noise_level(samples) * np.abs(diagonal)
         self.pivots = np.empty(0, np.intp)
         # With a diagonal of zeros there will be no step to reveal that the rest is not zero.
-        self.indefinite = not self.trace and square_block(samples.take(slice(64)), n_jobs).any()
+        some = samples.take(slice(0, 64))
+        self.indefinite = not self.trace and bool(square_block(some, n_jobs).any())
         self._negative = -CLEARLY_NEGATIVE * np.abs(diagonal).max(initial=0)
         self._space = empty_features(len(samples), capacity)
         self._set_residual(diagonal.copy())

@@ -13,7 +13,8 @@ from gramian._core.threads import thread_count
 from gramian._solvers.cholesky import BlockCholesky, PartialCholesky
 from gramian._solvers.pivoting import leaders
 
-_BLOCK = 64
+# Samples outside a batch can become the best, so longer blocks cost accuracy.
+_BLOCK = 16
 _CANDIDATES = 256
 # A block ends once its best candidate gains less than this share of what the best outside did.
 _PATIENCE = 0.5
@@ -105,7 +106,7 @@ def reduce(
         return len(kept) < most and (not kept or not tol or left > tol**2 * total)
 
     while unfinished():
-        gains = np.zeros(len(samples))
+        gains: Array = np.zeros(len(samples))
         for target in targets:
             gains[target.ids] += target.gains
         ids, next_best = leaders(gains, _CANDIDATES)

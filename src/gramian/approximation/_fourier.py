@@ -12,6 +12,7 @@ from gramian._core.evaluate import split
 from gramian._core.jit import Array
 from gramian._core.products import MULTIPLY_ADD_COST, RightFactor
 from gramian._core.projection import empty_features
+from gramian._core.vectors import check_same_width
 from gramian._core.waves import cos_sin
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelLike
@@ -118,7 +119,7 @@ class RandomFourierFeatures(Transformer):
         key = (sp.issparse(vectors), dtype)
         if key not in self._derived:
             size, n_features = self.frequencies_.shape
-            columns = np.zeros((n_features, simd.padded(size)), dtype)
+            columns: Array = np.zeros((n_features, simd.padded(size)), dtype)
             limit = np.sqrt(np.finfo(dtype).max)
             columns[:, :size] = np.clip(self.frequencies_.T / (2 * np.pi), -limit, limit)
             self._derived[key] = columns if key[0] else RightFactor(columns, dtype)
@@ -129,7 +130,7 @@ class RandomFourierFeatures(Transformer):
         vectors, dtype = self._test_samples(X), output_dtype(X)
         if self.kernel_._takes != "vectors":  # type: ignore[union-attr]
             vectors = as_vectors(vectors)
-            self._check_columns(self.kernel_, X, vectors, reset=False)
+            check_same_width(vectors.shape[1], self.n_features_in_)
         (n_samples, n_features), size = vectors.shape, len(self.frequencies_)
         out = empty_features(n_samples, self._n_features_out, dtype)
         factor, width = self._turns(vectors, dtype), simd.padded(size)

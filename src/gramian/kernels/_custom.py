@@ -124,7 +124,7 @@ class Stationary(VectorKernel):
             values = np.asarray(self.profile(batch), dtype=np.float64).reshape(len(batch))
         except (TypeError, ValueError, IndexError):
             return None
-        probes = [0, size // 2, size - 1, values[:size].argmin(), values[:size].argmax()]
+        probes = np.array([0, size // 2, size - 1, values[:size].argmin(), values[:size].argmax()])
         try:
             singles = np.ravel([self.profile(differences[i].copy()) for i in probes])
         except (TypeError, ValueError, IndexError):
