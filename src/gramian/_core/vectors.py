@@ -59,6 +59,7 @@ class Vectors(Encoding):
     def __post_init__(self) -> None:
         form = self.form
         self.collapses = type(form.term) is Dot and form.link == forms.IDENTITY and not form.finish
+        self.bounded = form.link == forms.DECAY and 0 < form.parameters[0] < math.inf
 
     def __len__(self) -> int:
         return len(self.data.starts if isinstance(self.data, SparseRows) else self.data)
@@ -87,7 +88,7 @@ class Vectors(Encoding):
             values[0, : len(self)] = _squared_norms(self.data)
         elif not isinstance(term, DISTANCES):
             values[0, : len(self)] = self_overlaps(term, self.sparse())
-        forms.apply_link(link, parameters, values, 0, len(self))
+        forms.apply_link(link, parameters, values, 1, len(self))
         diagonal = values[0, : len(self)]
         return finish(diagonal) if finish else diagonal
 
