@@ -194,7 +194,7 @@ def _fit_ridge(ours: bool, n_rows: int, n_centers: int, alpha: float, repeats: i
 
 
 def _ridge(run: Run) -> None:
-    n_centers, size = (500, 20_000) if run.quick else (2000, 100_000)
+    n_centers, size = (1000, 20_000) if run.quick else (2000, 100_000)
     table = Table(
         f"Ridge regression on {n_centers:,} centres, Friedman's first problem in 20 dimensions",
         *("rows", "alpha", "method", "fit s", "iterations", "process MB", "test RMSE", "speed"),

@@ -275,6 +275,7 @@ def fit_larger(model):
     return apply(using(model, "rbf").fit(rows, rows[:, 0] > 0), X)
 
 
+@pytest.mark.usefixtures("iterative")
 def test_threads_give_the_serial_results():
     with ThreadPoolExecutor(3) as pool:
         for model, result in zip(ALL, list(pool.map(fit_larger, ALL)), strict=True):
@@ -283,6 +284,7 @@ def test_threads_give_the_serial_results():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.usefixtures("iterative")
 def test_a_fit_after_fork():
     expected = [fit_larger(model) for model in ALL]
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -337,6 +339,7 @@ class StopAfter:
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("iterative")
 def test_callbacks_see_each_step_and_can_stop_the_fit(model, rng):
     rows, callback = rng.normal(size=(12_000, 4)), StopAfter(3)
     fitted = using(model, RBF(1.0)).set_callbacks(callback)

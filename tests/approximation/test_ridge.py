@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS
 from sklearn.pipeline import make_pipeline
 
 from gramian import KernelRidge, KernelRidgeClassifier
-from gramian._solvers import ridge
+from gramian._solvers.centers import Basis
 from gramian.kernels import RBF
 
 
@@ -24,13 +24,6 @@ def problem(n_samples, n_outputs=1, n_features=4, seed=0):
     X = rng.normal(size=(n_samples, n_features))
     y = np.sin(X @ rng.normal(0, 0.5, (n_features, n_outputs)))
     return X, y + rng.normal(0, 0.1, y.shape)
-
-
-@pytest.fixture
-def iterative(monkeypatch):
-    """Small problems would be solved directly."""
-    monkeypatch.setattr(ridge, "_TYPICAL_PASSES", 0)
-    monkeypatch.setattr(ridge, "_SKETCH_PASSES", 0)
 
 
 def on_centers(model, X, y, weights):
@@ -105,6 +98,7 @@ def test_conjugate_gradients_match_the_definition(alpha, unit, rng):
     assert_allclose(model.predict(X) / unit, on_centers(model, X, y, weights), atol=1e-6)
 
 
+@pytest.mark.usefixtures("iterative")
 def test_centers_give_scikit_learns_nystroem_and_ridge():
     X, y = problem(20_000, n_features=8)
     kernel = {"kernel": "rbf", "gamma": 0.1, "random_state": 0}
@@ -134,7 +128,10 @@ def test_nearly_dependent_centers_and_threads():
     assert_array_equal(one.dual_coef_, three.dual_coef_)
 
 
-def test_memory_grows_with_the_samples_not_with_their_product_with_the_centers():
+@pytest.mark.parametrize("direct", [False, True])
+def test_the_matrix_between_samples_and_centers_is_never_held(direct, request):
+    if not direct:
+        request.getfixturevalue("iterative")
     X, y = problem(100_000)
     model = KernelRidge(kernel="rbf", n_centers=500, tol=1e-2, random_state=0, n_jobs=2)
     model.fit(X[:20_000], y[:20_000])
@@ -143,6 +140,15 @@ def test_memory_grows_with_the_samples_not_with_their_product_with_the_centers()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 100_000 * 500 / 3
+
+
+@pytest.mark.usefixtures("iterative")
+def test_slow_iterations_give_way_to_the_direct_solution(monkeypatch, rng):
+    monkeypatch.setattr(Basis, "pass_cost", lambda basis, rows, _: basis.moments_cost(rows) / 20)
+    X, y = rng.standard_t(2, (5000, 4)), rng.normal(size=5000)
+    model = KernelRidge(1e-6, kernel=RBF(0.1), n_centers=100, tol=1e-12, random_state=0).fit(X, y)
+    assert 20 < model.n_iter_ < 23
+    assert_allclose(model.predict(X), on_centers(model, X, y, None), atol=1e-6)
 
 
 @pytest.mark.usefixtures("iterative")

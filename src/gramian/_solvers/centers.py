@@ -20,7 +20,9 @@ _BATCH_ENTRIES = 1 << 22
 # A pass is summed in parts that don't depend on the threads, so that the result doesn't either.
 _MOST_PARTS = 64
 _PART_ENTRIES = 1 << 20
-_OUTPUT_COST = 0.15
+# A value in float64 costs this multiple of `Encoding.cost`, and each output so many nanoseconds.
+_DOUBLE = 2.5
+_OUTPUT_COST = 0.35
 
 
 class Moments(NamedTuple):
@@ -77,20 +79,21 @@ class Basis:
 
     def moments_cost(self, rows: Encoding) -> float:
         """Nanoseconds for each row and centre."""
-        return rows.cost + MULTIPLY_ADD_COST * len(self)
+        return _DOUBLE * rows.cost + MULTIPLY_ADD_COST * len(self)
 
     def pass_cost(self, rows: Encoding, n_outputs: int) -> float:
-        return rows.cost + _OUTPUT_COST * n_outputs
+        return _DOUBLE * rows.cost + _OUTPUT_COST * n_outputs
 
     def passes(self, rows: Encoding, weights: Array) -> Callable[[Array, Array | None], Array]:
         """Return the function (V, Y) -> (Kᵀ D (K Vᵀ − Y))ᵀ, where K is k(rows, centres).
 
-        It computes each kernel value once, and holds a tile of them for each thread.
+        It computes each kernel value once, and holds a tile of them for each thread. The kernel
+        must be `threaded`.
         """
         fill, width = self.columns.index(), len(self)
         n_parts = int(np.clip(len(rows) * width * rows.cost // _PART_ENTRIES, 1, _MOST_PARTS))
         bounds = np.linspace(0, len(rows), min(n_parts, len(rows)) + 1).astype(int).tolist()
-        n_threads = thread_count(self.n_jobs) if rows.threaded else 1
+        n_threads = thread_count(self.n_jobs)
         weights = np.array(weights, np.float64)
 
         def run(vectors: Array, targets: Array | None) -> Array:

@@ -65,10 +65,10 @@ class _Target:
 class _Round:
     """A target's view of one batch of candidates."""
 
-    def __init__(self, target: _Target, slots: Array) -> None:
+    def __init__(self, target: _Target, slots: Array, most: int) -> None:
         members = np.flatnonzero(slots[target.ids] >= 0)
         self.target, self.slots = target, slots[target.ids[members]]
-        self.batch = BlockCholesky(target.factor, members, _BLOCK)
+        self.batch = BlockCholesky(target.factor, members, most)
         self.correlations = target.correlations[members]
         self.positions = {slot: position for position, slot in enumerate(self.slots.tolist())}
         self.gains = _gains(self.correlations, self.batch.residual, self.batch.floor)
@@ -101,6 +101,9 @@ def reduce(
     targets = [_Target(samples, each, most, thread_count(n_jobs)) for each in sums]
     total = left = sum(target.squared_norm for target in targets)
     kept: list[int] = []
+    # Each of many pairs of classes sees only its own share of a batch.
+    spread = max(round(len(samples) * len(sums) / sum(len(each.ids) for each in sums)), 1)
+    block = spread * _BLOCK
 
     def unfinished() -> bool:
         return len(kept) < most and (not kept or not tol or left > tol**2 * total)
@@ -109,14 +112,14 @@ def reduce(
         gains: Array = np.zeros(len(samples))
         for target in targets:
             gains[target.ids] += target.gains
-        ids, next_best = leaders(gains, _CANDIDATES)
+        ids, next_best = leaders(gains, spread * _CANDIDATES)
         if not len(ids):
             break
         slots = np.full(len(samples), -1)
         slots[ids] = np.arange(len(ids))
-        rounds = [_Round(target, slots) for target in targets if (slots[target.ids] >= 0).any()]
+        rounds = [_Round(each, slots, block) for each in targets if (slots[each.ids] >= 0).any()]
         owners = np.concatenate([each.slots for each in rounds])
-        for step in range(_BLOCK):
+        for step in range(block):
             gains = np.bincount(owners, np.concatenate([each.gains for each in rounds]))
             best = int(gains.argmax())
             if not unfinished() or gains[best] <= (_PATIENCE * next_best if step else 0):

@@ -1,5 +1,6 @@
 """Kernel ridge regression: exact, and on centres by preconditioned conjugate gradients."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _EPS = float(np.finfo(np.float64).eps)
 # The preconditioner sees at least so many samples for each centre, or as many as take the time of
 # so many passes over the data.
 _SKETCH = 4
-_SKETCH_PASSES = 5
+_SKETCH_PASSES = 3
 _TYPICAL_PASSES = 12
 
 OnStep = Callable[[Callable[[], Array], int], bool]
@@ -146,7 +147,9 @@ def solve_on_centers(
     # Costs are counted in samples added to that matrix.
     one_pass = len(samples) * basis.pass_cost(samples, n_outputs) / basis.moments_cost(samples)
     size = max(_SKETCH * len(basis), _SKETCH_PASSES * one_pass)
-    if not len(basis) or len(samples) <= len(basis) + size + _TYPICAL_PASSES * one_pass:
+    quicker = len(samples) <= len(basis) + size + _TYPICAL_PASSES * one_pass
+    # The cost of a kernel that runs outside our threads is only a guess.
+    if quicker or not samples.threaded or not len(basis):
         return solve_directly(samples, targets, weights, alphas, basis)
 
     ids, shares = _sketch(weights, size, basis.ids, rng)
@@ -178,14 +181,19 @@ def solve_on_centers(
         return times(forward, vectors).T * units
 
     right = -times(backward, run(np.zeros((n_outputs, len(basis))), targets / units))
+    # Outliers that the sketch missed can slow the iterations. Giving up on them once they have
+    # cost as much as the direct solution keeps the total within about twice that.
+    budget = min(max_iter, math.ceil(len(samples) / one_pass))
     solution, n_iter, residual = conjugate_gradients(
         apply,
         precondition,
         right,
         tol,
-        max_iter,
+        budget,
         lambda vectors, n_iter: on_step(lambda: coefficients(vectors), n_iter),
     )
+    if residual > tol and n_iter < max_iter:
+        return solve_directly(samples, targets, weights, alphas, basis)._replace(n_iter=n_iter + 1)
     return Solution(coefficients(solution), n_iter, residual)
 
 
