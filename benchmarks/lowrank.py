@@ -121,10 +121,10 @@ def _plot(curves: dict[str, dict[str, list[Point]]]) -> None:
         by_rank.set(title=title, xlabel="rank", ylabel="relative trace error")
         by_time.set(title=title, xlabel="seconds for fit_transform")
         for axis in (by_rank.xaxis, by_rank.yaxis, by_time.xaxis):
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_locator(LogLocator(subs=(1, 3) if axis is by_time.xaxis else (1, 2, 5)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
-    rows[0, 0].legend()
+    rows[0, 0].legend(loc="lower left", fontsize="small")
     PLOT.parent.mkdir(exist_ok=True)
     figure.savefig(PLOT, dpi=110)
     print(f"\nPlotted in {PLOT}")
