@@ -5,10 +5,8 @@ from typing import Any
 from gramian._core.encoding import Encoding
 from gramian._core.evaluate import Expansion
 from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, encode
+from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian.kernels._samples import Samples, dense
-
-__all__ = ["KernelLike", "KernelMachine", "encode"]
 
 
 class KernelMachine(KernelEstimator):

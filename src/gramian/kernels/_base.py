@@ -24,6 +24,7 @@ class Kernel(Saved):
     To define a kernel, subclass this and write `gram`. Parameters follow scikit-learn's rule:
     `__init__` stores each under its own name and does nothing else. A subclass may also override
     `diag`, if it can be computed more quickly, and `resolve`, if a parameter depends on the data.
+    A translation-invariant one may write `spectrum`, for `RandomFourierFeatures`.
 
     Kernels combine as `a + b`, `a * b` and `2.0 * a`. Use never changes one.
 

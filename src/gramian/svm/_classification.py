@@ -8,7 +8,7 @@ import numpy as np
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import warn
-from gramian._estimator.kernel_machine import KernelLike
+from gramian._estimator.kernel_estimator import KernelLike
 from gramian._solvers import machines
 from gramian._solvers.machines import Labels, Machine, Options
 from gramian.svm._base import C_RANGE, NU_RANGE

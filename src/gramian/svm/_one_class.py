@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.kernel_machine import KernelLike
+from gramian._estimator.kernel_estimator import KernelLike
 from gramian._solvers import machines
 from gramian._solvers.machines import Machine, Options
 from gramian.svm._base import NU_RANGE, SingleSVM

@@ -11,7 +11,8 @@ from gramian._base.params import POSITIVE_COUNT
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_machine import KernelLike, KernelMachine, encode
+from gramian._estimator.kernel_estimator import KernelLike, encode
+from gramian._estimator.kernel_machine import KernelMachine
 from gramian._estimator.targets import check_labels
 from gramian._solvers.perceptron import run_epoch
 from gramian.kernels._samples import Samples, concatenate, count

@@ -9,7 +9,7 @@ from gramian._base.params import NON_NEGATIVE, POSITIVE
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.kernel_machine import KernelLike
+from gramian._estimator.kernel_estimator import KernelLike
 from gramian._estimator.targets import check_targets
 from gramian._solvers import machines
 from gramian._solvers.machines import Machine, Options
