@@ -1,1 +1,21 @@
-__all__: list[str] = []
+"""Kernels on strings, bytes and lists of tokens."""
+
+from gramian.kernels._strings._alignment import LocalAlignment
+from gramian.kernels._strings._gapped import GappedKmer
+from gramian.kernels._strings._kmers import Spectrum, WeightedDegree
+from gramian.kernels._strings._mismatch import Mismatch
+from gramian.kernels._strings._subsequence import Subsequence
+from gramian.kernels._strings._substrings import SuffixArray
+from gramian.kernels._strings._words import BagOfWords, FuzzyWords
+
+__all__ = [
+    "BagOfWords",
+    "FuzzyWords",
+    "GappedKmer",
+    "LocalAlignment",
+    "Mismatch",
+    "Spectrum",
+    "Subsequence",
+    "SuffixArray",
+    "WeightedDegree",
+]

@@ -1,0 +1,149 @@
+"""The gapped k-mer kernel."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from gramian._base.params import COUNT, POSITIVE_COUNT
+from gramian._core.combined import UnitLength, WeightedSum
+from gramian._core.encoding import Encoding
+from gramian._core.forms import Dot, Form
+from gramian._core.jit import Array
+from gramian._core.sparse import SparseRows
+from gramian._core.vectors import Vectors
+from gramian.kernels._features import count_keys, offsets_of
+from gramian.kernels._ragged import Ragged, join, locate
+from gramian.kernels._samples import Samples
+from gramian.kernels._strings._hamming import BARRIER, BATCH, Hamming, mask_groups, masked_keys
+from gramian.kernels._strings._kmers import pieces, spell_canonical, strands, windows
+from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
+
+
+class InexactKernel(CountingKernel):
+    """A kernel on k-mers that may differ in m places."""
+
+    k: int
+    m: int
+
+    _parameter_constraints = {"k": [POSITIVE_COUNT], "m": [COUNT], "normalize": ["boolean"]}
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.m > self.k:
+            raise ValueError(
+                f"{type(self).__name__} needs m <= k, since m of a k-mer's k places may differ. "
+                f"Got k={self.k} and m={self.m}."
+            )
+
+
+class GappedKmer(InexactKernel):
+    """k(x, y) = Σ_g n_g(x) n_g(y), where n_g counts the k-mers that fit g, which masks m places.
+
+    The value is exact. It takes O(k |x| |y|) steps on hundreds of k-mers at once, or
+    O(C(k, m) (|x| + |y|)) steps if that is quicker. A fitted model with many support vectors
+    collapses to one table of masked k-mers.
+
+    Parameters
+    ----------
+    k : int
+        The length, masked places included.
+    m : int
+        The number of masked places.
+    reverse_complement : bool, default=False
+        Whether a masked k-mer of DNA and its reverse complement are one feature, as in `Spectrum`.
+    normalize : bool, default=True
+        Whether to divide by √(k(x, x) k(y, y)).
+
+    Examples
+    --------
+    >>> from gramian.kernels import GappedKmer
+    >>> GappedKmer(3, 1, normalize=False)(["ACG"], ["ACG", "ATG", "TTG"])
+    array([[3., 1., 0.]])
+    """
+
+    _parameter_constraints = {
+        **InexactKernel._parameter_constraints,
+        "reverse_complement": ["boolean"],
+    }
+
+    def __init__(
+        self, k: int, m: int, *, reverse_complement: bool = False, normalize: bool = True
+    ) -> None:
+        self.k = k
+        self.m = m
+        self.reverse_complement = reverse_complement
+        self.normalize = normalize
+
+    def _encode(self, X: Samples) -> Encoding:
+        k, m, sequences = int(self.k), int(self.m), parse(X)
+        weights = [math.comb(k - d, m - d) for d in range(m + 1)]
+        encoding: Encoding
+        if self.reverse_complement:
+            forward, complement = strands(sequences)
+            mirrored = Ragged(complement.items[::-1], len(forward.items) - forward.offsets[::-1])
+            barriers = Ragged(np.full(len(X), BARRIER), np.arange(len(X) + 1))
+            probes = join([forward, barriers, mirrored.take(np.arange(len(X))[::-1])])
+            # A pattern that is its own reverse complement is met on both strands, but counts once.
+            parts = [Hamming.of(self, k, weights, forward, probes), self._palindromes(sequences)]
+            encoding = WeightedSum(self, parts, [1.0, -1.0])
+        else:
+            encoding = Hamming.of(self, k, weights, sequences, sequences)
+        return UnitLength.of(self, encoding) if self.normalize else encoding
+
+    def _strand_keys(self, sequences: Ragged, masks: Array) -> tuple[Ragged, Array]:
+        """The keys of the masked k-mers, and those of their reverse complements."""
+        starts, places = windows(sequences, int(self.k)), np.arange(self.k, dtype=np.int64)
+        forward, backward = (
+            masked_keys(strand.items, starts.items, starts.offsets, masks, tags.copy())
+            for strand, tags in zip(strands(sequences), [places, places[::-1]], strict=True)
+        )
+        return Ragged(forward, starts.offsets * len(masks)), backward
+
+    def _palindromes(self, sequences: Ragged) -> Encoding:
+        k, kept = int(self.k), int(self.k - self.m)
+        keys, sizes = [np.empty(0, np.int64)], np.zeros(len(sequences), np.int64)
+        # Only a symmetric mask can give one, and that keeps the middle place if it keeps an odd number.
+        if k % 2 or not kept % 2:
+            self._check_room(math.comb(k // 2, kept // 2) * k)
+            halves = combinations(range(k // 2), kept // 2)
+            middle = [k // 2] * (kept % 2)
+            masks = np.array([[*h, *middle, *(k - 1 - p for p in h)] for h in halves], np.int64)
+            for part in sequences.batches(BATCH / len(masks)):
+                forward, backward = self._strand_keys(sequences.take(part), masks)
+                found = forward.where(forward.items == backward)
+                keys.append(found.items)
+                sizes[part] = found.lengths
+        rows = count_keys(np.concatenate(keys), offsets_of(sizes))
+        return Vectors.from_rows(self, Form(Dot()), rows, None)
+
+    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
+        """Every masked k-mer's key, by sample, mask and place, and the masks."""
+        k, n_masks = int(self.k), math.comb(self.k, self.m)
+        starts = windows(sequences, k)
+        self._check_room(n_masks * (len(starts.items) + k))
+        masks = next(mask_groups(k, int(self.m), n_masks))
+        if self.reverse_complement:
+            forward, backward = self._strand_keys(sequences, masks)
+            return forward.holding(np.minimum(forward.items, backward)), masks
+        keys = masked_keys(sequences.items, starts.items, starts.offsets, masks, np.arange(k))
+        return Ragged(keys, starts.offsets * n_masks), masks
+
+    def _features(self, X: Samples) -> SparseRows:
+        keys, _ = self._keys(parse(X))
+        return count_keys(keys.items, keys.offsets)
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        sequences = parse(X)
+        every, masks = self._keys(sequences)
+        found = locate(every.items, keys)
+        owners = every.offsets.searchsorted(found, "right") - 1
+        which, places = np.divmod(
+            found - every.offsets[owners], every.lengths[owners] // len(masks)
+        )
+        kmers = pieces(X, sequences, sequences.offsets[owners] + places, self.k)
+        kept, names = list(map(set, masks.tolist())), []
+        for kmer, mask in zip(map(as_text, kmers), which.tolist(), strict=True):
+            tokens = [token if place in kept[mask] else "*" for place, token in enumerate(kmer)]
+            names.append("".join(tokens) if isinstance(kmer, str) else tokens)
+        return list(map(spell_canonical if self.reverse_complement else spell, names))

@@ -1,0 +1,51 @@
+"""The few machine operations that string kernels need beyond those of `simd`."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gramian._core.simd import _lanewise
+
+
+@intrinsic
+def tally(typer: Any, counts: Any, a: Any, b: Any) -> Any:
+    """Add 1 to the lanes of an integer vector in which a equals b."""
+
+    def emit(builder: Any, before: Any, left: Any, right: Any) -> Any:
+        equal = builder.icmp_unsigned("==", left, right)
+        return builder.add(before, builder.zext(equal, before.type))
+
+    return _lanewise(emit, counts, a, b)
+
+
+@intrinsic
+def where_equal(typer: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where the floats a and b are equal, and `no` in the others."""
+
+    def emit(builder: Any, left: Any, right: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", left, right), *choices)
+
+    return _lanewise(emit, a, b, yes, no)
+
+
+@intrinsic
+def count_bits(typer: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element into the cache."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level, as data.
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.intp), lower

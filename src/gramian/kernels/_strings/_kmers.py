@@ -1,0 +1,196 @@
+"""Kernels that count the substrings of a fixed length."""
+
+import numpy as np
+
+from gramian._base.params import POSITIVE_COUNT
+from gramian._core.jit import Array, jit
+from gramian._core.sparse import SparseRows
+from gramian.kernels._features import count_keys, mix, offsets_of
+from gramian.kernels._ragged import Ragged, locate, ranges
+from gramian.kernels._samples import Samples
+from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
+
+# IUPAC's nucleotide codes. Any other symbol, such as N, is its own complement.
+_COMPLEMENTS = str.maketrans("ACGTRYKMBVDHacgtrykmbvdh", "TGCAYRMKVBHDtgcayrmkvbhd")
+_AS_DNA = str.maketrans("Uu", "Tt")
+
+
+def _translated(symbols: Array, table: dict[int, int]) -> Array:
+    shifts = np.zeros(128, np.int64)
+    shifts[list(table)] = [new - old for old, new in table.items()]
+    return symbols + shifts.take(symbols, mode="clip")
+
+
+def strands(sequences: Ragged) -> tuple[Ragged, Ragged]:
+    """Sequences with U read as T, and their complements, not reversed."""
+    forward = _translated(sequences.items, _AS_DNA)
+    return sequences.holding(forward), sequences.holding(_translated(forward, _COMPLEMENTS))
+
+
+def spell_canonical(piece: object) -> str:
+    """The name of a k-mer and its reverse complement: whichever comes first in the alphabet."""
+
+    def translate(token: object, table: dict[int, int]) -> object:
+        return token.translate(table) if isinstance(token, str) and len(token) == 1 else token
+
+    piece = as_text(piece)
+    forward = [translate(as_text(token), _AS_DNA) for token in piece]  # type: ignore[attr-defined]
+    both = forward, [translate(token, _COMPLEMENTS) for token in reversed(forward)]
+    return min("".join(map(str, each)) if isinstance(piece, str) else spell(each) for each in both)
+
+
+def windows(sequences: Ragged, k: int) -> Ragged:
+    """Where each sequence's k-mers start among all the symbols."""
+    return Ragged(*ranges(sequences.offsets[:-1], np.maximum(sequences.lengths - (k - 1), 0)))
+
+
+def pieces(X: Samples, sequences: Ragged, starts: Array, k: int) -> list[object]:
+    """The k-mers that start at these places, cut from the samples themselves."""
+    owners = sequences.offsets.searchsorted(starts, "right") - 1
+    places = starts - sequences.offsets[owners]
+    return [X[i][at : at + k] for i, at in zip(owners.tolist(), places.tolist(), strict=True)]
+
+
+@jit
+def hash_windows(symbols: Array, k: int) -> Array:
+    """A key for the k symbols from each place on, where there are as many.
+
+    Doubling takes log k passes. A rolling polynomial takes one, but fails on Thue-Morse strings.
+    """
+    keys, spare = np.empty(symbols.size, np.int64), np.empty(symbols.size, np.int64)
+    for at in range(symbols.size):
+        keys[at] = mix(k, symbols[at])
+    covered = 1
+    while covered < k <= symbols.size:
+        step = min(covered, k - covered)
+        later = keys[step:]
+        for at in range(later.size):
+            spare[at] = mix(keys[at], later[at])
+        for at in range(later.size, symbols.size):
+            spare[at] = 0
+        keys, spare = spare, keys
+        covered += step
+    return keys
+
+
+class Spectrum(CountingKernel):
+    """k(x, y) = Σ_w n_w(x) n_w(y), where n_w counts the substring w of length k, with overlaps.
+
+    The k-mers are hashed, so that time and memory are linear in the length whatever k and the
+    alphabet are. A fitted model collapses to one table of k-mers.
+
+    Parameters
+    ----------
+    k : int, default=3
+    reverse_complement : bool, default=False
+        Whether a k-mer of DNA and its reverse complement are one feature. IUPAC's codes are
+        understood in either case, and U is read as T.
+    normalize : bool, default=True
+        Whether to divide by √(k(x, x) k(y, y)).
+
+    Examples
+    --------
+    >>> from gramian.kernels import Spectrum
+    >>> Spectrum(2, normalize=False)(["ACACA"], ["CAC", "TGT"])
+    array([[4., 0.]])
+    >>> Spectrum(2, reverse_complement=True)(["ACACA"], ["TGT"]).round(4)
+    array([[1.]])
+    """
+
+    _parameter_constraints = {
+        "k": [POSITIVE_COUNT],
+        "reverse_complement": ["boolean"],
+        "normalize": ["boolean"],
+    }
+
+    def __init__(
+        self, k: int = 3, *, reverse_complement: bool = False, normalize: bool = True
+    ) -> None:
+        self.k = k
+        self.reverse_complement = reverse_complement
+        self.normalize = normalize
+
+    def _keys(self, sequences: Ragged, starts: Array) -> Array:
+        k = int(self.k)
+        if not self.reverse_complement:
+            return hash_windows(sequences.items, k)[starts]
+        forward, complement = strands(sequences)
+        backward = hash_windows(complement.items[::-1].copy(), k)
+        return np.minimum(
+            hash_windows(forward.items, k)[starts], backward[len(backward) - k - starts]
+        )
+
+    def _features(self, X: Samples) -> SparseRows:
+        sequences = parse(X)
+        starts = windows(sequences, int(self.k))
+        return count_keys(self._keys(sequences, starts.items), starts.offsets)
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        sequences = parse(X)
+        starts = windows(sequences, int(self.k)).items
+        found = pieces(X, sequences, starts[locate(self._keys(sequences, starts), keys)], self.k)
+        return list(map(spell_canonical if self.reverse_complement else spell, found))
+
+
+class WeightedDegree(CountingKernel):
+    """k(x, y) = Σ_{d ≤ k} β_d Σ_i [x[i : i + d] = y[i : i + d]], β_d = 2 (k − d + 1) / (k (k + 1)).
+
+    It is for aligned sequences, in which a motif counts only at the same position. Sequences of
+    different lengths are compared from their starts. A sequence has k features a position, and a
+    fitted model collapses to one table of them. Their names are "position:substring", from 0.
+
+    Parameters
+    ----------
+    k : int
+        The longest substring.
+    normalize : bool, default=True
+        Whether to divide by √(k(x, x) k(y, y)).
+
+    Examples
+    --------
+    >>> from gramian.kernels import WeightedDegree
+    >>> WeightedDegree(2, normalize=False)(["ACGT"], ["ACCT", "CGTA"]).round(4)
+    array([[2.3333, 0.    ]])
+    """
+
+    _parameter_constraints = {"k": [POSITIVE_COUNT], "normalize": ["boolean"]}
+
+    def __init__(self, k: int, *, normalize: bool = True) -> None:
+        self.k = k
+        self.normalize = normalize
+
+    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
+        """The keys by position and then by length, and the number at each position."""
+        left = sequences.offsets[1:].repeat(sequences.lengths) - np.arange(len(sequences.items))
+        sizes = np.minimum(left, int(self.k))
+        self._check_room(sizes.sum())
+        firsts = offsets_of(sizes)
+        keys = _placed_keys(sequences.items, sequences.offsets, firsts)
+        return Ragged(keys, firsts[sequences.offsets]), sizes
+
+    def _features(self, X: Samples) -> SparseRows:
+        keys, sizes = self._keys(parse(X))
+        k = float(self.k)
+        roots = np.sqrt(2 * (k - np.arange(sizes.max(initial=0))) / (k * (k + 1)))
+        return count_keys(keys.items, keys.offsets, roots[ranges(np.zeros_like(sizes), sizes)[0]])
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        sequences = parse(X)
+        every, sizes = self._keys(sequences)
+        found, firsts = locate(every.items, keys), offsets_of(sizes)
+        starts = firsts.searchsorted(found, "right") - 1
+        owners = sequences.owners()[starts]
+        spans = zip(owners, starts - sequences.offsets[owners], found - firsts[starts], strict=True)
+        return [f"{at}:{spell(X[i][at : at + extra + 1])}" for i, at, extra in spans]
+
+
+@jit
+def _placed_keys(symbols: Array, offsets: Array, firsts: Array) -> Array:
+    keys = np.empty(firsts[-1], np.int64)
+    for i in range(offsets.size - 1):
+        for at in range(offsets[i], offsets[i + 1]):
+            key = at - offsets[i]
+            for extra in range(firsts[at + 1] - firsts[at]):
+                key = mix(key, symbols[at + extra])
+                keys[firsts[at] + extra] = key
+    return keys

@@ -1,0 +1,262 @@
+"""The mismatch kernel."""
+
+import math
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations, product
+from typing import Any, Self
+
+import numpy as np
+
+from gramian._core.combined import UnitLength, WeightedSum
+from gramian._core.encoding import Encoding, Fill, Ids, Score
+from gramian._core.jit import Array, jit
+from gramian._core.sparse import SparseRows
+from gramian.kernels._features import count_keys, mix
+from gramian.kernels._ragged import Ragged, distinct, find, locate
+from gramian.kernels._samples import Samples
+from gramian.kernels._strings._gapped import InexactKernel
+from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
+from gramian.kernels._strings._kmers import windows
+from gramian.kernels._strings._scan import Kmers
+from gramian.kernels._strings._sequences import as_text, number_tokens, parse, spell, symbols_of
+
+
+class Mismatch(InexactKernel):
+    """k(x, y) = Σ_w N_w(x) N_w(y), where N_w counts the k-mers within m mismatches of w.
+
+    The sum is over all k-mers w of the alphabet, but they are never listed: what two k-mers
+    contribute follows from their Hamming distance. That takes O(k |x| |y|) steps on hundreds of
+    k-mers at once, or time linear in the lengths if that is quicker, whatever the size of the
+    alphabet. A fitted model with many support vectors collapses to one table.
+
+    Parameters
+    ----------
+    k : int
+    m : int
+        The most places in which a k-mer may differ from w.
+    alphabet : str or list of tokens, default=None
+        None means the symbols of the training samples. Any other symbol mismatches every letter,
+        and the k-mers that hold one are compared by a slower method, pair by pair.
+    normalize : bool, default=True
+        Whether to divide by √(k(x, x) k(y, y)).
+
+    Examples
+    --------
+    >>> from gramian.kernels import Mismatch
+    >>> Mismatch(3, 1, alphabet="ACGT", normalize=False)(["ACG"], ["ACG", "ACT", "ATT", "TTT"])
+    array([[10.,  4.,  2.,  0.]])
+    """
+
+    _parameter_constraints = {
+        **InexactKernel._parameter_constraints,
+        "alphabet": [None, Sequence, Set, np.ndarray],
+    }
+
+    def __init__(self, k: int, m: int, *, alphabet: Any = None, normalize: bool = True) -> None:
+        self.k = k
+        self.m = m
+        self.alphabet = alphabet
+        self.normalize = normalize
+
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        if self.alphabet is not None:
+            return self
+        samples = list(map(as_text, X))
+        if all(isinstance(sample, str) for sample in samples):
+            return self._with(alphabet="".join(map(chr, distinct(parse(samples).items))))
+        return self._with(alphabet=sorted(number_tokens(samples)[0], key=repr))
+
+    def _letters(self) -> tuple[Array, list[Any]]:
+        """The alphabet's distinct symbols in ascending order, and their tokens."""
+        tokens = list(as_text(self.alphabet))
+        symbols, places = np.unique(symbols_of(tokens), return_index=True)
+        return symbols, [tokens[place] for place in places]
+
+    def _coded(self, X: Samples) -> tuple[Ragged, int]:
+        """The samples as numbers of letters, with barriers for other symbols; how many letters."""
+        sequences, (letters, _) = parse(X), self._letters()
+        codes = find(letters, sequences.items)
+        return sequences.holding(np.where(codes < len(letters), codes, BARRIER)), len(letters)
+
+    def _encode(self, X: Samples) -> Encoding:
+        k, m = int(self.k), int(self.m)
+        codes, n_letters = self._coded(X)
+        weights = [_n_shared(k, m, n_letters, 0, 0, 0, d) for d in range(min(2 * m, k) + 1)]
+        parts = [Hamming.of(self, k, weights, codes, codes), _Foreign(self, k, m, n_letters, codes)]
+        encoding = WeightedSum(self, parts, [1.0, 1.0])
+        return UnitLength.of(self, encoding) if self.normalize else encoding
+
+    def _neighbours(self, X: Samples) -> tuple[Ragged, Array]:
+        """The keys of each sample's neighbours, and for each the place and change that made it."""
+        k, m = int(self.k), int(self.m)
+        codes, n_letters = self._coded(X)
+        starts = windows(codes, k)
+        size = sum(math.comb(k, j) * n_letters**j for j in range(m + 1))
+        self._check_room(size * (len(starts.items) + k))
+        changes = np.full((size, k), -1)
+        done = 0
+        for places in (list(c) for j in range(m + 1) for c in combinations(range(k), j)):
+            letters = list(product(range(n_letters), repeat=len(places)))
+            changes[done : done + len(letters), places] = letters or -1
+            done += len(letters)
+        keys = _neighbour_keys(codes.items, starts.items, changes, self._letters()[0])
+        return Ragged(keys, starts.offsets * size), changes
+
+    def _features(self, X: Samples) -> SparseRows:
+        keys, _ = self._neighbours(X)
+        keys = keys.where(keys.items != 0)
+        return count_keys(keys.items, keys.offsets)
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        every, changes = self._neighbours(X)
+        (codes, _), (_, tokens) = self._coded(X), self._letters()
+        kmers, which = np.divmod(locate(every.items, keys), len(changes))
+        places = windows(codes, int(self.k)).items[kmers, None] + np.arange(self.k)
+        rows = np.where(changes[which] < 0, codes.items[places], changes[which]).tolist()
+        write = "".join if isinstance(as_text(self.alphabet), str) else spell
+        return [write([tokens[code] for code in row]) for row in rows]
+
+
+@jit
+def _neighbour_keys(codes: Array, starts: Array, changes: Array, symbols: Array) -> Array:
+    """The key of each k-mer after each change, or 0 if that repeats a letter or leaves a barrier."""
+    keys = np.zeros(starts.size * changes.shape[0], np.int64)
+    for kmer in range(starts.size):
+        for change in range(changes.shape[0]):
+            key = 0
+            for place in range(changes.shape[1]):
+                old, new = codes[starts[kmer] + place], changes[change, place]
+                # A place that stays is marked as a barrier is, so one test covers both faults.
+                if old == new:
+                    key = 0
+                    break
+                key = mix(key, symbols[old if new < 0 else new])
+            keys[kmer * changes.shape[0] + change] = key
+    return keys
+
+
+@lru_cache(4096)
+def _n_shared(k: int, m: int, letters: int, both: int, left: int, right: int, differ: int) -> int:
+    """How many k-mers are within m mismatches of each of two others.
+
+    Of the places, so many are foreign in both, in the left and in the right, and so many others
+    differ. The rest agree.
+    """
+    # The number of letters at a place that mismatch neither, the left, the right, and both.
+    choices = (
+        [(0, 0, 0, letters)] * both
+        + [(0, 1, 0, letters - 1)] * left
+        + [(0, 0, 1, letters - 1)] * right
+        + [(0, 1, 1, letters - 2)] * differ
+        + [(1, 0, 0, letters - 1)] * (k - both - left - right - differ)
+    )
+    # By the mismatches so far with each, after a border of zeros.
+    ways = np.zeros((m + 2, m + 2), object)
+    ways[1, 1] = 1
+    for neither, first, second, each in choices:
+        ways[1:, 1:] = (
+            neither * ways[1:, 1:]
+            + first * ways[:-1, 1:]
+            + second * ways[1:, :-1]
+            + each * ways[:-1, :-1]
+        )
+    return ways.sum()
+
+
+@lru_cache(16)
+def _shared_table(k: int, m: int, n_letters: int) -> Array:
+    table = np.zeros((m + 1, m + 1, m + 1, k + 1))
+    for both, left, right, differ in product(*[range(m + 1)] * 3, range(2 * m + 1)):
+        if both + max(left, right) <= m and both + left + right + differ <= k:
+            table[both, left, right, differ] = _n_shared(k, m, n_letters, both, left, right, differ)
+    return table
+
+
+@dataclass(eq=False)
+class _Foreign(Encoding):
+    """What the pairs of k-mers add in which one or both hold symbols from outside the alphabet."""
+
+    kernel: object
+    k: int
+    m: int
+    n_letters: int
+    codes: Ragged
+
+    def __post_init__(self) -> None:
+        self.n_foreign = np.count_nonzero(self.codes.items == BARRIER)
+        self.cost = 2 * self.k**2 * self.codes.mean_length * self.n_foreign / max(len(self), 1)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, ids: Ids) -> Self:
+        return replace(self, codes=self.codes.take(ids))
+
+    def _kmers(self) -> tuple[Kmers, Kmers]:
+        """The clear k-mers, and the others that still have neighbours."""
+        starts = windows(self.codes, self.k)
+        foreign = barriers_in(self.codes, starts.items, self.k)
+        clear, marked = (
+            starts.where(foreign == 0),
+            starts.where((foreign > 0) & (foreign <= self.m)),
+        )
+        return (
+            Kmers(self.codes.items, clear.items, clear.offsets),
+            Kmers(self.codes.items, marked.items, marked.offsets),
+        )
+
+    def _add(
+        self, rows: "_Foreign", columns: tuple[Kmers, Kmers], paired: bool, out: Array
+    ) -> None:
+        table = _shared_table(self.k, self.m, self.n_letters)
+        clear, marked = rows._kmers()
+        for left, right in [(marked, columns[0]), (marked, columns[1]), (clear, columns[1])]:
+            _add_pairs(table, left, right, paired, out)
+
+    def diag(self) -> Array:
+        out = np.zeros((len(self), 1))
+        if self.n_foreign:
+            self._add(self, self._kmers(), True, out)
+        return out[:, 0]
+
+    def index(self) -> Fill:
+        columns = lru_cache(1)(self._kmers)
+
+        def fill(rows: _Foreign, out: Array) -> None:
+            total = np.zeros(out.shape)
+            if self.n_foreign or rows.n_foreign:
+                self._add(rows, columns(), False, total)
+            out[...] = total
+
+        return fill
+
+    def scorer(self, weights: Array) -> Score:
+        score = super().scorer(weights)
+        if self.n_foreign:
+            return score
+        return lambda rows: (
+            score(rows) if rows.n_foreign else np.zeros((len(rows), weights.shape[1]))
+        )
+
+
+@jit
+def _add_pairs(table: Array, rows: Kmers, columns: Kmers, paired: bool, out: Array) -> None:
+    """Add up the table over pairs of k-mers. If `paired`, row i meets column i alone."""
+    k = table.shape[3] - 1
+    for i in range(rows.offsets.size - 1):
+        if rows.offsets[i] == rows.offsets[i + 1]:
+            continue
+        for target in range(out.shape[1]):
+            j = i if paired else target
+            for b in columns.starts[columns.offsets[j] : columns.offsets[j + 1]]:
+                for a in rows.starts[rows.offsets[i] : rows.offsets[i + 1]]:
+                    both = left = right = differ = 0
+                    for place in range(k):
+                        x, y = rows.codes[a + place], columns.codes[b + place]
+                        both += (x < 0) & (y < 0)
+                        left += (x < 0) & (y >= 0)
+                        right += (x >= 0) & (y < 0)
+                        differ += (x != y) & (x >= 0) & (y >= 0)
+                    out[i, target] += table[both, left, right, differ]

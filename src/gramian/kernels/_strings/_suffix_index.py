@@ -1,0 +1,301 @@
+"""One index over many strings, that sums the substrings which another string shares with them.
+
+The suffixes that start with a substring are an interval of the suffix array, and the intervals
+nest as the nodes of a suffix tree do. Each node holds the weighted sum over all substrings on the
+way to it (Vishwanathan and Smola). A query is read backwards, and at each position finds the
+longest match that starts there: its matching statistics, by backward search (Ohlebusch, Gog and
+Kügel). The value of that one match covers all the shorter ones.
+
+Weights by length come as `totals`: entry n is their sum up to length n, and the last goes on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian._core import simd
+from gramian._core.jit import Array, helper, jit
+from gramian._core.simd import element
+from gramian.kernels._features import offsets_of
+from gramian.kernels._ragged import Ragged, distinct, find
+from gramian.kernels._strings._intrinsics import count_bits, prefetch
+from gramian.kernels._strings._suffix_sort import common_prefixes, sort_suffixes
+
+MOST_SYMBOLS = 2**30
+
+# A node is the boundary between two neighbours in the suffix array. Its fields are the length
+# that they share, the interval of all suffixes that share as much, and its two children. A child
+# that is a single suffix is given as its string's number, counted on from the last node.
+_DEPTH, _START, _STOP, _LEFT, _RIGHT, _FIELDS = range(6)
+# The commonest symbols get a bit vector each. The rest are found by bisection.
+_BIT_VECTORS = 64
+# So many queries take turns, so that each one's next node arrives from memory in the meantime.
+_QUERIES = 16
+
+
+class SuffixIndex(NamedTuple):
+    nodes: Array
+    upward: Array  # the nodes, each after its children
+    alphabet: Array
+    small: Array  # the number of each symbol below 256, or -1
+    buckets: Array  # where the suffixes that start with each symbol begin
+    successors: Array  # for each suffix, the rank of what follows its first symbol
+    vector_of: Array  # for each symbol, its row of `vectors`, or -1
+    vectors: Array  # by symbol and 32 ranks: a count (high half), and the ranks that it precedes
+
+    @classmethod
+    def of(cls, sequences: Ragged) -> "SuffixIndex":
+        alphabet = distinct(sequences.items)
+        codes = find(alphabet, sequences.items)
+        counts = np.bincount(codes, minlength=len(alphabet))
+        text, owners = _separate(codes, sequences.offsets)
+        order = sort_suffixes(text, len(alphabet) + 1)
+        nodes, upward = _nest(common_prefixes(text, order), order, owners)
+        common = np.argsort(-counts)[:_BIT_VECTORS]
+        vector_of = np.full(len(alphabet), -1)
+        vector_of[common] = np.arange(len(common))
+        buckets = offsets_of(counts) + len(sequences)
+        successors, vectors = _link(text, order, buckets, vector_of, len(common))
+        small = find(alphabet, np.arange(256))
+        small[small == len(alphabet)] = -1
+        return cls(nodes, upward, alphabet, small, buckets, successors, vector_of, vectors)
+
+
+@jit
+def _separate(codes: Array, offsets: Array) -> tuple[Array, Array]:
+    """The strings with their symbols counted from 1 and a 0 after each, and each place's string."""
+    text = np.zeros(codes.size + offsets.size - 1, np.int32)
+    owners = np.empty(text.size, np.int32)
+    for i in range(offsets.size - 1):
+        for at in range(offsets[i], offsets[i + 1]):
+            text[np.uintp(at + i)] = element(codes, at) + 1
+            owners[np.uintp(at + i)] = i
+        owners[offsets[i + 1] + i] = i
+    return text, owners
+
+
+@jit
+def _nest(shared: Array, order: Array, owners: Array) -> tuple[Array, Array]:
+    """Build the Cartesian tree of the common prefixes."""
+    size = order.size
+    nodes = np.empty((size + 1, _FIELDS), np.int32)
+    upward, stack = np.empty(size - 1, np.int32), np.empty(size + 1, np.int32)
+    for rank in range(size):
+        nodes[rank, _DEPTH] = shared[rank]
+        nodes[rank, _RIGHT] = nodes[rank + 1, _LEFT] = size + 1 + element(owners, order[rank])
+    nodes[size, _DEPTH] = -1
+    stack[0] = top = done = 0
+    for node in range(1, size + 1):
+        depth, parent = shared[node], np.uintp(element(stack, top))
+        while nodes[parent, _DEPTH] > depth:
+            nodes[parent, _STOP] = node
+            nodes[node, _LEFT] = upward[np.uintp(done)] = parent
+            top, done = top - 1, done + 1
+            parent = np.uintp(element(stack, top))
+        if node < size:
+            tied = nodes[parent, _DEPTH] == depth
+            nodes[node, _START] = nodes[parent, _START] if tied else np.int32(parent)
+            nodes[parent, _RIGHT] = node
+            top += 1
+            stack[np.uintp(top)] = node
+    return nodes, upward
+
+
+@jit
+def _link(
+    text: Array, order: Array, buckets: Array, vector_of: Array, n_vectors: int
+) -> tuple[Array, Array]:
+    successors = np.empty(text.size if n_vectors < vector_of.size else 0, np.int32)
+    vectors = np.zeros((n_vectors, text.size // 32 + 1), np.int64)
+    cursors = buckets.copy()
+    for rank in range(text.size):
+        symbol = text[order[rank] - 1] - 1
+        if symbol < 0:
+            continue
+        if vector_of[symbol] >= 0:
+            vectors[vector_of[symbol], rank >> 5] += 1 << (rank & 31)
+        else:
+            successors[cursors[symbol]] = rank
+            cursors[symbol] += 1
+    for symbol in range(vector_of.size):
+        row = vector_of[symbol]
+        if row >= 0:
+            before = buckets[symbol]
+            for word in range(vectors.shape[1]):
+                bits = vectors[row, word]
+                vectors[row, word] = before << 32 | bits
+                before += count_bits(bits)
+    return successors, vectors
+
+
+@helper
+def _total(totals: Array, length: int) -> float:
+    return element(totals, min(length, totals.size - 1))
+
+
+@helper
+def _blend(
+    table: Array, a: float, first: int, b: float, second: int, out: Array, row: int, keep: bool
+) -> None:
+    """Set `out[row]` to `a * table[first] + b * table[second]`, plus itself if `keep`."""
+    width = table.shape[1]
+    whole = width - width % simd.DOUBLE_LANES
+    for at in range(0, whole, simd.DOUBLE_LANES):
+        value = simd.load(table, first * width + at) * a
+        value = simd.fma(simd.load(table, second * width + at), b, value)
+        simd.store(
+            out, row * width + at, value + simd.load(out, row * width + at) if keep else value
+        )
+    for at in range(whole, width):
+        number = a * element(table, first * width + at) + b * element(table, second * width + at)
+        out[np.uintp(row), np.uintp(at)] = (
+            number + element(out, row * width + at) if keep else number
+        )
+
+
+@jit
+def tabulate(nodes: Array, upward: Array, weights: Array, totals: Array, table: Array) -> None:
+    """Give each node its sum for each column of weights. The weights follow the nodes' rows."""
+    n_nodes = nodes.shape[0]
+    for i in range(weights.shape[0]):
+        for output in range(weights.shape[1]):
+            table[n_nodes + i, output] = weights[i, output]
+    for node in upward:
+        _blend(table, 1.0, nodes[node, _LEFT], 1.0, nodes[node, _RIGHT], table, node, False)
+    for at in range(upward.size - 1, -1, -1):
+        node = upward[at]
+        if at == upward.size - 1:
+            _blend(table, 0.0, node, 0.0, node, table, node, False)
+        reached = _total(totals, nodes[node, _DEPTH])
+        for side in range(_LEFT, _RIGHT + 1):
+            child = nodes[node, side]
+            if child < n_nodes:
+                edge = _total(totals, nodes[child, _DEPTH]) - reached
+                _blend(table, 1.0, node, edge, child, table, child, False)
+
+
+@helper
+def _bisect(values: Array, low: int, high: int, value: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if element(values, middle) < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
+def _rank(vectors: Array, row: int, rank: int) -> int:
+    word = element(vectors, row * vectors.shape[1] + (rank >> 5))
+    return (word >> 32) + count_bits(word & ((1 << (rank & 31)) - 1))
+
+
+@jit
+def match(index: SuffixIndex, table: Array, totals: Array, symbols: Array, offsets: Array) -> Array:
+    """For each query, the sum over its positions of the longest match's value in `table`."""
+    nodes, _, alphabet, small, buckets, successors, vector_of, vectors = index
+    n_nodes, n_queries = nodes.shape[0], offsets.size - 1
+    out = np.zeros((n_queries, table.shape[1]))
+    # For each turn: the query, how far it has been read, and its match's interval and length.
+    turns = np.zeros((_QUERIES, 5), np.int64)
+    n_turns = n_started = turn = 0
+    while n_turns or n_started < n_queries:
+        if turn >= n_turns:
+            turn = 0
+            while n_turns < _QUERIES and n_started < n_queries:
+                turns[n_turns, 0], turns[n_turns, 1] = n_started, offsets[n_started + 1]
+                turns[n_turns, 2], turns[n_turns, 3], turns[n_turns, 4] = 0, n_nodes - 1, 0
+                n_turns, n_started = n_turns + 1, n_started + 1
+        own = np.uintp(turn)
+        query, at = turns[own, 0], turns[own, 1]
+        start, stop, length = turns[own, 2], turns[own, 3], turns[own, 4]
+
+        if length:
+            # Of the interval's two boundaries, the deeper is its parent, or in a tie the later.
+            left = element(nodes, start * _FIELDS) <= element(nodes, stop * _FIELDS)
+            parent = stop if left else start
+            child = element(nodes, parent * _FIELDS + _RIGHT - left)
+            above = _total(totals, element(nodes, parent * _FIELDS))
+            inner = child < n_nodes
+            edge = _total(totals, element(nodes, (child if inner else parent) * _FIELDS)) - above
+            # The match ends part of the way along an edge, so its value lies between the ends'.
+            share = (_total(totals, length) - above) / (edge if edge > 0 else 1.0)
+            _blend(table, 1.0 - share * inner, parent, share, child, out, query, True)
+
+        if at == element(offsets, query):
+            n_turns -= 1
+            for field in range(5):
+                turns[turn, field] = turns[n_turns, field]
+            continue
+        symbol = element(symbols, at - 1)
+        if 0 <= symbol < 256:
+            code = element(small, symbol)
+        else:
+            code = _bisect(alphabet, 0, alphabet.size, symbol)
+            code = code if code < alphabet.size and element(alphabet, code) == symbol else -1
+
+        if code < 0:
+            start, stop, length = 0, n_nodes - 1, 0
+        else:
+            row = element(vector_of, code)
+            while True:
+                if row >= 0:
+                    low, high = _rank(vectors, row, start), _rank(vectors, row, stop)
+                else:
+                    last = element(buckets, code + 1)
+                    low = _bisect(successors, element(buckets, code), last, start)
+                    high = _bisect(successors, low, min(last, low + stop - start), stop)
+                if low < high:
+                    break
+                # The symbol extends no suffix here, so shorten the match. At the root it will.
+                left = element(nodes, start * _FIELDS) <= element(nodes, stop * _FIELDS)
+                parent = (stop if left else start) * _FIELDS
+                length = element(nodes, parent + _DEPTH)
+                start, stop = element(nodes, parent + _START), element(nodes, parent + _STOP)
+            start, stop, length = low, high, length + 1
+            prefetch(nodes, start * _FIELDS - _FIELDS)
+            prefetch(nodes, stop * _FIELDS + _FIELDS)
+            prefetch(table, start * table.shape[1])
+            prefetch(table, stop * table.shape[1])
+            for row in range(min(vectors.shape[0], 4)):
+                prefetch(vectors, row * vectors.shape[1] + (start >> 5))
+        turns[own, 1], turns[own, 2], turns[own, 3], turns[own, 4] = at - 1, start, stop, length
+        turn += 1
+    return out
+
+
+@jit
+def self_matches(codes: Array, offsets: Array, n_codes: int, totals: Array) -> Array:
+    """k(x, x) for each string: `totals` of the common prefix, summed over all pairs of suffixes."""
+    out = np.zeros(offsets.size - 1)
+    # Numbering a string's symbols afresh keeps its cost free of the size of the whole alphabet.
+    numbers = np.zeros(n_codes, np.int32)
+    for i in range(out.size):
+        own = codes[offsets[i] : offsets[i + 1]]
+        text = np.zeros(own.size + 1, np.int32)
+        n_symbols = 1
+        for at in range(own.size):
+            code = np.uintp(own[at])
+            if numbers[code] == 0:
+                numbers[code] = n_symbols
+                n_symbols += 1
+            text[at] = numbers[code]
+        for code in own:
+            numbers[code] = 0
+        shared = common_prefixes(text, sort_suffixes(text, n_symbols))
+
+        # The stack holds the ranks at which the prefix shared with the current suffix shortens.
+        stack, sums = np.zeros(text.size, np.int32), np.zeros(text.size)
+        top, total = 0, 0.0
+        for rank in range(1, text.size):
+            while element(shared, element(stack, top)) >= shared[rank]:
+                top -= 1
+            earlier = element(sums, top) + (rank - element(stack, top)) * _total(
+                totals, shared[rank]
+            )
+            top += 1
+            stack[np.uintp(top)], sums[np.uintp(top)] = rank, earlier
+            total += 2 * earlier + _total(totals, rank)
+        out[i] = total
+    return out
