@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Kernels on ordered, labelled trees."""
+
+from gramian.kernels._trees._parse_tree import ParseTree
+
+__all__ = ["ParseTree"]

@@ -1,0 +1,279 @@
+"""Sums over the pairs of nodes of two trees, of the fragments that start at both.
+
+The indexed trees are merged into one graph of their distinct subtrees, grouped by production, or
+for partial trees by label. Each node of another tree then meets just its own group, and meets a
+subtree once however many trees have it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gramian._core.encoding import Encoding, Fill, Ids
+from gramian._core.evaluate import split
+from gramian._core.jit import Array, helper, jit
+from gramian._core.simd import element
+from gramian.kernels import _wide
+from gramian.kernels._features import offsets_of
+from gramian.kernels._ragged import Ragged, distinct, find
+from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
+from gramian.kernels._wide import plus, times
+
+# A diagonal is read from square blocks of about this many nodes.
+_DIAGONAL_NODES = 4096
+# A compiled call returns after about this many pairs of nodes, so that Ctrl-C is noticed.
+_LONGEST_CALL = 10**7
+
+
+class Rule(NamedTuple):
+    """What a pair of nodes is worth."""
+
+    partial: bool
+    decay: float
+    mu: float
+    leaves: float
+    """Two leaves."""
+    leaf_and_inner: float
+    """A leaf and an inner node, which only partial trees can match."""
+
+
+class _Index(NamedTuple):
+    """The distinct subtrees, numbered group by group."""
+
+    keys: Array
+    groups: Array  # where each key's subtrees start, and an empty group for other keys
+    child_offsets: Array
+    children: Array  # from right to left
+    posting_offsets: Array
+    trees: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, forest: Ragged, field: int) -> "_Index":
+        nodes = forest.items
+        keys = distinct(nodes[:, field])
+        # A stable sort leaves each subtree's occurrences in the order of their trees.
+        order = np.lexsort((nodes[:, SUBTREE], nodes[:, field]))
+        new = np.ones(len(order), bool)
+        new[1:] = np.diff(nodes[order, SUBTREE]) != 0
+        numbers = np.empty(len(order), np.int64)
+        numbers[order] = new.cumsum() - 1
+        examples, owners = order[new], forest.owners()[order]
+        groups = np.append(nodes[examples, field].searchsorted(keys), [len(examples)] * 2)
+        child_offsets = offsets_of(nodes[examples, ARITY])
+        children = _list_children(nodes, examples, numbers, child_offsets)
+        posted = np.flatnonzero(new | (np.diff(owners, prepend=-1) != 0))
+        posting_offsets = np.append(np.flatnonzero(new[posted]), len(posted))
+        counts = np.diff(posted, append=len(order)).astype(np.float64)
+        return cls(keys, groups, child_offsets, children, posting_offsets, owners[posted], counts)
+
+
+@jit
+def _list_children(nodes: Array, examples: Array, numbers: Array, offsets: Array) -> Array:
+    children = np.empty(offsets[-1], np.int64)
+    for subtree in range(examples.size):
+        child = examples[subtree] - 1
+        for at in range(offsets[subtree], offsets[subtree + 1]):
+            children[at] = numbers[child]
+            child -= nodes[child, SIZE]
+    return children
+
+
+@dataclass(eq=False)
+class Fragments(Encoding):
+    """`halves` are the logarithms of what each tree's values are divided by, if they are."""
+
+    kernel: object
+    rule: Rule
+    forest: Ragged
+    halves: Array | None
+    cost: float
+
+    @classmethod
+    def of(cls, kernel: object, rule: Rule, forest: Ragged, normalize: bool) -> Self:
+        keys = forest.items[:, LABEL if rule.partial else PRODUCTION]
+        pairs = np.square(np.unique_counts(keys).counts / max(len(forest), 1)).sum()
+        self = cls(kernel, rule, forest, None, 5 + pairs * (8 if rule.partial else 2))
+        if normalize:
+            logs = self._log_diagonal()
+            self.halves = np.where(logs > -np.inf, logs / 2, np.inf)
+        return self
+
+    def __len__(self) -> int:
+        return len(self.forest)
+
+    def take(self, ids: Ids) -> Self:
+        halves = None if self.halves is None else self.halves[ids]
+        return replace(self, forest=self.forest.take(ids), halves=halves)
+
+    def _index(self, forest: Ragged) -> _Index:
+        return _Index.of(forest, LABEL if self.rule.partial else PRODUCTION)
+
+    def _sums(self, rows: Ragged, index: _Index, n_columns: int, wide: bool) -> Array:
+        """The values before normalisation, as floats that may have overflowed or as wide numbers."""
+        rule, nodes = self.rule, rows.items
+        factors = np.array([0, 1, rule.decay, rule.mu, rule.leaves, rule.leaf_and_inner], float)
+        if wide:
+            factors = np.where(
+                factors > 0, _wide.from_logs(np.log(factors + (factors == 0))), _wide.ZERO
+            )
+        found = find(index.keys, nodes[:, LABEL if rule.partial else PRODUCTION])
+        firsts = index.groups[found]
+        sizes = index.groups[found + 1] - firsts
+        if not rule.partial and not rule.leaves:
+            sizes[nodes[:, ARITY] == 0] = 0
+        places, room = _plan(nodes, rows.offsets, sizes)
+        stack, out = np.empty(room, factors.dtype), np.full((len(rows), n_columns), factors[0])
+        plan = _Plan(nodes, rows.owners(), firsts, sizes, places)
+        work = Ragged(sizes, offsets_of(sizes * (1 + nodes[:, ARITY] * rule.partial)))
+        for part in work.batches(_LONGEST_CALL):
+            _visit(plan, part.start, part.stop, index, rule.partial, factors, stack, out)
+        return out
+
+    def _log_diagonal(self) -> Array:
+        out, blocks = np.empty(len(self)), list(self.forest.batches(_DIAGONAL_NODES))
+
+        def task(part: slice) -> None:
+            for block in blocks[part]:
+                forest = self.forest.take(block)
+                index = self._index(forest)
+                sums = self._sums(forest, index, len(forest), False).diagonal()
+                if not np.isfinite(sums).all():
+                    sums = self._sums(forest, index, len(forest), True).diagonal()
+                out[block] = _wide.to_logs(sums)
+
+        split(task, len(blocks), _DIAGONAL_NODES, 100.0, None, 1)
+        return out
+
+    def diag(self) -> Array:
+        if self.halves is not None:
+            return np.isfinite(self.halves).astype(np.float64)
+        with np.errstate(over="ignore"):
+            return np.exp(self._log_diagonal())
+
+    def index(self) -> Fill:
+        index = self._index(self.forest)
+        scales = None if self.halves is None else np.exp(-self.halves)
+
+        def fill(rows: Fragments, out: Array) -> None:
+            sums = self._sums(rows.forest, index, len(self), False)
+            if self.halves is None or rows.halves is None:
+                out[...] = sums
+                return
+            overflowed = np.flatnonzero(~np.isfinite(sums.sum(axis=1)))
+            sums *= scales
+            np.multiply(sums, np.exp(-rows.halves)[:, None], out=out)
+            if len(overflowed):
+                logs = _wide.to_logs(
+                    self._sums(rows.forest.take(overflowed), index, len(self), True)
+                )
+                out[overflowed] = np.exp(logs - rows.halves[overflowed, None] - self.halves)
+
+        return fill
+
+
+class _Plan(NamedTuple):
+    """For each node of the rows: its tree, its group, and where its values go on the stack."""
+
+    nodes: Array
+    owners: Array
+    firsts: Array
+    sizes: Array
+    places: Array
+
+
+@jit
+def _plan(nodes: Array, offsets: Array, sizes: Array) -> tuple[Array, int]:
+    """Give each node room for its values and a final 0, where its children's were.
+
+    Also returns the room needed, which includes a place above the children to work in.
+    """
+    places = np.empty((sizes.size, 2), np.int64)
+    room = 0
+    for tree in range(offsets.size - 1):
+        top = 0
+        for node in range(offsets[tree], offsets[tree + 1]):
+            room = max(room, top + sizes[node] + 1)
+            places[node, 1] = top
+            # The leftmost node of a subtree is its first, and lies lowest.
+            places[node, 0] = places[node + 1 - nodes[node, SIZE], 0] if nodes[node, ARITY] else top
+            top = places[node, 0] + sizes[node] + 1
+    return places, room
+
+
+@helper
+def _look_up(stack: Array, place: int, first: int, size: int, subtree: int) -> Any:
+    """A node's value with a subtree. Outside the node's group, this finds the final 0."""
+    return element(stack, place + np.intp(min(np.uintp(subtree - first), np.uintp(size))))
+
+
+@jit
+def _visit(
+    plan: _Plan,
+    start: int,
+    stop: int,
+    index: _Index,
+    partial: bool,
+    factors: Array,
+    stack: Array,
+    out: Array,
+) -> None:
+    """Work out the values of the nodes from start to stop, and add them to their trees' rows."""
+    nodes, owners, firsts, sizes, places = plan
+    _, _, child_offsets, children, posting_offsets, trees, counts = index
+    zero, one, decay, mu = factors[0], factors[1], factors[2], factors[3]
+    leaves, leaf_and_inner = factors[4], factors[5]
+    alone = times(decay, decay)
+    above = np.empty(16, stack.dtype)
+    for node in range(start, stop):
+        first, size, arity = firsts[node], sizes[node], nodes[node, ARITY]
+        place, spare = places[node, 0], places[node, 1]
+        values = stack[spare : spare + size]
+        if not partial:
+            for at in range(size):
+                values[at] = decay if arity else leaves
+            # Equal productions have equally many children, so the group's lie at a fixed stride.
+            child, others = node - 1, child_offsets[first]
+            for which in range(arity):
+                where, low, count = places[child, 0], firsts[child], sizes[child]
+                # A leaf is part of the production already, and extends no fragment.
+                for at in range(size if count and nodes[child, ARITY] else 0):
+                    other = element(children, others + at * arity + which)
+                    below = _look_up(stack, where, low, count, other)
+                    values[at] = times(values[at], plus(one, below))
+                child -= nodes[child, SIZE]
+        else:
+            for at in range(size):
+                others = element(child_offsets, first + at)
+                width = element(child_offsets, first + at + 1) - others
+                if arity == 0 or width == 0:
+                    values[at] = leaves if arity == width else leaf_and_inner
+                    continue
+                if width > above.size:
+                    above = np.empty(2 * width, stack.dtype)
+                # The subsequence programme over the children, for all lengths at once.
+                total, child = alone, node - 1
+                for which in range(arity):
+                    where = element(places, 2 * child)
+                    low, count = element(firsts, child), element(sizes, child)
+                    run = corner = zero
+                    for j in range(width):
+                        below = _look_up(stack, where, low, count, element(children, others + j))
+                        ending = times(below, plus(one, corner))
+                        total = plus(total, ending)
+                        run = plus(times(run, decay), ending)
+                        corner = above[j] if which else zero
+                        above[j] = plus(times(corner, decay), run)
+                    child -= nodes[np.uintp(child), SIZE]
+                values[at] = times(mu, total)
+
+        row = out[owners[node]]
+        for at in range(size):
+            value = stack[np.uintp(place + at)] = values[at]
+            for posting in range(
+                element(posting_offsets, first + at), element(posting_offsets, first + at + 1)
+            ):
+                tree = np.uintp(element(trees, posting))
+                row[tree] = plus(row[tree], times(value, element(counts, posting)))
+        stack[place + size] = zero
