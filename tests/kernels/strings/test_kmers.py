@@ -36,6 +36,12 @@ def test_long_kmers_depend_on_every_symbol(rng, k):
     assert Spectrum(k)([x], [x, *others]).tolist() == [[1] + [0] * k]
 
 
+def test_weighted_degree_collapses_to_a_table_for_many_columns(rng):
+    X, Y = naive.random_texts(rng, 9, 0, 9), naive.random_texts(rng, 1000, 0, 9)
+    kernel, V = WeightedDegree(3), rng.normal(size=(1000, 2))
+    np.testing.assert_allclose(kernel.matvec(X, Y, V), kernel(X, Y) @ V)
+
+
 def test_thue_morse_strings_do_not_collide():
     x = "".join("ab"[at.bit_count() % 2] for at in range(4096))
     assert Spectrum(4096)([x], [x.translate(str.maketrans("ab", "ba"))]) == 0

@@ -81,6 +81,15 @@ def test_one_length_gives_the_spectrum_of_long_strings(rng):
     np.testing.assert_allclose(SuffixArray(min_length=7, max_length=7)(X), Spectrum(7)(X))
 
 
+def test_long_queries_are_cut_only_where_a_match_ends(rng):
+    (y,) = naive.random_texts(rng, 1, 30_000, 30_000)
+    # Long and short matches, unseen symbols, and a last piece of a few symbols.
+    X = [y[:9000] + y[15_000:26_000], "N".join(naive.kmers(y, 90)[::90]), y[:4100], "N" * 9000]
+    expected = sum(Spectrum(k, normalize=False)(X, [y]) for k in (1, 8, 89, 5000))
+    kernel = SuffixArray(weights=dict.fromkeys((1, 8, 89, 5000), 1), normalize=False)
+    np.testing.assert_allclose(kernel(X, [y]), expected, rtol=1e-13)
+
+
 def test_a_run_of_one_letter_takes_linear_time():
     n, m = 300_000, 200_000
     expected = sum((n - k + 1) * (m - k + 1) for k in range(1, m + 1))

@@ -5,7 +5,7 @@ import numpy as np
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
-from gramian.kernels._features import count_keys, mix, offsets_of
+from gramian.kernels._features import count_keys, mix
 from gramian.kernels._ragged import Ragged, locate, ranges
 from gramian.kernels._samples import Samples
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
@@ -130,67 +130,3 @@ class Spectrum(CountingKernel):
         starts = windows(sequences, int(self.k)).items
         found = pieces(X, sequences, starts[locate(self._keys(sequences, starts), keys)], self.k)
         return list(map(spell_canonical if self.reverse_complement else spell, found))
-
-
-class WeightedDegree(CountingKernel):
-    """k(x, y) = Σ_{d ≤ k} β_d Σ_i [x[i : i + d] = y[i : i + d]], β_d = 2 (k − d + 1) / (k (k + 1)).
-
-    It is for aligned sequences, in which a motif counts only at the same position. Sequences of
-    different lengths are compared from their starts. A sequence has k features a position, and a
-    fitted model collapses to one table of them. Their names are "position:substring", from 0.
-
-    Parameters
-    ----------
-    k : int
-        The longest substring.
-    normalize : bool, default=True
-        Whether to divide by √(k(x, x) k(y, y)).
-
-    Examples
-    --------
-    >>> from gramian.kernels import WeightedDegree
-    >>> WeightedDegree(2, normalize=False)(["ACGT"], ["ACCT", "CGTA"]).round(4)
-    array([[2.3333, 0.    ]])
-    """
-
-    _parameter_constraints = {"k": [POSITIVE_COUNT], "normalize": ["boolean"]}
-
-    def __init__(self, k: int, *, normalize: bool = True) -> None:
-        self.k = k
-        self.normalize = normalize
-
-    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
-        """The keys by position and then by length, and the number at each position."""
-        left = sequences.offsets[1:].repeat(sequences.lengths) - np.arange(len(sequences.items))
-        sizes = np.minimum(left, int(self.k))
-        self._check_room(sizes.sum())
-        firsts = offsets_of(sizes)
-        keys = _placed_keys(sequences.items, sequences.offsets, firsts)
-        return Ragged(keys, firsts[sequences.offsets]), sizes
-
-    def _features(self, X: Samples) -> SparseRows:
-        keys, sizes = self._keys(parse(X))
-        k = float(self.k)
-        roots = np.sqrt(2 * (k - np.arange(sizes.max(initial=0))) / (k * (k + 1)))
-        return count_keys(keys.items, keys.offsets, roots[ranges(np.zeros_like(sizes), sizes)[0]])
-
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
-        sequences = parse(X)
-        every, sizes = self._keys(sequences)
-        found, firsts = locate(every.items, keys), offsets_of(sizes)
-        starts = firsts.searchsorted(found, "right") - 1
-        owners = sequences.owners()[starts]
-        spans = zip(owners, starts - sequences.offsets[owners], found - firsts[starts], strict=True)
-        return [f"{at}:{spell(X[i][at : at + extra + 1])}" for i, at, extra in spans]
-
-
-@jit
-def _placed_keys(symbols: Array, offsets: Array, firsts: Array) -> Array:
-    keys = np.empty(firsts[-1], np.int64)
-    for i in range(offsets.size - 1):
-        for at in range(offsets[i], offsets[i + 1]):
-            key = at - offsets[i]
-            for extra in range(firsts[at + 1] - firsts[at]):
-                key = mix(key, symbols[at + extra])
-                keys[firsts[at] + extra] = key
-    return keys

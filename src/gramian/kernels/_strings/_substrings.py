@@ -218,9 +218,7 @@ class _Substrings(Encoding):
         shape = (len(index.nodes) + len(weights), weights.shape[1])
         table = simd.aligned_zeros(shape[0] * shape[1], np.float64).reshape(shape)
         tabulate(index.nodes, index.upward, weights, self.totals, table)
-        return lambda rows: match(
-            index, table, self.totals, rows.sequences.items, rows.sequences.offsets
-        )
+        return lambda rows: match(index, table, self.totals, rows.sequences)
 
     def scorer(self, weights: Array) -> Score:
         return self._scorer(SuffixIndex.of(self.sequences), np.array(weights, order="C"))

@@ -16,10 +16,11 @@ import numpy as np
 from gramian._core import simd
 from gramian._core.jit import Array, helper, jit
 from gramian._core.simd import element
+from gramian.kernels._borrowing import borrowing
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._strings._intrinsics import count_bits, prefetch
-from gramian.kernels._strings._suffix_sort import common_prefixes, sort_suffixes
+from gramian.kernels._strings._suffix_sort import AHEAD, common_prefixes, sort_suffixes
 
 MOST_SYMBOLS = 2**30
 
@@ -29,8 +30,12 @@ MOST_SYMBOLS = 2**30
 _DEPTH, _START, _STOP, _LEFT, _RIGHT, _FIELDS = range(6)
 # The commonest symbols get a bit vector each. The rest are found by bisection.
 _BIT_VECTORS = 64
-# So many queries take turns, so that each one's next node arrives from memory in the meantime.
-_QUERIES = 16
+# A piece of a query is read from its ceiling down to its floor. Its other fields are how far it
+# has got, and the interval and length of its match there.
+_QUERY, _FLOOR, _CEILING, _AT, _LOW, _HIGH, _LENGTH = range(7)
+_PIECE = 4096
+# So many pieces take turns, so that each one's next node arrives from memory in the meantime.
+_TURNS = 16
 
 
 class SuffixIndex(NamedTuple):
@@ -50,7 +55,9 @@ class SuffixIndex(NamedTuple):
         counts = np.bincount(codes, minlength=len(alphabet))
         text, owners = _separate(codes, sequences.offsets)
         order = sort_suffixes(text, len(alphabet) + 1)
-        nodes, upward = _nest(common_prefixes(text, order), order, owners)
+        # NumPy asks for huge pages, which numba doesn't, and they speed up random access.
+        nodes = np.empty((len(text) + 1, _FIELDS), np.int32)
+        upward = _nest(common_prefixes(text, order), order, owners, nodes)
         common = np.argsort(-counts)[:_BIT_VECTORS]
         vector_of = np.full(len(alphabet), -1)
         vector_of[common] = np.arange(len(common))
@@ -75,10 +82,9 @@ def _separate(codes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 @jit
-def _nest(shared: Array, order: Array, owners: Array) -> tuple[Array, Array]:
-    """Build the Cartesian tree of the common prefixes."""
+def _nest(shared: Array, order: Array, owners: Array, nodes: Array) -> Array:
+    """Build the Cartesian tree of the common prefixes in `nodes`, and return their upward order."""
     size = order.size
-    nodes = np.empty((size + 1, _FIELDS), np.int32)
     upward, stack = np.empty(size - 1, np.int32), np.empty(size + 1, np.int32)
     for rank in range(size):
         nodes[rank, _DEPTH] = shared[rank]
@@ -98,7 +104,7 @@ def _nest(shared: Array, order: Array, owners: Array) -> tuple[Array, Array]:
             nodes[parent, _RIGHT] = node
             top += 1
             stack[np.uintp(top)] = node
-    return nodes, upward
+    return upward
 
 
 @jit
@@ -109,6 +115,7 @@ def _link(
     vectors = np.zeros((n_vectors, text.size // 32 + 1), np.int64)
     cursors = buckets.copy()
     for rank in range(text.size):
+        prefetch(text, element(order, min(rank + AHEAD, text.size - 1)))
         symbol = text[order[rank] - 1] - 1
         if symbol < 0:
             continue
@@ -191,27 +198,91 @@ def _rank(vectors: Array, row: int, rank: int) -> int:
     return (word >> 32) + count_bits(word & ((1 << (rank & 31)) - 1))
 
 
-@jit
-def match(index: SuffixIndex, table: Array, totals: Array, symbols: Array, offsets: Array) -> Array:
+@helper
+def _code(index: SuffixIndex, symbol: int) -> int:
+    """A symbol's number in the index, or -1."""
+    if np.uint64(symbol) < 256:
+        return element(index.small, symbol)
+    code = _bisect(index.alphabet, 0, index.alphabet.size, symbol)
+    return code if code < index.alphabet.size and element(index.alphabet, code) == symbol else -1
+
+
+@helper
+def _extend(index: SuffixIndex, code: int, start: int, stop: int) -> tuple[int, int]:
+    """The interval of the suffixes that are a symbol followed by one from start to stop."""
+    row = element(index.vector_of, code)
+    if row >= 0:
+        return _rank(index.vectors, row, start), _rank(index.vectors, row, stop)
+    last = element(index.buckets, code + 1)
+    low = _bisect(index.successors, element(index.buckets, code), last, start)
+    return low, _bisect(index.successors, low, min(last, low + stop - start), stop)
+
+
+def match(index: SuffixIndex, table: Array, totals: Array, queries: Ragged) -> Array:
     """For each query, the sum over its positions of the longest match's value in `table`."""
-    nodes, _, alphabet, small, buckets, successors, vector_of, vectors = index
-    n_nodes, n_queries = nodes.shape[0], offsets.size - 1
-    out = np.zeros((n_queries, table.shape[1]))
-    # For each turn: the query, how far it has been read, and its match's interval and length.
-    turns = np.zeros((_QUERIES, 5), np.int64)
+    pieces = np.empty((len(queries) + len(queries.items) // _PIECE, _LENGTH + 1), np.int64)
+    pieces = pieces[: _cut(index, queries.items, queries.offsets, pieces)]
+    out = np.zeros((len(queries), table.shape[1]))
+    _read(index, table, totals, queries.items, pieces, np.empty(_TURNS, np.uintp), out)
+    return out
+
+
+@borrowing
+def _cut(index: SuffixIndex, symbols: Array, offsets: Array, pieces: Array) -> int:
+    """Cut the queries into pieces that can be read independently, and return their number.
+
+    Reading may start anywhere. Once a symbol fails to extend the match, what was skipped has no
+    more effect, so one piece can end and the next begin there.
+    """
+    size = index.nodes.shape[0] - 1
+    n_pieces = 0
+    for query in range(offsets.size - 1):
+        for end in range(offsets[query + 1], offsets[query], -_PIECE):
+            at, start, stop = end, np.int64(0), size
+            if end < offsets[query + 1]:
+                limit = max(end - _PIECE // 16, offsets[query])
+                while at > limit:
+                    code = _code(index, symbols[at - 1])
+                    if code < 0:
+                        break
+                    low, high = _extend(index, code, start, stop)
+                    if low == high:
+                        break
+                    at, start, stop = at - 1, low, high
+                if at == limit:
+                    continue
+                pieces[n_pieces - 1, _FLOOR] = at
+            piece = pieces[n_pieces]
+            piece[_QUERY], piece[_FLOOR], piece[_CEILING] = query, offsets[query], at
+            piece[_AT], piece[_LOW], piece[_HIGH], piece[_LENGTH] = at, start, stop, end - at
+            n_pieces += 1
+    return n_pieces
+
+
+@borrowing
+def _read(
+    index: SuffixIndex,
+    table: Array,
+    totals: Array,
+    symbols: Array,
+    pieces: Array,
+    turns: Array,
+    out: Array,
+) -> None:
+    nodes, vectors = index.nodes, index.vectors
+    n_nodes = nodes.shape[0]
     n_turns = n_started = turn = 0
-    while n_turns or n_started < n_queries:
+    while n_turns or n_started < pieces.shape[0]:
         if turn >= n_turns:
             turn = 0
-            while n_turns < _QUERIES and n_started < n_queries:
-                turns[n_turns, 0], turns[n_turns, 1] = n_started, offsets[n_started + 1]
-                turns[n_turns, 2], turns[n_turns, 3], turns[n_turns, 4] = 0, n_nodes - 1, 0
+            while n_turns < _TURNS and n_started < pieces.shape[0]:
+                turns[n_turns] = n_started
                 n_turns, n_started = n_turns + 1, n_started + 1
-        own = np.uintp(turn)
-        query, at = turns[own, 0], turns[own, 1]
-        start, stop, length = turns[own, 2], turns[own, 3], turns[own, 4]
+        own = element(turns, turn)
+        at, floor = pieces[own, _AT], pieces[own, _FLOOR]
+        start, stop, length = pieces[own, _LOW], pieces[own, _HIGH], pieces[own, _LENGTH]
 
-        if length:
+        if length and at < pieces[own, _CEILING]:
             # Of the interval's two boundaries, the deeper is its parent, or in a tie the later.
             left = element(nodes, start * _FIELDS) <= element(nodes, stop * _FIELDS)
             parent = stop if left else start
@@ -221,31 +292,18 @@ def match(index: SuffixIndex, table: Array, totals: Array, symbols: Array, offse
             edge = _total(totals, element(nodes, (child if inner else parent) * _FIELDS)) - above
             # The match ends part of the way along an edge, so its value lies between the ends'.
             share = (_total(totals, length) - above) / (edge if edge > 0 else 1.0)
-            _blend(table, 1.0 - share * inner, parent, share, child, out, query, True)
-
-        if at == element(offsets, query):
+            _blend(table, 1.0 - share * inner, parent, share, child, out, pieces[own, _QUERY], True)
+        if at == floor:
             n_turns -= 1
-            for field in range(5):
-                turns[turn, field] = turns[n_turns, field]
+            turns[turn] = turns[n_turns]
             continue
-        symbol = element(symbols, at - 1)
-        if 0 <= symbol < 256:
-            code = element(small, symbol)
-        else:
-            code = _bisect(alphabet, 0, alphabet.size, symbol)
-            code = code if code < alphabet.size and element(alphabet, code) == symbol else -1
 
+        code = _code(index, element(symbols, at - 1))
         if code < 0:
             start, stop, length = 0, n_nodes - 1, 0
         else:
-            row = element(vector_of, code)
             while True:
-                if row >= 0:
-                    low, high = _rank(vectors, row, start), _rank(vectors, row, stop)
-                else:
-                    last = element(buckets, code + 1)
-                    low = _bisect(successors, element(buckets, code), last, start)
-                    high = _bisect(successors, low, min(last, low + stop - start), stop)
+                low, high = _extend(index, code, start, stop)
                 if low < high:
                     break
                 # The symbol extends no suffix here, so shorten the match. At the root it will.
@@ -254,15 +312,17 @@ def match(index: SuffixIndex, table: Array, totals: Array, symbols: Array, offse
                 length = element(nodes, parent + _DEPTH)
                 start, stop = element(nodes, parent + _START), element(nodes, parent + _STOP)
             start, stop, length = low, high, length + 1
-            prefetch(nodes, start * _FIELDS - _FIELDS)
-            prefetch(nodes, stop * _FIELDS + _FIELDS)
+            for boundary in (start - 2, start, stop + 1, stop + 3):
+                prefetch(nodes, boundary * _FIELDS)
             prefetch(table, start * table.shape[1])
             prefetch(table, stop * table.shape[1])
-            for row in range(min(vectors.shape[0], 4)):
+            following = element(symbols, max(at - 2, floor))
+            if 0 <= following < 256:
+                row = element(index.vector_of, max(element(index.small, following), 0))
                 prefetch(vectors, row * vectors.shape[1] + (start >> 5))
-        turns[own, 1], turns[own, 2], turns[own, 3], turns[own, 4] = at - 1, start, stop, length
+        pieces[own, _AT], pieces[own, _LENGTH] = at - 1, length
+        pieces[own, _LOW], pieces[own, _HIGH] = start, stop
         turn += 1
-    return out
 
 
 @jit
@@ -274,7 +334,7 @@ def self_matches(codes: Array, offsets: Array, n_codes: int, totals: Array) -> A
     for i in range(out.size):
         own = codes[offsets[i] : offsets[i + 1]]
         text = np.zeros(own.size + 1, np.int32)
-        n_symbols = 1
+        n_symbols = np.int64(1)
         for at in range(own.size):
             code = np.uintp(own[at])
             if numbers[code] == 0:

@@ -8,6 +8,10 @@ import numpy as np
 
 from gramian._core.jit import Array, jit
 from gramian._core.simd import element
+from gramian.kernels._strings._intrinsics import prefetch
+
+# How many steps ahead to ask for what a long text has pushed out of the cache.
+AHEAD = 24
 
 
 @jit
@@ -56,6 +60,7 @@ def _induce(kinds: Array, valleys: Array, buckets: Array) -> Array:
     order[cursors[kinds[size]]] = size - 1
     cursors[kinds[size]] += 1
     for rank in range(size):
+        prefetch(kinds, element(order, min(rank + AHEAD, size)))
         at = element(order, rank)
         kind = np.uintp(element(kinds, at))
         cursor = cursors[kind]
@@ -65,6 +70,7 @@ def _induce(kinds: Array, valleys: Array, buckets: Array) -> Array:
     for symbol in range(n_symbols):
         cursors[2 * symbol], cursors[2 * symbol + 1] = size, buckets[symbol + 1] - 1
     for rank in range(size - 1, -1, -1):
+        prefetch(kinds, element(order, max(rank - AHEAD, 0)))
         at = element(order, rank)
         kind = np.uintp(element(kinds, at))
         cursor = cursors[kind]
@@ -90,6 +96,9 @@ def _name_valleys(kinds: Array, valleys: Array, order: Array) -> tuple[Array, in
 
     name, previous, previous_span = -1, 0, -1
     for rank in range(n_valleys):
+        later = element(order, min(rank + AHEAD, n_valleys - 1))
+        prefetch(kinds, later)
+        prefetch(spans, later >> 1)
         at = element(order, rank)
         span = element(spans, at >> 1)
         same = span == previous_span and max(at, previous) + span < size
@@ -141,6 +150,7 @@ def common_prefixes(text: Array, order: Array) -> Array:
         shared[np.uintp(element(order, rank))] = element(order, rank - 1)
     length = 0
     for at in range(size):
+        prefetch(text, element(shared, min(at + AHEAD, size - 1)))
         other = shared[at]
         while element(text, at + length) == element(text, other + length) != 0:
             length += 1

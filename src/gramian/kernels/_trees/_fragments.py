@@ -15,6 +15,7 @@ from gramian._core.evaluate import split
 from gramian._core.jit import Array, helper, jit
 from gramian._core.simd import element
 from gramian.kernels import _wide
+from gramian.kernels._borrowing import borrowing
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
@@ -48,6 +49,7 @@ class _Index(NamedTuple):
     posting_offsets: Array
     trees: Array
     counts: Array
+    widest: int
 
     @classmethod
     def of(cls, forest: Ragged, field: int) -> "_Index":
@@ -66,7 +68,9 @@ class _Index(NamedTuple):
         posted = np.flatnonzero(new | (np.diff(owners, prepend=-1) != 0))
         posting_offsets = np.append(np.flatnonzero(new[posted]), len(posted))
         counts = np.diff(posted, append=len(order)).astype(np.float64)
-        return cls(keys, groups, child_offsets, children, posting_offsets, owners[posted], counts)
+        postings = posting_offsets, owners[posted], counts
+        widest = int(nodes[:, ARITY].max(initial=0))
+        return cls(keys, groups, child_offsets, children, *postings, widest)
 
 
 @jit
@@ -125,10 +129,11 @@ class Fragments(Encoding):
             sizes[nodes[:, ARITY] == 0] = 0
         places, room = _plan(nodes, rows.offsets, sizes)
         stack, out = np.empty(room, factors.dtype), np.full((len(rows), n_columns), factors[0])
+        above = np.empty(index.widest, factors.dtype)
         plan = _Plan(nodes, rows.owners(), firsts, sizes, places)
         work = Ragged(sizes, offsets_of(sizes * (1 + nodes[:, ARITY] * rule.partial)))
         for part in work.batches(_LONGEST_CALL):
-            _visit(plan, part.start, part.stop, index, rule.partial, factors, stack, out)
+            _visit(plan, part.start, part.stop, index, rule.partial, factors, stack, above, out)
         return out
 
     def _log_diagonal(self) -> Array:
@@ -208,7 +213,7 @@ def _look_up(stack: Array, place: int, first: int, size: int, subtree: int) -> A
     return element(stack, place + np.intp(min(np.uintp(subtree - first), np.uintp(size))))
 
 
-@jit
+@borrowing
 def _visit(
     plan: _Plan,
     start: int,
@@ -217,15 +222,15 @@ def _visit(
     partial: bool,
     factors: Array,
     stack: Array,
+    above: Array,
     out: Array,
 ) -> None:
     """Work out the values of the nodes from start to stop, and add them to their trees' rows."""
     nodes, owners, firsts, sizes, places = plan
-    _, _, child_offsets, children, posting_offsets, trees, counts = index
+    _, _, child_offsets, children, posting_offsets, trees, counts, _ = index
     zero, one, decay, mu = factors[0], factors[1], factors[2], factors[3]
     leaves, leaf_and_inner = factors[4], factors[5]
     alone = times(decay, decay)
-    above = np.empty(16, stack.dtype)
     for node in range(start, stop):
         first, size, arity = firsts[node], sizes[node], nodes[node, ARITY]
         place, spare = places[node, 0], places[node, 1]
@@ -250,8 +255,6 @@ def _visit(
                 if arity == 0 or width == 0:
                     values[at] = leaves if arity == width else leaf_and_inner
                     continue
-                if width > above.size:
-                    above = np.empty(2 * width, stack.dtype)
                 # The subsequence programme over the children, for all lengths at once.
                 total, child = alone, node - 1
                 for which in range(arity):

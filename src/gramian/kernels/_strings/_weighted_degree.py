@@ -1,0 +1,158 @@
+"""The weighted degree kernel."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gramian._base.params import POSITIVE_COUNT
+from gramian._core import simd
+from gramian._core.combined import UnitLength
+from gramian._core.encoding import Encoding, Fill, Ids, Score
+from gramian._core.jit import Array, jit
+from gramian._core.sparse import SparseRows, WeightTable
+from gramian.kernels._features import count_keys, mix, offsets_of
+from gramian.kernels._ragged import Ragged, distinct, find, locate, ranges
+from gramian.kernels._samples import Samples
+from gramian.kernels._strings._intrinsics import where_equal
+from gramian.kernels._strings._panels import LANES, panels, zeros
+from gramian.kernels._strings._sequences import CountingKernel, parse, spell
+
+# Nanoseconds to compare one position of one pair, and to look one feature up in a table.
+_POSITION_COST = 0.07
+_LOOKUP_COST = 15.0
+_BATCH = 1 << 21
+
+
+class WeightedDegree(CountingKernel):
+    """k(x, y) = Σ_{d ≤ k} β_d Σ_i [x[i : i + d] = y[i : i + d]], β_d = 2 (k − d + 1) / (k (k + 1)).
+
+    It is for aligned sequences, in which a motif counts only at the same position. Sequences of
+    different lengths are compared from their starts. A sequence has k features a position, and a
+    fitted model collapses to one table of them. Their names are "position:substring", from 0.
+
+    Parameters
+    ----------
+    k : int
+        The longest substring.
+    normalize : bool, default=True
+        Whether to divide by √(k(x, x) k(y, y)).
+
+    Examples
+    --------
+    >>> from gramian.kernels import WeightedDegree
+    >>> WeightedDegree(2, normalize=False)(["ACGT"], ["ACCT", "CGTA"]).round(4)
+    array([[2.3333, 0.    ]])
+    """
+
+    _parameter_constraints = {"k": [POSITIVE_COUNT], "normalize": ["boolean"]}
+
+    def __init__(self, k: int, *, normalize: bool = True) -> None:
+        self.k = k
+        self.normalize = normalize
+
+    def _encode(self, X: Samples) -> Encoding:
+        sequences = parse(X)
+        encoding = _Aligned(self, sequences, 1 + _POSITION_COST * sequences.mean_length)
+        return UnitLength.of(self, encoding) if self.normalize else encoding
+
+    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
+        """The keys by position and then by length, and the number at each position."""
+        left = sequences.offsets[1:].repeat(sequences.lengths) - np.arange(len(sequences.items))
+        sizes = np.minimum(left, int(self.k))
+        self._check_room(sizes.sum())
+        firsts = offsets_of(sizes)
+        keys = _placed_keys(sequences.items, sequences.offsets, firsts)
+        return Ragged(keys, firsts[sequences.offsets]), sizes
+
+    def _listed(self, sequences: Ragged) -> SparseRows:
+        """The features, not yet sorted."""
+        keys, sizes = self._keys(sequences)
+        k = float(self.k)
+        roots = np.sqrt(2 * (k - np.arange(sizes.max(initial=0))) / (k * (k + 1)))
+        values = roots[ranges(np.zeros_like(sizes), sizes)[0]]
+        return SparseRows(keys.offsets[:-1], keys.offsets[1:], keys.items, values)
+
+    def _features(self, X: Samples) -> SparseRows:
+        rows = self._listed(parse(X))
+        return count_keys(rows.keys, np.append(0, rows.stops), rows.values)
+
+    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+        sequences = parse(X)
+        every, sizes = self._keys(sequences)
+        found, firsts = locate(every.items, keys), offsets_of(sizes)
+        starts = firsts.searchsorted(found, "right") - 1
+        owners = sequences.owners()[starts]
+        spans = zip(owners, starts - sequences.offsets[owners], found - firsts[starts], strict=True)
+        return [f"{at}:{spell(X[i][at : at + extra + 1])}" for i, at, extra in spans]
+
+
+@jit
+def _placed_keys(symbols: Array, offsets: Array, firsts: Array) -> Array:
+    keys = np.empty(firsts[-1], np.int64)
+    for i in range(offsets.size - 1):
+        for at in range(offsets[i], offsets[i + 1]):
+            key = at - offsets[i]
+            for extra in range(firsts[at + 1] - firsts[at]):
+                key = mix(key, symbols[at + extra])
+                keys[firsts[at] + extra] = key
+    return keys
+
+
+@dataclass(eq=False)
+class _Aligned(Encoding):
+    """A position at the end of r matches in a row adds β_1 + … + β_r, which is quadratic in r."""
+
+    kernel: WeightedDegree
+    sequences: Ragged
+    cost: float
+
+    # `collapses` stays False although `scorer` does collapse: cached rows train more quickly.
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def take(self, ids: Ids) -> Self:
+        return replace(self, sequences=self.sequences.take(ids))
+
+    def diag(self) -> Array:
+        k, lengths = float(self.kernel.k), self.sequences.lengths
+        runs = np.minimum(np.arange(lengths.max(initial=0) + 1), k)
+        return (runs * (2 * k + 1 - runs)).cumsum()[lengths] / (k * (k + 1))
+
+    def index(self) -> Fill:
+        alphabet, k = distinct(self.sequences.items), float(self.kernel.k)
+        every = panels(self.sequences.holding(find(alphabet, self.sequences.items)))
+
+        def fill(rows: _Aligned, out: Array) -> None:
+            codes = find(alphabet, rows.sequences.items).astype(np.float64)
+            sums = zeros(len(rows))
+            for panel in every:
+                _compare(codes, rows.sequences.offsets, panel.codes, k, sums)
+                out[:, panel.ids] = sums[:, : len(panel.ids)]
+
+        return fill
+
+    def scorer(self, weights: Array) -> Score:
+        kernel = self.kernel
+        if len(self) * _POSITION_COST <= kernel.k * _LOOKUP_COST:
+            return super().scorer(weights)
+        table = WeightTable(kernel._listed(self.sequences), np.array(weights, order="C"), None)
+
+        def score(rows: _Aligned) -> Array:
+            parts = map(rows.sequences.take, rows.sequences.batches(_BATCH / kernel.k))
+            return np.concatenate([table.dot(kernel._listed(part)) for part in parts])
+
+        return score
+
+
+@jit
+def _compare(codes: Array, offsets: Array, panel: Array, k: float, sums: Array) -> None:
+    zero = simd.splat(sums, 0.0)
+    for row in range(offsets.size - 1):
+        run = total = zero
+        for at in range(min(offsets[row + 1] - offsets[row], panel.shape[0])):
+            symbol, longer = simd.element(codes, offsets[row] + at), simd.minimum(run + 1.0, k)
+            run = where_equal(simd.load(panel, at * LANES), symbol, longer, zero)
+            total = simd.fma(run, 2 * k + 1 - run, total)
+        simd.store(sums, row * LANES, total / (k * (k + 1)))
