@@ -129,7 +129,7 @@ def _suffix_scoring(run: Run) -> None:
 
 def _machines(run: Run, name: str, split: Split, kernels: list[Any]) -> None:
     table = Table(
-        f"SVC(C=1) on {name}: {len(split.X_train):,} training and {len(split.X_test):,} test strings",
+        f"SVC(C=1) on {name}: {len(split.X_train):,} to train, {len(split.X_test):,} to test",
         *("kernel", "training Gram s", "fit s", "predict s", "fit MB", "test AUC"),
     )
     repeats = min(run.repeats, 3)

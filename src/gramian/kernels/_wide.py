@@ -27,6 +27,10 @@ def from_logs(logs: Array) -> Array:
     return np.exp(logs - exponents * _LOG_UNIT) + 1j * exponents
 
 
+def from_floats(numbers: Array) -> Array:
+    return np.where(numbers > 0, from_logs(np.log(np.where(numbers > 0, numbers, 1))), ZERO)
+
+
 def to_logs(numbers: Array) -> Array:
     """The logarithms of wide numbers or floats."""
     with np.errstate(divide="ignore"):

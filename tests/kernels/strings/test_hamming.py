@@ -68,6 +68,13 @@ def test_more_symbols_than_a_byte_can_number(rng, method):
         )
 
 
+def test_more_places_than_a_byte_can_count():
+    X = ["ab" * 135, "ab" * 70 + "b" + "ba" * 64]
+    pairs = partial(naive.gram, lambda x: naive.gapped(x, 260, 1))
+    with using("scan"):
+        np.testing.assert_array_equal(GappedKmer(260, 1, normalize=False)(X), pairs(X, X))
+
+
 def test_no_mismatches_give_the_spectrum(rng):
     X = naive.random_texts(rng, 70, 0, 40)
     for kernel in [GappedKmer(3, 0), Mismatch(3, 0)]:

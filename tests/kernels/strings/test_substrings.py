@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_many_blocks_queries_and_rare_symbols(rng, monkeypatch, table_entries):
     monkeypatch.setattr(_substrings, "_TABLE_ENTRIES", table_entries)
     alphabet = ["a", "b"] * 100 + list(map(chr, range(200, 400)))
     X = naive.random_texts(rng, 70, 0, 16, alphabet)
-    X = [x + y[:5] for x, y in zip(X, X[1:], strict=False)]
+    X = [x + y[:5] for x, y in pairwise(X)]
     naive.assert_matches(SuffixArray(), by_weight(lambda w: 0.75 ** len(w)), X[:40], X)
 
 

@@ -103,7 +103,7 @@ class GappedKmer(InexactKernel):
     def _palindromes(self, sequences: Ragged) -> Encoding:
         k, kept = int(self.k), int(self.k - self.m)
         keys, sizes = [np.empty(0, np.int64)], np.zeros(len(sequences), np.int64)
-        # Only a symmetric mask can give one, and that keeps the middle place if it keeps an odd number.
+        # Only a symmetric mask gives any. To keep an odd number of places, it needs a middle one.
         if k % 2 or not kept % 2:
             self._check_room(math.comb(k // 2, kept // 2) * k)
             halves = combinations(range(k // 2), kept // 2)

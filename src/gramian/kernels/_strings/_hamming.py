@@ -24,7 +24,7 @@ from gramian._core.vectors import Vectors
 from gramian.kernels._features import count_keys, mix, offsets_of
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._strings._kmers import windows
-from gramian.kernels._strings._scan import LEVELS, Kmers, scan, scan_diagonal
+from gramian.kernels._strings._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
 
 BARRIER = -1
 """A symbol that no k-mer may contain."""
@@ -32,10 +32,12 @@ BARRIER = -1
 BATCH = 1 << 21
 """How many masked k-mers to list at a time."""
 
-# Nanoseconds to compare a vector of letters, and to count or look up a masked k-mer.
+# Nanoseconds to compare a vector of letters; and for a masked k-mer, to count and index it, to add
+# it to one column, and to look it up in a table.
 _STEP_COST = 0.8
-_COUNT_COST = 15.0
-_LOOKUP_COST = 5.0
+_COUNT_COST = 80.0
+_POSTING_COST = 2.0
+_LOOKUP_COST = 10.0
 # An index of more keys than this takes gigabytes, which only a large gain in time is worth.
 _LARGE_INDEX = 1 << 24
 _LARGE_PENALTY = 20
@@ -142,7 +144,7 @@ class Hamming(Encoding):
     # These three estimate the nanoseconds to compare one k-mer with all of these samples.
 
     def _scan_time(self) -> float:
-        vectors = len(self.sequences.items) * np.dtype(self._dtype()).itemsize / simd.VECTOR_BYTES
+        vectors = len(self.sequences.items) / simd.VECTOR_BYTES
         return (vectors + 1) * self._vector_time()
 
     def _index_time(self) -> float:
@@ -152,7 +154,7 @@ class Hamming(Encoding):
             self._n_masks() * min(length, n := max(self._n_patterns(j), 1)) / max(length, n)
             for j in self._coefficients()
         ) / max(len(self._coefficients()), 1)
-        time = _COUNT_COST * self._n_masks() + shared * len(self)
+        time = _COUNT_COST * self._n_masks() + _POSTING_COST * shared * len(self)
         return time * (_LARGE_PENALTY if len(self) * self._n_keys(length) > _LARGE_INDEX else 1)
 
     def _table_time(self) -> float:
@@ -160,19 +162,11 @@ class Hamming(Encoding):
         return _LOOKUP_COST * self._n_masks() * (_LARGE_PENALTY if large else 1)
 
     def _vector_time(self) -> float:
-        return _STEP_COST * (self.k + LEVELS) * math.ceil(len(self.weights) / LEVELS)
-
-    def _dtype(self) -> type:
-        return np.uint8 if max(self.n_symbols, self.k + LEVELS) < 255 else np.uint32
-
-    def _scan_weights(self) -> Array:
-        weights = np.zeros(math.ceil(len(self.weights) / LEVELS) * LEVELS)
-        weights[: len(self.weights)] = self.weights
-        return weights
+        return _STEP_COST * (self.k + RAMPS) * math.ceil(len(self.weights) / RAMPS)
 
     def _kmers(self, sequences: Ragged, alphabet: Array) -> Kmers:
         starts = clear_windows(sequences, self.k)
-        codes = find(alphabet, sequences.items).astype(self._dtype())
+        codes = find(alphabet, sequences.items)
         return Kmers(codes, starts.items, starts.offsets)
 
     def _groups(self) -> Iterator[tuple[float, Array]]:
@@ -214,7 +208,7 @@ class Hamming(Encoding):
     def _scanned_diagonal(self) -> Array:
         alphabet, out = distinct(self.sequences.items), np.zeros(len(self))
         rows, columns = self._kmers(self.probes, alphabet), self._kmers(self.sequences, alphabet)
-        scan_diagonal(self.k, self._scan_weights(), rows, columns, out)
+        scan_diagonal(Scanner.of(self.k, self.weights, len(alphabet) + 1), rows, columns, out)
         return out
 
     def _masked_diagonal(self) -> Array:
@@ -225,7 +219,9 @@ class Hamming(Encoding):
         return out if self.probes is self.sequences else out / 2
 
     def index(self) -> Fill:
-        method = self._scanner() if self._scan_time() <= self._index_time() else self._masker()
+        method = (
+            self._by_scanning() if self._scan_time() <= self._index_time() else self._by_masking()
+        )
 
         def fill(rows: Hamming, out: Array) -> None:
             total = np.zeros(out.shape)
@@ -234,21 +230,22 @@ class Hamming(Encoding):
 
         return fill
 
-    def _scanner(self) -> Fill:
-        alphabet, weights = distinct(self.sequences.items), self._scan_weights()
+    def _by_scanning(self) -> Fill:
+        alphabet = distinct(self.sequences.items)
         columns = self._kmers(self.sequences, alphabet)
 
         def add(probes: Ragged, total: Array) -> None:
             rows, size = self._kmers(probes, alphabet), len(columns.starts)
             vectors = _LONGEST_CALL / (self._vector_time() * (len(rows.starts) + 1))
             step = math.ceil(vectors) * simd.VECTOR_BYTES
+            scanner = Scanner.of(self.k, self.weights, len(alphabet) + 1)
             for first in range(0, size, step):
                 stop_if_cancelled()
-                scan(self.k, weights, rows, columns, first, min(first + step, size), total)
+                scan(scanner, rows, columns, first, min(first + step, size), total)
 
         return add
 
-    def _masker(self) -> Fill:
+    def _by_masking(self) -> Fill:
         groups = [
             (c, masks, self._counted(self.sequences, masks).index()) for c, masks in self._groups()
         ]

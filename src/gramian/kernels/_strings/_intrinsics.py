@@ -11,14 +11,30 @@ from gramian._core.simd import _lanewise
 
 
 @intrinsic
-def tally(typer: Any, counts: Any, a: Any, b: Any) -> Any:
-    """Add 1 to the lanes of an integer vector in which a equals b."""
+def add(typer: Any, a: Any, b: Any) -> Any:
+    """a + b for vectors of integers."""
+    return _lanewise(lambda builder, left, right: builder.add(left, right), a, b)
 
-    def emit(builder: Any, before: Any, left: Any, right: Any) -> Any:
-        equal = builder.icmp_unsigned("==", left, right)
-        return builder.add(before, builder.zext(equal, before.type))
 
-    return _lanewise(emit, counts, a, b)
+@intrinsic
+def excess(typer: Any, a: Any, b: Any) -> Any:
+    """max(a - b, 0) for vectors of unsigned integers."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        larger = builder.select(builder.icmp_unsigned(">", left, right), left, right)
+        return builder.sub(larger, right)
+
+    return _lanewise(emit, a, b)
+
+
+@intrinsic
+def at_most(typer: Any, a: Any, b: Any) -> Any:
+    """min(a, b) for vectors of unsigned integers."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.select(builder.icmp_unsigned("<", left, right), left, right)
+
+    return _lanewise(emit, a, b)
 
 
 @intrinsic

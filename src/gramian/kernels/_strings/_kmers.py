@@ -1,5 +1,7 @@
 """Kernels that count the substrings of a fixed length."""
 
+from typing import Any
+
 import numpy as np
 
 from gramian._base.params import POSITIVE_COUNT
@@ -27,14 +29,14 @@ def strands(sequences: Ragged) -> tuple[Ragged, Ragged]:
     return sequences.holding(forward), sequences.holding(_translated(forward, _COMPLEMENTS))
 
 
-def spell_canonical(piece: object) -> str:
+def spell_canonical(piece: Any) -> str:
     """The name of a k-mer and its reverse complement: whichever comes first in the alphabet."""
 
     def translate(token: object, table: dict[int, int]) -> object:
         return token.translate(table) if isinstance(token, str) and len(token) == 1 else token
 
     piece = as_text(piece)
-    forward = [translate(as_text(token), _AS_DNA) for token in piece]  # type: ignore[attr-defined]
+    forward = [translate(as_text(token), _AS_DNA) for token in piece]
     both = forward, [translate(token, _COMPLEMENTS) for token in reversed(forward)]
     return min("".join(map(str, each)) if isinstance(piece, str) else spell(each) for each in both)
 

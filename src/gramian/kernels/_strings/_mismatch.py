@@ -121,7 +121,7 @@ class Mismatch(InexactKernel):
 
 @jit
 def _neighbour_keys(codes: Array, starts: Array, changes: Array, symbols: Array) -> Array:
-    """The key of each k-mer after each change, or 0 if that repeats a letter or leaves a barrier."""
+    """Each k-mer's key after each change, or 0 if that repeats a letter or leaves a barrier."""
     keys = np.zeros(starts.size * changes.shape[0], np.int64)
     for kmer in range(starts.size):
         for change in range(changes.shape[0]):

@@ -98,7 +98,7 @@ class SuffixArray(CountingKernel):
             )
         if isinstance(self.weights, Mapping):
             checked_weights(self.weights.values(), _WHAT)
-            lengths = all(isinstance(key, Integral) and key > 0 for key in self.weights)
+            lengths = all(isinstance(key, Integral) and int(key) > 0 for key in self.weights)
             if not lengths and not self._lists_substrings():
                 raise ValueError(
                     f"The keys of {_WHAT} must all be lengths from 1 on, or all be non-empty "
@@ -177,7 +177,8 @@ class SuffixArray(CountingKernel):
         return count_keys(joined.items, joined.offsets, join(roots).items)
 
     def _feature_names(self, X: Samples, keys: Array) -> list[str]:
-        sequences, names = parse(X), {}
+        sequences = parse(X)
+        names: dict[int, str] = {}
         for length, starts, own, _ in self._occurrences(sequences):
             present = distinct(own)
             found = pieces(X, sequences, starts.items[locate(own, present)], length)

@@ -62,7 +62,8 @@ class SuffixIndex(NamedTuple):
         vector_of = np.full(len(alphabet), -1)
         vector_of[common] = np.arange(len(common))
         buckets = offsets_of(counts) + len(sequences)
-        successors, vectors = _link(text, order, buckets, vector_of, len(common))
+        vectors = np.zeros((len(common), len(text) // 32 + 1), np.int64)
+        successors = _link(text, order, buckets, vector_of, vectors)
         small = find(alphabet, np.arange(256))
         small[small == len(alphabet)] = -1
         return cls(nodes, upward, alphabet, small, buckets, successors, vector_of, vectors)
@@ -108,11 +109,9 @@ def _nest(shared: Array, order: Array, owners: Array, nodes: Array) -> Array:
 
 
 @jit
-def _link(
-    text: Array, order: Array, buckets: Array, vector_of: Array, n_vectors: int
-) -> tuple[Array, Array]:
-    successors = np.empty(text.size if n_vectors < vector_of.size else 0, np.int32)
-    vectors = np.zeros((n_vectors, text.size // 32 + 1), np.int64)
+def _link(text: Array, order: Array, buckets: Array, vector_of: Array, vectors: Array) -> Array:
+    """Fill in the bit vectors, and return the successors of the symbols that have none."""
+    successors = np.empty(text.size if vectors.shape[0] < vector_of.size else 0, np.int32)
     cursors = buckets.copy()
     for rank in range(text.size):
         prefetch(text, element(order, min(rank + AHEAD, text.size - 1)))
@@ -132,7 +131,7 @@ def _link(
                 bits = vectors[row, word]
                 vectors[row, word] = before << 32 | bits
                 before += count_bits(bits)
-    return successors, vectors
+    return successors
 
 
 @helper
@@ -238,7 +237,7 @@ def _cut(index: SuffixIndex, symbols: Array, offsets: Array, pieces: Array) -> i
     n_pieces = 0
     for query in range(offsets.size - 1):
         for end in range(offsets[query + 1], offsets[query], -_PIECE):
-            at, start, stop = end, np.int64(0), size
+            at, start, stop = end, 0, size
             if end < offsets[query + 1]:
                 limit = max(end - _PIECE // 16, offsets[query])
                 while at > limit:

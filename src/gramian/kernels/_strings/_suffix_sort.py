@@ -4,6 +4,8 @@ Both take linear time. A suffix is rising if it is smaller than the next, and a 
 suffix after a falling one. The loops have few branches, since text makes those unpredictable.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gramian._core.jit import Array, jit
@@ -116,8 +118,8 @@ def _name_valleys(kinds: Array, valleys: Array, order: Array) -> tuple[Array, in
 
 
 @jit
-def sort_suffixes(text: Array, n_symbols: int) -> Array:
-    """The suffix array of int32 symbols from 0 to `n_symbols - 1`, of which there is one or more."""
+def sort_suffixes(text: Array, n_symbols: Any) -> Array:
+    """The suffix array of one or more int32 symbols from 0 to `n_symbols - 1`."""
     levels = []
     while True:
         kinds, valleys, buckets = _classify(text, n_symbols)

@@ -44,7 +44,8 @@ def _bracketed(tree: Any, position: int) -> str:
             f"Sample {position} is {found}, but a bracketed string, a nested tuple or an nltk "
             "tree is needed."
         )
-    parts, stack = [], [tree]
+    parts: list[str] = []
+    stack: list[Any] = [tree]
     while stack:
         node = stack.pop()
         if node is _CLOSE:
@@ -106,7 +107,7 @@ def _is_space(point: int) -> bool:
 
 
 @jit
-def _add_node(nodes: Array, node: int, arity: int, points: Array, start: int, stop: int) -> None:
+def _add_node(nodes: Array, node: Any, arity: int, points: Array, start: int, stop: int) -> None:
     label = word_symbol(points, start, stop)
     production = subtree = mix(label, arity)
     child, n_leaves = node - 1, 0

@@ -115,13 +115,11 @@ class Fragments(Encoding):
         return _Index.of(forest, LABEL if self.rule.partial else PRODUCTION)
 
     def _sums(self, rows: Ragged, index: _Index, n_columns: int, wide: bool) -> Array:
-        """The values before normalisation, as floats that may have overflowed or as wide numbers."""
+        """The raw values, as floats that may have overflowed or as wide numbers."""
         rule, nodes = self.rule, rows.items
         factors = np.array([0, 1, rule.decay, rule.mu, rule.leaves, rule.leaf_and_inner], float)
         if wide:
-            factors = np.where(
-                factors > 0, _wide.from_logs(np.log(factors + (factors == 0))), _wide.ZERO
-            )
+            factors = _wide.from_floats(factors)
         found = find(index.keys, nodes[:, LABEL if rule.partial else PRODUCTION])
         firsts = index.groups[found]
         sizes = index.groups[found + 1] - firsts
