@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import skops.io
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -68,6 +69,16 @@ def test_learns_in_a_search_and_survives_pickling(kernel, rng):
     np.testing.assert_allclose(
         pickle.loads(saved).decision_function(X), search.decision_function(X)
     )
+
+
+@every_kernel
+def test_survives_skops(kernel):
+    X = ["ACGT ACGA", "TTGA", "TTACGT ACGT", "GGGGC"]
+    model = SVC(kernel=kernel).fit(X, [0, 1, 0, 1])
+    saved = skops.io.dumps(model)
+    loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    test = ["ACGT new", "TTGA"]
+    np.testing.assert_allclose(loaded.decision_function(test), model.decision_function(test))
 
 
 @every_kernel

@@ -33,8 +33,8 @@ def test_bag_of_words_matches_its_definition(X, Y, delimiters, binary):
     )
 
 
-def test_none_gives_the_weight_of_other_words():
-    kernel = BagOfWords(weights={b"cat": 3, None: 0}, normalize=False)
+def test_the_empty_key_gives_the_weight_of_other_words():
+    kernel = BagOfWords(weights={b"cat": 3, "": 0}, normalize=False)
     np.testing.assert_allclose(kernel(["the cat", b"the cat"]), 3)
 
 

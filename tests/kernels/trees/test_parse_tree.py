@@ -165,6 +165,11 @@ def test_depth_is_no_limit(fragments):
     assert model.kernel_([nested], [text]) == pytest.approx(1)
 
 
+def test_a_deep_tree_of_one_production_that_overflows():
+    tree = "(S (A a) " * 2000 + "x" + ")" * 2000
+    np.testing.assert_allclose(ParseTree(1.0)([tree, "(B b)"]), np.eye(2))
+
+
 def test_overflowing_subset_trees_are_normalised_exactly():
     def bush(n_changed):
         return ("S", *[("A", "b")] * n_changed, *[("A", "a")] * (2000 - n_changed))

@@ -118,7 +118,14 @@ class _Model:
             for i in range(part.start, part.stop):
                 out[i] = self.log_pair(*[_row(codes, i)] * 2)
 
-        split(task, len(out), 1, 1e4 + _WIDE_CELL_COST * sequences.mean_length**2, None, 1)
+        split(
+            task,
+            len(out),
+            1,
+            1e4 + _WIDE_CELL_COST * sequences.mean_length**2,
+            n_jobs=1,
+            multiple=1,
+        )
         return out
 
     def log_block(self, rows: Ragged, columns: Ragged, panel: Panel) -> Array:

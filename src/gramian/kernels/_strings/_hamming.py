@@ -202,7 +202,7 @@ class Hamming(Encoding):
                 out[masked] = self.take(masked)._masked_diagonal()
 
         costs = np.minimum(scanning, _COUNT_COST * self._n_masks()) * self.probes.lengths
-        split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), None, 1)
+        split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), n_jobs=1, multiple=1)
         return out
 
     def _scanned_diagonal(self) -> Array:

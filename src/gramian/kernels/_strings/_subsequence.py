@@ -95,7 +95,7 @@ class _Subsequences(Encoding):
             for panel in every[part]:
                 out[panel.ids] = self._compare(codes.take(panel.ids), panel).diagonal()
 
-        split(task, len(every), LANES**2, self.cost, None, 1)
+        split(task, len(every), LANES**2, self.cost, n_jobs=1, multiple=1)
         return out
 
     def index(self) -> Fill:

@@ -212,7 +212,9 @@ class _Substrings(Encoding):
             codes = find(alphabet, own.items)
             out[part] = self_matches(codes, own.offsets, len(alphabet), self.totals)
 
-        split(task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), None, 1)
+        split(
+            task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), n_jobs=1, multiple=1
+        )
         return out
 
     def _scorer(self, index: SuffixIndex, weights: Array) -> Score:

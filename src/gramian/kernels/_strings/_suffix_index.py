@@ -36,6 +36,9 @@ _QUERY, _FLOOR, _CEILING, _AT, _LOW, _HIGH, _LENGTH = range(7)
 _PIECE = 4096
 # So many pieces take turns, so that each one's next node arrives from memory in the meantime.
 _TURNS = 16
+# A smaller index stays in the cache, and nearer nodes arrive with the one that was asked for.
+_CACHED_BYTES = 1 << 20
+_NEARBY = 12
 
 
 class SuffixIndex(NamedTuple):
@@ -270,6 +273,7 @@ def _read(
 ) -> None:
     nodes, vectors = index.nodes, index.vectors
     n_nodes = nodes.shape[0]
+    large = nodes.nbytes + table.nbytes > _CACHED_BYTES
     n_turns = n_started = turn = 0
     while n_turns or n_started < pieces.shape[0]:
         if turn >= n_turns:
@@ -299,27 +303,33 @@ def _read(
 
         code = _code(index, element(symbols, at - 1))
         if code < 0:
-            start, stop, length = 0, n_nodes - 1, 0
-        else:
-            while True:
-                low, high = _extend(index, code, start, stop)
-                if low < high:
-                    break
-                # The symbol extends no suffix here, so shorten the match. At the root it will.
-                left = element(nodes, start * _FIELDS) <= element(nodes, stop * _FIELDS)
-                parent = (stop if left else start) * _FIELDS
-                length = element(nodes, parent + _DEPTH)
-                start, stop = element(nodes, parent + _START), element(nodes, parent + _STOP)
-            start, stop, length = low, high, length + 1
+            at, start, stop, length = at - 1, 0, n_nodes - 1, 0
+        while code >= 0:
+            low, high = _extend(index, code, start, stop)
+            if low < high:
+                at, start, stop, length = at - 1, low, high, length + 1
+                break
+            # The symbol extends no suffix here, so shorten the match. At the root it will.
+            left = element(nodes, start * _FIELDS) <= element(nodes, stop * _FIELDS)
+            parent = (stop if left else start) * _FIELDS
+            length = element(nodes, parent + _DEPTH)
+            start, stop = element(nodes, parent + _START), element(nodes, parent + _STOP)
+            if large and stop - start > _NEARBY:
+                # Go on at the next turn, without counting this position again.
+                pieces[own, _CEILING] = at
+                break
+
+        if large:
             for boundary in (start - 2, start, stop + 1, stop + 3):
                 prefetch(nodes, boundary * _FIELDS)
-            prefetch(table, start * table.shape[1])
-            prefetch(table, stop * table.shape[1])
-            following = element(symbols, max(at - 2, floor))
-            if 0 <= following < 256:
-                row = element(index.vector_of, max(element(index.small, following), 0))
-                prefetch(vectors, row * vectors.shape[1] + (start >> 5))
-        pieces[own, _AT], pieces[own, _LENGTH] = at - 1, length
+            if at < pieces[own, _CEILING]:
+                prefetch(table, start * table.shape[1])
+                prefetch(table, stop * table.shape[1])
+            following = _code(index, element(symbols, max(at - 1, floor)))
+            row = element(index.vector_of, following) if following >= 0 else 0
+            prefetch(vectors, row * vectors.shape[1] + (start >> 5))
+            prefetch(vectors, row * vectors.shape[1] + (stop >> 5))
+        pieces[own, _AT], pieces[own, _LENGTH] = at, length
         pieces[own, _LOW], pieces[own, _HIGH] = start, stop
         turn += 1
 

@@ -62,7 +62,7 @@ class BagOfWords(CountingKernel):
     binary : bool, default=False
         Whether n_w is 1 for any word that is present.
     weights : mapping or "idf", default=None
-        ω by word. A word that is not listed has the weight under the key None, or else 1.
+        ω by word. A word that is not listed has the weight under the key "", or else 1.
         "idf" scales the counts as `TfidfVectorizer` does, so that ω_w is the square of
         1 + ln((1 + n) / (1 + n_w)) for a word in n_w of n training samples.
     normalize : bool, default=True
@@ -107,14 +107,14 @@ class BagOfWords(CountingKernel):
         # The extra count, of 0, is for the words that training didn't see.
         frequencies = np.bincount(rows.keys, shares, len(words) + 1)
         idf = 1 + np.log((1 + weights.sum()) / (1 + frequencies))
-        return self._with(weights=dict(zip([*words, None], (idf**2).tolist(), strict=True)))
+        return self._with(weights=dict(zip([*words, ""], (idf**2).tolist(), strict=True)))
 
     def _weight(self, word: Any, table: Mapping[Any, float]) -> float:
         if word in table:
             return table[word]
         if isinstance(word, str) and max(word, default="") <= "\xff":
-            return table.get(word.encode("latin-1"), table.get(None, 1.0))
-        return table.get(None, 1.0)
+            return table.get(word.encode("latin-1"), table.get("", 1.0))
+        return table.get("", 1.0)
 
     def _features(self, X: Samples) -> SparseRows:
         words, numbered = _words(X, self.delimiters)

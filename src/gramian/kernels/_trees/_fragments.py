@@ -21,8 +21,9 @@ from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
 from gramian.kernels._wide import plus, times
 
-# A diagonal is read from square blocks of about this many nodes.
+# A diagonal is read from square blocks of up to this size.
 _DIAGONAL_NODES = 4096
+_DIAGONAL_TREES = 256
 # A compiled call returns after about this many pairs of nodes, so that Ctrl-C is noticed.
 _LONGEST_CALL = 10**7
 
@@ -135,7 +136,10 @@ class Fragments(Encoding):
         return out
 
     def _log_diagonal(self) -> Array:
-        out, blocks = np.empty(len(self)), list(self.forest.batches(_DIAGONAL_NODES))
+        out, blocks = (
+            np.empty(len(self)),
+            list(self.forest.batches(_DIAGONAL_NODES, _DIAGONAL_TREES)),
+        )
 
         def task(part: slice) -> None:
             for block in blocks[part]:
@@ -146,7 +150,7 @@ class Fragments(Encoding):
                     sums = self._sums(forest, index, len(forest), True).diagonal()
                 out[block] = _wide.to_logs(sums)
 
-        split(task, len(blocks), _DIAGONAL_NODES, 100.0, None, 1)
+        split(task, len(blocks), _DIAGONAL_NODES, 100.0, n_jobs=1, multiple=1)
         return out
 
     def diag(self) -> Array:
