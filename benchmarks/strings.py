@@ -46,13 +46,17 @@ def _generated(count: int, length: int, alphabet: str) -> Split:
     return Split(X[:count], y[:count], X[count:], y[count:])
 
 
+def _every(step: int, split: Split) -> Split:
+    return Split(*(part[::step] for part in split))
+
+
 def _load(run: Run, name: str, stem: str, stand_in: Callable[[], Split]) -> tuple[str, Split]:
     if run.data:
         train, test = (read_fasta(run.data / f"{stem}.{p}.fasta.gz") for p in ("train", "test"))
         split = Split(*train, *test)
     else:
         name, split = f"generated, like {name}", stand_in()
-    return name, Split(*(part[::5] for part in split)) if run.quick else split
+    return name, _every(5, split) if run.quick else split
 
 
 def _warm_time(call: Callable[[], Any], run: Run) -> tuple[float, Any]:
@@ -105,7 +109,11 @@ def _suffix_lengths(run: Run) -> None:
     )
     for name, alphabet in [("random DNA", DNA), ("random protein", PROTEIN), ("aaaa…", "a")]:
         pairs = [_random(2, length, alphabet) for length in (short, 10 * short)]
-        small, large = (_warm_time(partial(SuffixArray(), [x], [y]), run)[0] for x, y in pairs)
+        calls = [partial(SuffixArray(), [x], [y]) for x, y in pairs]
+        calls[0]()
+        # Taking turns exposes both lengths to the same drift in the machine's speed.
+        rounds = [[median_time(call, 2)[0] for call in calls] for _ in range(run.repeats)]
+        small, large = np.median(rounds, axis=0).tolist()
         table.row(name, small, large, times(large / small))
 
 
@@ -160,15 +168,12 @@ def main(run: Run) -> None:
             Mismatch(8, 1),
             SuffixArray(),
             WeightedDegree(6),
-            Subsequence(4, 0.5),
         ]
         _machines(run, name, dna, kernels)
+        _machines(run, f"a third of {name}", _every(3, dna), [Subsequence(4, 0.5)])
     if run.wants("proteins"):
         name, proteins = _load(run, "scop", "scop/1.1", partial(_generated, 1500, 160, PROTEIN))
-        kernels = [
-            Spectrum(3),
-            Mismatch(5, 2),
-            GappedKmer(8, 4),
-            LocalAlignment("blosum62", 11, 1, 0.1),
-        ]
-        _machines(run, name, proteins, kernels)
+        _machines(run, name, proteins, [Spectrum(3), Mismatch(5, 2), GappedKmer(8, 4)])
+        # The usual factors for gaps, with a beta at which whole proteins are not all orthogonal.
+        alignment = LocalAlignment("blosum62", 275, 25, 0.02)
+        _machines(run, f"a third of {name}", _every(3, proteins), [alignment])

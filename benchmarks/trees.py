@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.multiclass import OneVsRestClassifier
 
 from benchmarks.datasets import Split
 from benchmarks.measure import PeakMemory, Run, Table, median_time, times
@@ -106,6 +107,7 @@ def _machines(run: Run, name: str, split: Split) -> None:
     table = Table(
         f"SVC(C=3, class_weight='balanced') on {name}",
         *("fragments", "training Gram s", "fit s", "predict s", "fit MB", "test accuracy"),
+        "one against the rest",
     )
     for kernel in [
         ParseTree(count_leaves=True),
@@ -119,7 +121,9 @@ def _machines(run: Run, name: str, split: Split) -> None:
         predict, _ = median_time(partial(model.predict, split.X_test), run.repeats)
         gram, _ = median_time(partial(kernel, split.X_train), run.repeats)
         score = f"{model.score(split.X_test, split.y_test):.3f}"
-        table.row(kernel.fragments, gram, fit, predict, round(memory.megabytes), score)
+        rest = OneVsRestClassifier(model).fit(split.X_train, split.y_train)
+        rest_score = f"{rest.score(split.X_test, split.y_test):.3f}"
+        table.row(kernel.fragments, gram, fit, predict, round(memory.megabytes), score, rest_score)
 
 
 def main(run: Run) -> None:

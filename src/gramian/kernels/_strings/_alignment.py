@@ -20,7 +20,7 @@ from gramian.kernels._strings._substitution import Scores, read_scores
 from gramian.kernels._wide import ONE, ZERO, plus, times
 
 # Nanoseconds for one cell of one pair's table, in a vector of floats and in wide numbers.
-_CELL_COST = 0.2
+_CELL_COST = 0.4
 _WIDE_CELL_COST = 8.0
 
 

@@ -18,7 +18,7 @@ from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, ze
 from gramian.kernels._strings._sequences import DECAY, SequenceKernel, parse
 
 # Nanoseconds for one cell of one pair's table.
-_CELL_COST = 0.08
+_CELL_COST = 0.15
 
 
 class Subsequence(SequenceKernel):

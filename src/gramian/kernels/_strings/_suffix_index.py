@@ -355,7 +355,8 @@ def self_matches(codes: Array, offsets: Array, n_codes: int, totals: Array) -> A
         shared = common_prefixes(text, sort_suffixes(text, n_symbols))
 
         # The stack holds the ranks at which the prefix shared with the current suffix shortens.
-        stack, sums = np.zeros(text.size, np.int32), np.zeros(text.size)
+        stack, sums = np.empty(text.size, np.int32), np.empty(text.size)
+        stack[0] = sums[0] = 0
         top, total = 0, 0.0
         for rank in range(1, text.size):
             while element(shared, element(stack, top)) >= shared[rank]:

@@ -14,6 +14,7 @@ from gramian.kernels._strings._intrinsics import prefetch
 
 # How many steps ahead to ask for what a long text has pushed out of the cache.
 AHEAD = 24
+_CACHED = 1 << 16
 
 
 @jit
@@ -43,12 +44,14 @@ def _classify(text: Array, n_symbols: int) -> tuple[Array, Array, Array]:
 
 
 @jit
-def _induce(kinds: Array, valleys: Array, buckets: Array) -> Array:
-    """Place the valleys in this order, and from them every other suffix."""
+def _induce(kinds: Array, valleys: Array, buckets: Array, order: Array) -> Array:
+    """Place the valleys in this order, and from them every other suffix, in `order`."""
     size, n_symbols = kinds.size - 1, buckets.size - 1
     # Suffixes that a pass must skip are written to one spare slot at the end.
-    order = np.zeros(size + 1, np.int32)
+    for rank in range(size + 1):
+        order[rank] = 0
     cursors = np.empty(2 * n_symbols + 1, np.int32)
+    large = size > _CACHED
     for symbol in range(n_symbols):
         cursors[2 * symbol + 1] = buckets[symbol + 1]
     for at in range(valleys.size - 1, -1, -1):
@@ -62,7 +65,9 @@ def _induce(kinds: Array, valleys: Array, buckets: Array) -> Array:
     order[cursors[kinds[size]]] = size - 1
     cursors[kinds[size]] += 1
     for rank in range(size):
-        prefetch(kinds, element(order, min(rank + AHEAD, size)))
+        if large:
+            prefetch(kinds, element(order, min(rank + 2 * AHEAD, size - 1)))
+            prefetch(cursors, element(kinds, element(order, min(rank + AHEAD, size - 1))))
         at = element(order, rank)
         kind = np.uintp(element(kinds, at))
         cursor = cursors[kind]
@@ -72,7 +77,9 @@ def _induce(kinds: Array, valleys: Array, buckets: Array) -> Array:
     for symbol in range(n_symbols):
         cursors[2 * symbol], cursors[2 * symbol + 1] = size, buckets[symbol + 1] - 1
     for rank in range(size - 1, -1, -1):
-        prefetch(kinds, element(order, max(rank - AHEAD, 0)))
+        if large:
+            prefetch(kinds, element(order, max(rank - 2 * AHEAD, 0)))
+            prefetch(cursors, element(kinds, element(order, max(rank - AHEAD, 0))))
         at = element(order, rank)
         kind = np.uintp(element(kinds, at))
         cursor = cursors[kind]
@@ -120,11 +127,13 @@ def _name_valleys(kinds: Array, valleys: Array, order: Array) -> tuple[Array, in
 @jit
 def sort_suffixes(text: Array, n_symbols: Any) -> Array:
     """The suffix array of one or more int32 symbols from 0 to `n_symbols - 1`."""
+    # Every level sorts in the same memory, since fresh pages cost as much as a pass over them.
+    space = np.empty(text.size + 1, np.int32)
     levels = []
     while True:
         kinds, valleys, buckets = _classify(text, n_symbols)
         levels.append((kinds, valleys, buckets))
-        text, n_symbols = _name_valleys(kinds, valleys, _induce(kinds, valleys, buckets))
+        text, n_symbols = _name_valleys(kinds, valleys, _induce(kinds, valleys, buckets, space))
         if n_symbols == text.size:
             break
     order = np.empty(text.size, np.int32)
@@ -132,9 +141,10 @@ def sort_suffixes(text: Array, n_symbols: Any) -> Array:
         order[np.uintp(text[at])] = at
     for level in range(len(levels) - 1, -1, -1):
         kinds, valleys, buckets = levels[level]
+        ranked = np.empty(order.size, np.int32)
         for rank in range(order.size):
-            order[rank] = element(valleys, order[rank])
-        order = _induce(kinds, order, buckets)
+            ranked[rank] = element(valleys, order[rank])
+        order = _induce(kinds, ranked, buckets, space)
     return order
 
 
