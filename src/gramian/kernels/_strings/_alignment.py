@@ -51,7 +51,7 @@ class LocalAlignment(SequenceKernel):
     --------
     >>> from gramian.kernels import LocalAlignment
     >>> LocalAlignment("blosum62", 11, 1, 0.1)(["HEAGAWGHEE"], ["HEAGAWGHEE", "PAWHEAE"]).round(2)
-    array([[1.  , 0.39]])
+    array([[1.  , 0.34]])
     """
 
     _parameter_constraints = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations, product
 from typing import Any, Self
@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from gramian._core.combined import UnitLength, WeightedSum
-from gramian._core.encoding import Encoding, Fill, Ids, Score
+from gramian._core.encoding import Encoding, Fill, Score
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import count_keys, mix
@@ -20,7 +20,14 @@ from gramian.kernels._strings._gapped import InexactKernel
 from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
 from gramian.kernels._strings._kmers import windows
 from gramian.kernels._strings._scan import Kmers
-from gramian.kernels._strings._sequences import as_text, number_tokens, parse, spell, symbols_of
+from gramian.kernels._strings._sequences import (
+    SequenceEncoding,
+    as_text,
+    number_tokens,
+    parse,
+    spell,
+    symbols_of,
+)
 
 
 class Mismatch(InexactKernel):
@@ -84,7 +91,7 @@ class Mismatch(InexactKernel):
         k, m = int(self.k), int(self.m)
         codes, n_letters = self._coded(X)
         weights = [_n_shared(k, m, n_letters, 0, 0, 0, d) for d in range(min(2 * m, k) + 1)]
-        parts = [Hamming.of(self, k, weights, codes, codes), _Foreign(self, k, m, n_letters, codes)]
+        parts = [Hamming.of(self, k, weights, codes, codes), _Foreign(self, codes, k, m, n_letters)]
         encoding = WeightedSum(self, parts, [1.0, 1.0])
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
@@ -175,36 +182,28 @@ def _shared_table(k: int, m: int, n_letters: int) -> Array:
 
 
 @dataclass(eq=False)
-class _Foreign(Encoding):
+class _Foreign(SequenceEncoding):
     """What the pairs of k-mers add in which one or both hold symbols from outside the alphabet."""
 
-    kernel: object
     k: int
     m: int
     n_letters: int
-    codes: Ragged
 
     def __post_init__(self) -> None:
-        self.n_foreign = np.count_nonzero(self.codes.items == BARRIER)
-        self.cost = 2 * self.k**2 * self.codes.mean_length * self.n_foreign / max(len(self), 1)
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def take(self, ids: Ids) -> Self:
-        return replace(self, codes=self.codes.take(ids))
+        self.n_foreign = np.count_nonzero(self.sequences.items == BARRIER)
+        self.cost = 2 * self.k**2 * self.sequences.mean_length * self.n_foreign / max(len(self), 1)
 
     def _kmers(self) -> tuple[Kmers, Kmers]:
         """The clear k-mers, and the others that still have neighbours."""
-        starts = windows(self.codes, self.k)
-        foreign = barriers_in(self.codes, starts.items, self.k)
+        starts = windows(self.sequences, self.k)
+        foreign = barriers_in(self.sequences, starts.items, self.k)
         clear, marked = (
             starts.where(foreign == 0),
             starts.where((foreign > 0) & (foreign <= self.m)),
         )
         return (
-            Kmers(self.codes.items, clear.items, clear.offsets),
-            Kmers(self.codes.items, marked.items, marked.offsets),
+            Kmers(self.sequences.items, clear.items, clear.offsets),
+            Kmers(self.sequences.items, marked.items, marked.offsets),
         )
 
     def _add(

@@ -6,13 +6,15 @@ So "ACG", b"ACG" and ["A", "C", "G"] are the same sequence.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gramian._base.params import Interval
+from gramian._core.encoding import Encoding, Ids
 from gramian._core.hashing import content_key
 from gramian._core.jit import Array, helper, jit
 from gramian._core.memory import _memory_limit
@@ -53,6 +55,20 @@ class CountingKernel(SequenceKernel, FeatureKernel):
                 f"Listing the features of {self!r} for these samples needs {size / 1e9:,.1f} GB, "
                 f"and there are {limit / 1e9:,.1f} GB of memory. Choose smaller parameters."
             )
+
+
+@dataclass(eq=False)
+class SequenceEncoding(Encoding):
+    """Samples that are kept as their symbols."""
+
+    kernel: Any
+    sequences: Ragged
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def take(self, ids: Ids) -> Self:
+        return replace(self, sequences=self.sequences.take(ids))
 
 
 def _checked(sample: Any, position: int) -> Any:

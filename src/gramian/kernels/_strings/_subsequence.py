@@ -1,21 +1,20 @@
 """The gap-weighted subsequence kernel."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Ids
+from gramian._core.encoding import Encoding, Fill
 from gramian._core.evaluate import split
 from gramian._core.jit import Array, jit
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._samples import Samples
 from gramian.kernels._strings._intrinsics import where_equal
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
-from gramian.kernels._strings._sequences import DECAY, SequenceKernel, parse
+from gramian.kernels._strings._sequences import DECAY, SequenceEncoding, SequenceKernel, parse
 
 # Nanoseconds for one cell of one pair's table.
 _CELL_COST = 0.15
@@ -60,19 +59,11 @@ class Subsequence(SequenceKernel):
 
 
 @dataclass(eq=False)
-class _Subsequences(Encoding):
-    kernel: object
-    sequences: Ragged
+class _Subsequences(SequenceEncoding):
     k: int
     decay: float
     factor: float
     cost: float
-
-    def __len__(self) -> int:
-        return len(self.sequences)
-
-    def take(self, ids: Ids) -> Self:
-        return replace(self, sequences=self.sequences.take(ids))
 
     def _compare(self, rows: Ragged, panel: Panel) -> Array:
         sums, length = zeros(len(rows)), len(panel.codes)

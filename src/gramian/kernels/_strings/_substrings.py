@@ -1,16 +1,16 @@
 """The kernel on all substrings."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from gramian._base.params import POSITIVE, POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Ids, Score
+from gramian._core.encoding import Encoding, Fill, Score
 from gramian._core.evaluate import split
 from gramian._core.jit import Array
 from gramian._core.sparse import SparseRows
@@ -18,7 +18,14 @@ from gramian.kernels._features import count_keys
 from gramian.kernels._ragged import Ragged, distinct, find, join, locate
 from gramian.kernels._samples import Samples
 from gramian.kernels._strings._kmers import hash_windows, pieces, windows
-from gramian.kernels._strings._sequences import BYTES, CountingKernel, checked_weights, parse, spell
+from gramian.kernels._strings._sequences import (
+    BYTES,
+    CountingKernel,
+    SequenceEncoding,
+    checked_weights,
+    parse,
+    spell,
+)
 from gramian.kernels._strings._suffix_index import (
     MOST_SYMBOLS,
     SuffixIndex,
@@ -187,21 +194,13 @@ class SuffixArray(CountingKernel):
 
 
 @dataclass(eq=False)
-class _Substrings(Encoding):
+class _Substrings(SequenceEncoding):
     """`totals` sums the weights up to each length that these samples have."""
 
-    kernel: object
-    sequences: Ragged
     totals: Array
     cost: float
 
     collapses = True
-
-    def __len__(self) -> int:
-        return len(self.sequences)
-
-    def take(self, ids: Ids) -> Self:
-        return replace(self, sequences=self.sequences.take(ids))
 
     def diag(self) -> Array:
         out = np.empty(len(self))

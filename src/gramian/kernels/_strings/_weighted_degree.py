@@ -1,14 +1,13 @@
 """The weighted degree kernel."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Ids, Score
+from gramian._core.encoding import Encoding, Fill, Score
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows, WeightTable
 from gramian.kernels._features import count_keys, mix, offsets_of
@@ -16,7 +15,7 @@ from gramian.kernels._ragged import Ragged, distinct, find, locate, ranges
 from gramian.kernels._samples import Samples
 from gramian.kernels._strings._intrinsics import where_equal
 from gramian.kernels._strings._panels import LANES, panels, zeros
-from gramian.kernels._strings._sequences import CountingKernel, parse, spell
+from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, parse, spell
 
 # Nanoseconds to compare one position of one pair, and to look one feature up in a table.
 _POSITION_COST = 0.07
@@ -100,20 +99,12 @@ def _placed_keys(symbols: Array, offsets: Array, firsts: Array) -> Array:
 
 
 @dataclass(eq=False)
-class _Aligned(Encoding):
+class _Aligned(SequenceEncoding):
     """A position at the end of r matches in a row adds β_1 + … + β_r, which is quadratic in r."""
 
-    kernel: WeightedDegree
-    sequences: Ragged
     cost: float
 
     # `collapses` stays False although `scorer` does collapse: cached rows train more quickly.
-
-    def __len__(self) -> int:
-        return len(self.sequences)
-
-    def take(self, ids: Ids) -> Self:
-        return replace(self, sequences=self.sequences.take(ids))
 
     def diag(self) -> Array:
         k, lengths = float(self.kernel.k), self.sequences.lengths
