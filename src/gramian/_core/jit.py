@@ -23,6 +23,18 @@ def jit(function: Function) -> Function:
         return numba.njit(**_OPTIONS)(function)
 
 
+def borrowing(function: Function) -> Function:
+    """Like `jit`, for a function that neither allocates nor returns an array.
+
+    numba counts a reference for each array passed to a helper, and can't remove the counting from
+    a loop with many branches. Those atomic steps can take longer than the loop's own work.
+    """
+    compiled: Any = jit(function)
+    if hasattr(compiled, "targetoptions"):
+        compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is inlined into its callers."""
     return numba.njit(**INLINE_OPTIONS)(function)

@@ -29,7 +29,7 @@ class _LineModel(models.PrimitiveModel):
 
 @intrinsic
 def load_line(typer: Any, array: Any, offset: Any) -> Any:
-    return simd._loader(array, _Line())
+    return simd.loader(array, _Line())
 
 
 @intrinsic

@@ -8,7 +8,7 @@ _ALWAYS_FITS = 1 << 26
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def _memory_limit() -> float:
+def memory_limit() -> float:
     """The machine's or the container's memory in bytes, or infinity where neither can be read."""
     limits = [float("inf")]
     with suppress(AttributeError, OSError, ValueError):
@@ -21,7 +21,7 @@ def _memory_limit() -> float:
 
 def check_matrix_fits(n_rows: int, n_columns: int) -> None:
     size = 8 * n_rows * n_columns
-    if size > _ALWAYS_FITS and size > (limit := _memory_limit()):
+    if size > _ALWAYS_FITS and size > (limit := memory_limit()):
         raise MemoryError(
             f"A {n_rows:,} x {n_columns:,} Gram matrix needs {size / 1e9:,.1f} GB, and there are "
             f"{limit / 1e9:,.1f} GB of memory. Pass the kernel itself to an estimator, which "

@@ -91,7 +91,7 @@ def _common(*operands: Any) -> Any:
     return next((each for each in operands if isinstance(each, Vector)), operands[0])
 
 
-def _lanewise(emit: Callable[..., Any], *operands: Any) -> Any:
+def lanewise(emit: Callable[..., Any], *operands: Any) -> Any:
     return _common(*operands)(*operands), _lowering(emit)
 
 
@@ -161,7 +161,7 @@ def element(typer: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, types.intp), lower
 
 
-def _loader(array: Any, vector: Vector) -> Any:
+def loader(array: Any, vector: Vector) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         loaded = builder.load(_address(context, builder, signature, values, vector.lanes), align=1)
         if array.dtype == vector.dtype:
@@ -173,13 +173,13 @@ def _loader(array: Any, vector: Vector) -> Any:
 
 @intrinsic
 def load(typer: Any, array: Any, offset: Any) -> Any:
-    return _loader(array, Vector(array.dtype))
+    return loader(array, Vector(array.dtype))
 
 
 @intrinsic
 def load_double(typer: Any, array: Any, offset: Any) -> Any:
     """Load `DOUBLE_LANES` elements of either precision as float64."""
-    return _loader(array, Vector(types.float64))
+    return loader(array, Vector(types.float64))
 
 
 @intrinsic
@@ -197,34 +197,34 @@ def _select(comparison: str) -> Callable[..., Any]:
 @intrinsic
 def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c. This and the next five take plain numbers too."""
-    return _lanewise(lambda builder, *operands: _llvm(builder, "fmuladd", *operands), a, b, c)
+    return lanewise(lambda builder, *operands: _llvm(builder, "fmuladd", *operands), a, b, c)
 
 
 @intrinsic
 def magnitude(typer: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, value: _llvm(builder, "fabs", value), a)
+    return lanewise(lambda builder, value: _llvm(builder, "fabs", value), a)
 
 
 @intrinsic
 def sqrt(typer: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, value: _llvm(builder, "sqrt", value), a)
+    return lanewise(lambda builder, value: _llvm(builder, "sqrt", value), a)
 
 
 @intrinsic
 def copysign(typer: Any, a: Any, b: Any) -> Any:
-    return _lanewise(lambda builder, *operands: _llvm(builder, "copysign", *operands), a, b)
+    return lanewise(lambda builder, *operands: _llvm(builder, "copysign", *operands), a, b)
 
 
 @intrinsic
 def minimum(typer: Any, a: Any, b: Any) -> Any:
     """The smaller value, or `b` where either is NaN."""
-    return _lanewise(_select("<"), a, b)
+    return lanewise(_select("<"), a, b)
 
 
 @intrinsic
 def maximum(typer: Any, a: Any, b: Any) -> Any:
     """The larger value, or `b` where either is NaN."""
-    return _lanewise(_select(">"), a, b)
+    return lanewise(_select(">"), a, b)
 
 
 @intrinsic
@@ -234,7 +234,7 @@ def where_greater(typer: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any, *choices: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", left, right), *choices)
 
-    return _lanewise(emit, a, b, yes, no)
+    return lanewise(emit, a, b, yes, no)
 
 
 def _reduction(vector: Vector, combine: Callable[..., Any]) -> Any:
@@ -306,7 +306,7 @@ def _exponential(vector: Vector, offset: float) -> Any:
         underflows = builder.fcmp_ordered("<", x, constant(math.ceil(math.log(info.tiny))))
         return builder.select(underflows, constant(offset), value)
 
-    return _lanewise(emit, vector)
+    return lanewise(emit, vector)
 
 
 @intrinsic

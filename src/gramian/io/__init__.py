@@ -1,11 +1,9 @@
-"""File readers."""
+"""File readers. All take plain or compressed files, and name the file and line of a fault."""
 
 from gramian._base.saved import publish
-__all__: list[str] = []
-from gramian.io import _sequences  # noqa
-from gramian.io._sequences import *  # noqa
-__all__ += _sequences.__all__  # noqa
-from gramian.io import _graphs  # noqa
-from gramian.io._graphs import *  # noqa
-__all__ += _graphs.__all__  # noqa
+from gramian.io._edge_list import read_edge_list
+from gramian.io._sequences import read_fasta, read_trees
+from gramian.io._tu import read_tu
+
+__all__ = ["read_edge_list", "read_fasta", "read_trees", "read_tu"]
 publish(__name__)

@@ -4,8 +4,6 @@ import re
 
 from gramian.io._text import FilePath, file_error, read_lines
 
-__all__ = ["read_fasta", "read_trees"]
-
 # Enough for any human chromosome on one line.
 _LONGEST_SEQUENCE_LINE = 1 << 28
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.?~-]")

@@ -21,8 +21,6 @@ from gramian.kernels._algebra import Normalized, Scaled, Sum
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._samples import Samples, count, take
 
-__all__ = ["KernelFeatures"]
-
 
 @helper
 def mix(state: Any, value: Any) -> Any:

@@ -7,13 +7,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gramian._core.simd import _lanewise
+from gramian._core.simd import lanewise
 
 
 @intrinsic
 def add(typer: Any, a: Any, b: Any) -> Any:
     """a + b for vectors of integers."""
-    return _lanewise(lambda builder, left, right: builder.add(left, right), a, b)
+    return lanewise(lambda builder, left, right: builder.add(left, right), a, b)
 
 
 @intrinsic
@@ -24,7 +24,7 @@ def excess(typer: Any, a: Any, b: Any) -> Any:
         larger = builder.select(builder.icmp_unsigned(">", left, right), left, right)
         return builder.sub(larger, right)
 
-    return _lanewise(emit, a, b)
+    return lanewise(emit, a, b)
 
 
 @intrinsic
@@ -34,7 +34,7 @@ def at_most(typer: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
-    return _lanewise(emit, a, b)
+    return lanewise(emit, a, b)
 
 
 @intrinsic
@@ -44,7 +44,7 @@ def where_equal(typer: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any, *choices: Any) -> Any:
         return builder.select(builder.fcmp_ordered("==", left, right), *choices)
 
-    return _lanewise(emit, a, b, yes, no)
+    return lanewise(emit, a, b, yes, no)
 
 
 @intrinsic

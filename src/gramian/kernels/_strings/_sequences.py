@@ -17,7 +17,7 @@ from gramian._base.params import Interval
 from gramian._core.encoding import Encoding, Ids
 from gramian._core.hashing import content_key
 from gramian._core.jit import Array, helper, jit
-from gramian._core.memory import _memory_limit
+from gramian._core.memory import memory_limit
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._features import FeatureKernel, mix, offsets_of
 from gramian.kernels._ragged import Ragged, as_list
@@ -50,7 +50,7 @@ class CountingKernel(SequenceKernel, FeatureKernel):
 
     def _check_room(self, n_features: float) -> None:
         size = _BYTES_A_FEATURE * n_features
-        if size > 1 << 26 and size > (limit := _memory_limit()):
+        if size > 1 << 26 and size > (limit := memory_limit()):
             raise MemoryError(
                 f"Listing the features of {self!r} for these samples needs {size / 1e9:,.1f} GB, "
                 f"and there are {limit / 1e9:,.1f} GB of memory. Choose smaller parameters."

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._core import simd
-from gramian._core.jit import Array, helper, jit
+from gramian._core.jit import Array, borrowing, helper, jit
 from gramian._core.simd import element
-from gramian.kernels._borrowing import borrowing
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._strings._intrinsics import count_bits, prefetch

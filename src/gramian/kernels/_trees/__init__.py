@@ -1,5 +1,1 @@
 """Kernels on ordered, labelled trees."""
-
-from gramian.kernels._trees._parse_tree import ParseTree
-
-__all__ = ["ParseTree"]

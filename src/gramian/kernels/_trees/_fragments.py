@@ -12,10 +12,9 @@ import numpy as np
 
 from gramian._core.encoding import Encoding, Fill, Ids
 from gramian._core.evaluate import split
-from gramian._core.jit import Array, helper, jit
+from gramian._core.jit import Array, borrowing, helper, jit
 from gramian._core.simd import element
 from gramian.kernels import _wide
-from gramian.kernels._borrowing import borrowing
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged, distinct, find
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
