@@ -31,6 +31,13 @@ def check_labels(estimator: object, y: Any, n_samples: int) -> Array:
     return labels
 
 
+def check_two_classes(totals: Array) -> None:
+    """Require two classes with some weight, given each one's total."""
+    if (n_present := np.count_nonzero(totals)) < 2:
+        qualifier = " with nonzero weight" if len(totals) > 1 else ""
+        raise ValueError(f"At least two classes are needed; got {n_present} class{qualifier}.")
+
+
 def check_targets(estimator: object, y: Any, n_samples: int) -> Array:
     targets = _column(estimator, y, n_samples).astype(np.float64)
     assert_all_finite(targets, input_name="y")

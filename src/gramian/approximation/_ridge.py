@@ -15,7 +15,7 @@ from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._estimator.kernel_estimator import KernelLike
 from gramian._estimator.pairwise import PairwiseNames, WithKernelParams
-from gramian._estimator.targets import check_labels, check_weights, weigh_classes
+from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
 from gramian._solvers.ridge import Solution, solve_exact, solve_on_centers
 from gramian.approximation._base import KeepsSamples, check_outputs, draw_basis
 from gramian.kernels._samples import Samples, count
@@ -262,8 +262,7 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
         weights = check_weights(sample_weight, count(samples))
         weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
         self.classes_, self._present = classes, np.bincount(codes, weights) > 0
-        if (n_present := np.count_nonzero(self._present)) < 2:
-            raise ValueError(f"Two classes of nonzero weight are needed; got {n_present} class.")
+        check_two_classes(self._present)
         members = codes == 1 if len(classes) == 2 else codes[:, None] == np.arange(len(classes))
         tasks = Tasks(self, X, y, sample_weight, None)
         self._solve(samples, np.where(members, 1.0, -1.0), weights, tasks)

@@ -18,7 +18,13 @@ from gramian._core.jit import Array
 from gramian._core.laplacian import Laplacian
 from gramian._core.threads import thread_count
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.targets import check_labels, check_targets, check_weights, weigh_classes
+from gramian._estimator.targets import (
+    check_labels,
+    check_targets,
+    check_two_classes,
+    check_weights,
+    weigh_classes,
+)
 from gramian._solvers.smoothing import LOSSES, Smoother, Smoothing, extend_faintly
 from gramian.kernels._nodes._input import OnGraph, as_nodes, laplacian_of, node_numbers
 from gramian.kernels._nodes._kernels import EPSILON
@@ -208,9 +214,7 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         weights = check_weights(sample_weight, len(nodes))
         weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
         totals = np.bincount(codes, weights)
-        if (n_present := np.count_nonzero(totals)) < 2:
-            qualifier = " with nonzero weight" if len(classes) > 1 else ""
-            raise ValueError(f"At least two classes are needed; got {n_present} class{qualifier}.")
+        check_two_classes(totals)
         self.classes_, self.class_prior_ = classes, totals / totals.sum()
         binary = len(classes) == 2
         signs = np.where(codes[:, None] == np.arange(int(binary), len(classes)), 1.0, -1.0)

@@ -17,7 +17,7 @@ from gramian._estimator.kernel_machine import KernelMachine
 from gramian._estimator.targets import check_weights
 from gramian._solvers.machines import Machine, Options, Progress
 from gramian._solvers.problem import Status
-from gramian.kernels import Linear
+from gramian.kernels import Kernel, Linear
 from gramian.kernels._samples import Samples, count, dense
 
 C_RANGE = [Interval(Real, 0, None, closed="right")]
@@ -88,7 +88,8 @@ class BaseSVM(KernelMachine):
     def _model_attributes(
         self, samples: Samples, support: Array, coefficients: Any, machines: list[Machine]
     ) -> dict[str, Any]:
-        if sp.issparse(samples):
+        # As in scikit-learn, where a function as kernel leaves the coefficients dense.
+        if sp.issparse(samples) and isinstance(self.kernel_, Kernel):
             arrays = get_config().get("sparse_interface", "sparray") == "sparray"
             coefficients = (sp.csr_array if arrays else sp.csr_matrix)(coefficients)
         return {

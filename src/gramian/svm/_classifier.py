@@ -15,7 +15,7 @@ from gramian._base.params import StrOptions
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.targets import check_labels, check_weights, weigh_classes
+from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
 from gramian._solvers import platt
 from gramian._solvers.machines import Labels, Machine, Options
 from gramian.kernels._samples import count
@@ -89,9 +89,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self.classes_ = classes
         self.class_weight_ = weigh_classes(self.class_weight, classes, codes, weights)
         totals = np.bincount(codes, weights) * (self.class_weight_ > 0)
-        if (n_present := np.count_nonzero(totals)) < 2:
-            qualifier = " with nonzero weight" if len(classes) > 1 else ""
-            raise ValueError(f"At least two classes are needed; got {n_present} class{qualifier}.")
+        check_two_classes(totals)
         self._check_feasible(totals)
         self._present = totals > 0
 

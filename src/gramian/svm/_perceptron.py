@@ -13,7 +13,7 @@ from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelLike, encode
 from gramian._estimator.kernel_machine import KernelMachine
-from gramian._estimator.targets import check_labels
+from gramian._estimator.targets import check_labels, check_two_classes
 from gramian._solvers.perceptron import run_epoch
 from gramian.kernels._samples import Samples, concatenate, count
 
@@ -136,8 +136,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     def _start(self, samples: Samples, labels: Array) -> Encoding:
         """Become the model that has seen nothing."""
         self.classes_ = np.unique(labels)
-        if len(self.classes_) < 2:
-            raise ValueError(f"At least two classes are needed; got {len(self.classes_)} class.")
+        check_two_classes(np.ones(len(self.classes_)))
         encoded, _ = self._encode_training(samples, np.ones(count(samples)))
         self.__dict__.update(self._support_attributes(samples, np.empty(0, np.intp)))
         self.intercept_ = np.zeros(1 if len(self.classes_) == 2 else len(self.classes_))
