@@ -304,7 +304,7 @@ def test_a_fit_after_fork():
     ids=repr,
 )
 def test_what_cannot_fit_in_memory_is_refused(model, advice, monkeypatch):
-    monkeypatch.setattr(memory, "_memory_limit", lambda: 1e9)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e9)
     rows = np.arange(60_000.0)[:, None]
     with pytest.raises(MemoryError, match=f"GB.*{advice}"):
         getattr(model, "fit_transform", model.fit)(rows, rows[:, 0])
