@@ -15,8 +15,8 @@ from gramian._core.jit import Array, jit
 from gramian._solvers.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
 from gramian._solvers.smo import FINAL_SHARE
 
-LARGEST_CLASS = 128
-_CLASSES_AT_ONCE = 64
+LARGEST_CLASS = 256
+_CLASSES_AT_ONCE = 32
 # A pair that needs more is ill-conditioned, and better off with the full solver's Newton steps.
 _MAX_STEPS = 2000
 
