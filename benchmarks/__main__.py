@@ -16,6 +16,11 @@ BENCHMARKS = {
     "trees": "tree kernels, beside plain Python",
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
     "lowrank": "approximations, beside scikit-learn's",
+    "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
+    "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
+    "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",
+    "structured": "structured SVMs, beside CRFsuite and pygmtools",
+    "search": "SVCCV, beside GridSearchCV",
 }
 
 
@@ -23,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(f"{name:10}{text}" for name, text in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:12}{text}" for name, text in BENCHMARKS.items()),
     )
     parser.add_argument("name", choices=[*BENCHMARKS, "all"])
     parser.add_argument(
@@ -37,7 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.data and not arguments.data.is_dir():
         parser.error(f"there is no data folder {arguments.data}")
-    if not all(map(util.find_spec, ["pandas", "psutil"])):
+    if not all(map(util.find_spec, ["matplotlib", "pandas", "psutil"])):
         parser.error('the benchmarks need more packages: pip install ".[bench]"')
 
     from benchmarks.measure import Run

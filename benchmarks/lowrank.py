@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian
 from benchmarks import datasets
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, picture, times
 from gramian.approximation import reduce_set
 
 PEER = "scikit-learn Nystroem"
@@ -34,7 +32,6 @@ WAVES: dict[str, Callable[..., Any]] = {
     "RandomFourierFeatures": gramian.RandomFourierFeatures,
     "RandomFourierFeatures orthogonal": partial(gramian.RandomFourierFeatures, orthogonal=True),
 }
-PLOT = Path("build/lowrank.png")
 
 
 class Point(NamedTuple):
@@ -99,17 +96,13 @@ def _landmarks(run: Run) -> None:
                 *(point.seconds for point in points),
                 *(times(own[PEER][-1].seconds / points[-1].seconds), round(points[-1].memory)),
             )
-    _plot(curves)
+    with picture("lowrank", 11, 4 * len(curves)) as figure:
+        _plot(figure, curves)
 
 
-def _plot(curves: dict[str, dict[str, list[Point]]]) -> None:
-    if not find_spec("matplotlib"):
-        print("\nInstall matplotlib for a plot of this table.")
-        return
-    from matplotlib.figure import Figure
+def _plot(figure: Any, curves: dict[str, dict[str, list[Point]]]) -> None:
     from matplotlib.ticker import LogLocator
 
-    figure = Figure((11, 4 * len(curves)), layout="constrained")
     rows = figure.subplots(len(curves), 2, sharey="row", squeeze=False)
     for (title, methods), (by_rank, by_time) in zip(curves.items(), rows, strict=True):
         for method, points in methods.items():
@@ -125,9 +118,6 @@ def _plot(curves: dict[str, dict[str, list[Point]]]) -> None:
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
     rows[0, 0].legend(loc="lower left", fontsize="small")
-    PLOT.parent.mkdir(exist_ok=True)
-    figure.savefig(PLOT, dpi=110)
-    print(f"\nPlotted in {PLOT}")
 
 
 def _waves(method: str, X: Any, gamma: float, size: int, repeats: int) -> Point:

@@ -1,11 +1,12 @@
-"""Timing, peak memory and tables."""
+"""Timing, peak memory, tables and pictures."""
 
 import multiprocessing
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,6 +86,20 @@ def _show(cell: object) -> str:
     if isinstance(cell, float):
         return f"{cell:.3g}" if abs(cell) < 1000 else f"{cell:.0f}"
     return str(cell)
+
+
+@contextmanager
+def picture(name: str, width: float, height: float) -> Iterator[Any]:
+    """A figure to draw in, which is then saved as build/NAME.png."""
+    # Imported here, so that it doesn't count in the memory of a measured process.
+    from matplotlib.figure import Figure
+
+    figure = Figure((width, height), layout="constrained")
+    yield figure
+    path = Path("build") / f"{name}.png"
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=110)
+    print(f"\nPlotted in {path}")
 
 
 def times(ratio: float) -> str:

@@ -1,6 +1,6 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
-from gramian import approximation, graph, io, kernels, svm
+from gramian import approximation, graph, hashing, io, kernels, linear, mkl, structured, svm
 from gramian.approximation import (
     KernelGPRegressor,
     KernelPCA,
@@ -41,3 +41,9 @@ __all__ = [
     "kernels",
     "svm",
 ]
+
+for _package in (hashing, linear, mkl, structured):
+    for _name in _package.__all__:
+        if hasattr(getattr(_package, _name), "fit"):
+            globals()[_name] = getattr(_package, _name)
+            __all__.append(_name)
