@@ -12,13 +12,15 @@ from gramian.approximation import (
 )
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.kernels import Graph, KernelFeatures
-from gramian.svm import SVC, SVR, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
+from gramian.svm import SVC, SVCCV, SVR, SVRCV, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
 
 __version__ = "0.1.0"
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "Graph",
     "GraphRegularizedClassifier",
     "GraphRegularizedRegressor",

@@ -1,6 +1,7 @@
 """What the five support vector machines and the ramp classifier share."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -133,6 +134,18 @@ class SingleSVM(BaseSVM):
     ) -> Machine:
         raise NotImplementedError
 
+    def _attributes(self, samples: Samples, kept: Array, machine: Machine) -> dict[str, Any]:
+        used = np.flatnonzero(machine.coefficients)
+        return {
+            **self._model_attributes(
+                samples, kept[used], machine.coefficients[None, used], [machine]
+            ),
+            "intercept_": np.array([machine.intercept]),
+            "n_support_": np.array([len(used)], np.int32),
+            "n_iter_": machine.n_iter,
+            "dual_objective_": machine.objective,
+        }
+
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         samples = self._training_samples(X)
         targets = self._check_y(y, count(samples))
@@ -140,19 +153,7 @@ class SingleSVM(BaseSVM):
         previous = self._previous_coefficients(count(samples))
         encoded, kept = self._encode_training(samples, weights)
         tasks = Tasks(self, X, y, sample_weight, None)
-
-        def attributes(machine: Machine) -> dict[str, Any]:
-            used = np.flatnonzero(machine.coefficients)
-            return {
-                **self._model_attributes(
-                    samples, kept[used], machine.coefficients[None, used], [machine]
-                ),
-                "intercept_": np.array([machine.intercept]),
-                "n_support_": np.array([len(used)], np.int32),
-                "n_iter_": machine.n_iter,
-                "dual_objective_": machine.objective,
-            }
-
+        attributes = partial(self._attributes, samples, kept)
         machine = self._train(
             Gram(encoded, self._cache_bytes, self.n_jobs),
             targets[kept],

@@ -79,6 +79,16 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
         """
+        training = self._training(X, y, sample_weight)
+        n_pairs = len(training.intercepts)
+        tasks = Tasks(self, X, y, sample_weight, n_pairs if n_pairs > 1 else None)
+        training.run(tasks)
+        self.__dict__.update(training.attributes())
+        self._report(training.machines())
+        tasks.finish()
+        return self
+
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         samples = self._training_samples(X)
         labels = check_labels(self, y, count(samples))
         weights = check_weights(sample_weight, count(samples))
@@ -92,15 +102,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         check_two_classes(totals)
         self._check_feasible(totals)
         self._present = totals > 0
-
-        training = Training(self, samples, codes, weights, previous)
-        n_pairs = len(training.intercepts)
-        tasks = Tasks(self, X, y, sample_weight, n_pairs if n_pairs > 1 else None)
-        training.run(tasks)
-        self.__dict__.update(training.attributes())
-        self._report(training.machines())
-        tasks.finish()
-        return self
+        return Training(self, samples, codes, weights, previous)
 
     def _class_slices(self) -> list[slice]:
         ends = np.cumsum(self.n_support_).tolist()

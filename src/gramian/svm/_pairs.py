@@ -19,7 +19,7 @@ from gramian._core.matrix import Matrix
 from gramian._core.threads import thread_count
 
 # Above this cost in nanoseconds, sharing kernel values between pairs is worth copying them.
-_SHARING_COST = 12.0
+SHARING_COST = 12.0
 # With less work than this in the whole matrix, threads would only wait for the GIL.
 _THREADED_WORK = 5e5
 
@@ -43,7 +43,7 @@ class Pairs:
         self.own_blocks = None
         if (
             len(members) > 2
-            and samples.cost > _SHARING_COST
+            and samples.cost > SHARING_COST
             and own_bytes + 1.5 * pair_bytes <= cache_bytes
         ):
             self.own_blocks = [

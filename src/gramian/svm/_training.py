@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks
 from gramian._estimator.fitting import Tasks
@@ -59,27 +60,27 @@ class Training:
             self.folds = folds[self.kept]
 
     def run(self, tasks: Tasks) -> None:
-        model = self.model
         if not tasks.watched:
-            self._train_small_pairs()
-        if not len(pending := np.flatnonzero(self.pending).tolist()):
-            return
-        self.pairs = Pairs(self.encoded, self.members, model._cache_bytes, model.n_jobs)
+            return train_together([self])
+        pairs = self._pairs()
         if len(self.members) == 2:
 
             def current(now: Progress) -> dict[str, Any]:
                 self._record(0, now.machine())
                 return self.attributes()
 
-            self._train(0, lambda now: tasks.step("round", lambda: current(now)))
-        elif not tasks.watched:
-            run_tasks(lambda at: self._train(pending[at]), len(pending), self.pairs.n_workers)
+            gram = pairs.gram(0, 1)
+            self._train(0, gram, None, lambda now: tasks.step("round", lambda: current(now)))
         else:
             stop = False
-            for pair in pending:
+            for pair in np.flatnonzero(self.pending).tolist():
+                gram = pairs.gram(self.first[pair], self.second[pair])
                 # After a request to stop, one round gives each remaining pair a rough machine.
-                self._train(pair, (lambda now: True) if stop else None)
+                self._train(pair, gram, None, (lambda now: True) if stop else None)
                 stop = stop or tasks.step("pair", self.attributes)
+
+    def _pairs(self) -> Pairs:
+        return Pairs(self.encoded, self.members, self.model._cache_bytes, self.model.n_jobs)
 
     def _train_small_pairs(self) -> None:
         model = self.model
@@ -116,13 +117,19 @@ class Training:
         ids = [self.members[first], self.members[second]]
         return np.repeat([second - 1, first], [len(ids[0]), len(ids[1])]), np.concatenate(ids)
 
-    def _train(self, pair: int, on_round: Callable[[Progress], bool] | None = None) -> None:
+    def _train(
+        self,
+        pair: int,
+        gram: Gram,
+        guess: Array | None,
+        on_round: Callable[[Progress], bool] | None = None,
+    ) -> Machine:
         model, first = self.model, self.first[pair]
         rows, ids = self._places(pair)
-        gram = self.pairs.gram(first, self.second[pair])
         signs = np.where(np.arange(len(ids)) < len(self.members[first]), 1.0, -1.0)
         labels = Labels(signs, self.sample_weights[ids], self.class_weights[ids])
-        guess = None if self.previous is None else self.previous[rows, ids]
+        if self.previous is not None:
+            guess = self.previous[rows, ids]
         machine = model._train(gram, labels, model._options(on_round), guess)
         self._record(pair, machine)
         if self.sigmoids.size:
@@ -132,6 +139,7 @@ class Training:
                 return model._train(gram, part, model._options(), machine.coefficients * mask)
 
             self.sigmoids[:, pair] = calibrate(train, signs, labels.sample_weights, self.folds[ids])
+        return machine
 
     def _record(self, pair: int, machine: Machine) -> None:
         self.coefficients[self._places(pair)] = machine.coefficients
@@ -160,3 +168,22 @@ class Training:
             "probA_": self.sigmoids[0].copy(),
             "probB_": self.sigmoids[1].copy(),
         }
+
+
+def train_together(path: list[Training]) -> None:
+    """Run fits that differ only in C. A pair's machines share a cache, and each starts the next."""
+    for training in path:
+        training._train_small_pairs()
+    pending = np.flatnonzero(np.any([training.pending for training in path], axis=0)).tolist()
+    if not pending:
+        return
+    pairs = path[0]._pairs()
+
+    def train(at: int) -> None:
+        pair, guess = pending[at], None
+        gram = pairs.gram(path[0].first[pair], path[0].second[pair])
+        for training in path:
+            if training.pending[pair]:
+                guess = training._train(pair, gram, guess).coefficients
+
+    run_tasks(train, len(pending), pairs.n_workers)

@@ -1,0 +1,105 @@
+"""Fitting along a path of C on one fold, from samples that were encoded for all the folds."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian._core.encoding import Encoding
+from gramian._core.gram import Gram
+from gramian._core.jit import Array
+from gramian._estimator.kernel_estimator import KernelLike
+from gramian._estimator.targets import check_weights
+from gramian._solvers.machines import Machine
+from gramian.kernels._samples import Samples, count
+from gramian.svm._base import BaseSVM
+from gramian.svm._classification import SVC
+from gramian.svm._regression import SVR
+from gramian.svm._training import train_together
+
+
+class Part(NamedTuple):
+    """Some of the samples, as the user would have passed them and as encoded."""
+
+    X: Samples
+    y: Array
+    sample_weight: Array | None
+    encoded: Encoding
+
+
+class Fold(NamedTuple):
+    kernel: KernelLike
+    """Resolved on the training part alone."""
+    train: Part
+    test: Part
+
+
+class FoldModel(BaseSVM):
+    """A whole estimator, as a scorer may expect, that takes its fold's encodings as given."""
+
+    C: float
+    _fold: Fold
+    _plain: type[BaseSVM]
+
+    def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
+        self.kernel_ = self._fold.kernel
+        kept, encoded = np.flatnonzero(weights), self._fold.train.encoded
+        return encoded if len(kept) == len(encoded) else encoded.take(kept), kept
+
+    def _encode_test(self, X: Any) -> Encoding:
+        held_out = X is self._fold.test.X
+        if held_out != self._derived.get("held_out"):
+            self._derived = {"held_out": held_out}
+        return self._fold.test.encoded if held_out else super()._encode_test(X)
+
+    def _encode_support(self) -> Encoding:
+        if self._derived.get("held_out"):
+            return self._fold.train.encoded.take(self.support_)
+        return super()._encode_support()
+
+    def _at(self, fold: Fold, C: float) -> Any:
+        model = copy.copy(self)
+        model._fold, model.C = fold, C
+        return model
+
+    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple["FoldModel", list[Machine]]]:
+        """For each C, a fitted copy of this model, and how its solves ended."""
+        raise NotImplementedError
+
+    def plain(self) -> BaseSVM:
+        """The same model, free of its fold."""
+        model = object.__new__(self._plain)
+        model.__dict__.update(self.__dict__, _derived={})
+        model.__dict__.pop("_fold", None)
+        return model
+
+
+class FoldSVC(FoldModel, SVC):
+    _plain = SVC
+
+    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple[FoldModel, list[Machine]]]:
+        trainings = [self._at(fold, C)._training(*fold.train[:3]) for C in Cs]
+        train_together(trainings)
+        while trainings:
+            training = trainings.pop(0)
+            training.model.__dict__.update(training.attributes())
+            yield training.model, training.machines()
+
+
+class FoldSVR(FoldModel, SVR):
+    _plain = SVR
+
+    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple[FoldModel, list[Machine]]]:
+        X, y, sample_weight, _ = fold.train
+        first = self._at(fold, Cs[0])
+        samples = first._training_samples(X)
+        weights = check_weights(sample_weight, count(samples))
+        encoded, kept = first._encode_training(samples, weights)
+        gram, guess = Gram(encoded, self._cache_bytes, self.n_jobs), None
+        for C in Cs:
+            model = first._at(fold, C)
+            machine = model._train(gram, y[kept], weights[kept], model._options(), guess)
+            model.__dict__.update(model._attributes(samples, kept, machine))
+            guess = machine.coefficients
+            yield model, [machine]
