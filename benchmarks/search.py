@@ -21,7 +21,9 @@ def _problems(run: Run) -> dict[str, datasets.Split]:
     size = 600 if run.quick else 5000
     if run.data:
         loaders = {"magic04": datasets.magic04, "usps": datasets.usps}
-        return {name: load(run.data).head(size) for name, load in loaders.items() if run.wants(name)}
+        return {
+            name: load(run.data).head(size) for name, load in loaders.items() if run.wants(name)
+        }
     splits = {"generated": datasets.generated_classes(size), "digits": datasets.digits().head(size)}
     return {name: split for name, split in splits.items() if run.wants(name)}
 

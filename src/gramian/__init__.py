@@ -1,6 +1,6 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
-from gramian import approximation, graph, hashing, io, kernels, linear, mkl, structured, svm
+from gramian import approximation, graph, hashing, io, kernels, linear, mkl, plot, structured, svm
 from gramian.approximation import (
     KernelGPRegressor,
     KernelPCA,
@@ -41,6 +41,7 @@ __all__ = [
     "graph",
     "io",
     "kernels",
+    "plot",
     "svm",
 ]
 

@@ -34,6 +34,7 @@ class Machine:
     indefinite: bool = False
     degenerate: bool = False
     """Whether a ν-classifier found no margin, or one too small to divide by."""
+    history: tuple[tuple[int, float], ...] = ()
 
 
 class Labels(NamedTuple):
@@ -86,6 +87,7 @@ def _machine(problem: Problem, solution: Solution) -> Machine:
         solution.n_iter,
         solution.status,
         solution.indefinite,
+        history=solution.history,
     )
 
 
@@ -143,10 +145,8 @@ def classify_ramp(
         problem = _problem(signs, *_bounds(np.where(outliers, -signs, signs), sizes), (0.0,))
         solution = _solve(gram, problem, options.after(machine.n_iter), machine.coefficients)
         machine = replace(
-            _machine(problem, solution),
+            _machine(problem, solution.after(machine)),
             objective=solution.objective - sizes[outliers].sum(),
-            n_iter=machine.n_iter + solution.n_iter,
-            indefinite=machine.indefinite or solution.indefinite,
         )
     return machine
 
@@ -214,9 +214,7 @@ def _classify_nu(
         if tol <= max(2 * needed, least_margin):
             break
         closer = options._replace(tol=max(needed, tol / 100), max_iter=limit - solution.n_iter)
-        refined = _solve(gram, problem, closer, solution.beta, convert)
-        refined.n_iter += solution.n_iter
-        refined.indefinite |= solution.indefinite
+        refined = _solve(gram, problem, closer, solution.beta, convert).after(solution)
         if refined.status == Status.MAX_ITER and options.max_iter < 0:
             machine = convert(problem, solution)
             return replace(machine, n_iter=refined.n_iter, degenerate=tol > 10 * needed)

@@ -8,7 +8,8 @@ import numpy as np
 
 from gramian._core import simd
 from gramian._core.jit import Array, helper, jit
-from gramian._core.simd import DOUBLE_LANES
+from gramian._core.matrix import add_rows, read_only
+from gramian._core.simd import DOUBLE_LANES, element
 from gramian._solvers.pair_steps import BETA, GROUP, LOWER, SLOPE, UPPER, move
 
 # Rows of the array of vectors.
@@ -30,24 +31,37 @@ def take_newton_steps(block: Array, work: Array) -> tuple[float, bool]:
         return 0.0, False
     against = anchors[groups[free]]
 
-    rows = block[free].astype(np.float64) - block[against]
-    hessian = np.zeros((len(free), simd.padded(len(free))))
-    hessian[:, : len(free)] = rows[:, free] - rows[:, against]
+    hessian, factor = np.zeros((2, len(free), simd.padded(len(free))))
+    _reduce(block, free, against, hessian, factor)
     # The ridge outweighs the block's rounding. Directions of zero curvature then get long steps.
     diagonal = np.abs(block.diagonal()).astype(np.float64)
     ridge = (
         4 * np.finfo(block.dtype).eps * np.sqrt(len(free)) * (diagonal[free] + diagonal[against])
     )
-    factor = hessian.copy()
     factor[np.diag_indices(len(free))] += ridge + 1e-290
     vectors = np.zeros((3, hessian.shape[1]))
     vectors[_SLOPES, : len(free)] = work[SLOPE, free] - work[SLOPE, against]
 
     before = beta[free]
     n_steps = _descend(hessian, factor, vectors, work, free, anchors) if _factorise(factor) else 0
-    work[SLOPE, :size] -= np.einsum("i,ij->j", beta[free] - before, rows)
-    effort = 5e4 + 3 * rows.size + hessian.size * (0.02 * len(free) + 0.5 * n_steps)
+    changes = before - beta[free]
+    moves = np.concatenate([changes, -np.bincount(groups[free], changes, 2)])
+    add_rows(read_only(block), np.concatenate([free, anchors]), moves, work[SLOPE], 0, size)
+    effort = 5e4 + len(free) * size + hessian.size * (0.012 * len(free) + 0.5 * n_steps)
     return effort, n_steps > 0
+
+
+@jit
+def _reduce(block: Array, free: Array, against: Array, hessian: Array, copy: Array) -> None:
+    """The curvature along the directions in which a free variable moves against its anchor."""
+    for i in range(free.size):
+        own, anchor = free[i] * block.shape[1], against[i] * block.shape[1]
+        for j in range(free.size):
+            along = np.float64(element(block, own + free[j])) - element(block, anchor + free[j])
+            back = np.float64(element(block, own + against[j])) - element(
+                block, anchor + against[j]
+            )
+            hessian[i, j] = copy[i, j] = along - back
 
 
 @helper
@@ -70,12 +84,30 @@ def _dot(left: Array, i: int, right: Array, j: int, start: int) -> float:
     return simd.total(sums)
 
 
+@helper
+def _eliminate(factor: Array, i: int) -> None:
+    """Subtract the rows above i from the four rows that start there, reading each just once."""
+    stride = factor.shape[1]
+    for top in range(0, i, 4):
+        a, b, c, d = top * stride, (top + 1) * stride, (top + 2) * stride, (top + 3) * stride
+        for row in range(i, i + 4):
+            p, q = -element(factor, a + row), -element(factor, b + row)
+            r, s = -element(factor, c + row), -element(factor, d + row)
+            for at in range(i - i % DOUBLE_LANES, stride, DOUBLE_LANES):
+                sums = simd.fma(simd.load(factor, a + at), p, simd.load(factor, row * stride + at))
+                sums = simd.fma(simd.load(factor, b + at), q, sums)
+                sums = simd.fma(simd.load(factor, c + at), r, sums)
+                simd.store(factor, row * stride + at, simd.fma(simd.load(factor, d + at), s, sums))
+
+
 @jit
 def _factorise(factor: Array) -> bool:
     """Overwrite a matrix with the upper triangular R for which it is RᵀR, if there is one."""
     size = factor.shape[0]
     for i in range(size):
-        for k in range(i):
+        if i % 4 == 0 and i + 4 <= size:
+            _eliminate(factor, i)
+        for k in range(i - i % 4 if i - i % 4 + 4 <= size else 0, i):
             _add(factor, i, -factor[k, i], factor, k, i)
         if not factor[i, i] > 0:
             return False

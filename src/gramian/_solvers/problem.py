@@ -1,8 +1,8 @@
 """The quadratic programme behind every support vector machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,3 +93,15 @@ class Solution:
     status: Status
     indefinite: bool
     """Whether a step met clearly negative curvature."""
+    history: tuple[tuple[int, float], ...] = ()
+    """The number of steps and the largest violation of optimality, after each round."""
+
+    def after(self, earlier: Any) -> "Solution":
+        """This solution, with the work of the solves that led up to it."""
+        later = ((earlier.n_iter + n_iter, gap) for n_iter, gap in self.history)
+        return replace(
+            self,
+            n_iter=earlier.n_iter + self.n_iter,
+            indefinite=earlier.indefinite or self.indefinite,
+            history=(*earlier.history, *later),
+        )

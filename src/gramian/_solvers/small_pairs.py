@@ -1,7 +1,7 @@
 """Many small two-class problems in one compiled loop.
 
-With hundreds of classes of a few samples each, setting up the general solver for each pair would
-take many times longer than solving it.
+With hundreds of classes of a few samples each, or several values of C for each pair, setting up
+the general solver each time would take many times longer than solving.
 """
 
 from collections.abc import Iterator
@@ -11,37 +11,50 @@ import numpy as np
 
 from gramian._core import evaluate, simd
 from gramian._core.encoding import Encoding
-from gramian._core.jit import Array, jit
+from gramian._core.jit import Array, helper, jit
+from gramian._core.threads import stop_if_cancelled
 from gramian._solvers.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
 from gramian._solvers.smo import FINAL_SHARE
 
 LARGEST_CLASS = 256
+# A pair's whole block pays for itself sooner if it serves several values of C.
+LARGEST_ON_A_PATH = 1024
+_ROWS_AT_ONCE = 32 * LARGEST_CLASS
 _CLASSES_AT_ONCE = 32
 # A pair that needs more is ill-conditioned, and better off with the full solver's Newton steps.
-_MAX_STEPS = 2000
+_FEWEST_STEPS = 2000
+_STEPS_PER_VARIABLE = 4
 
 
 class Batch(NamedTuple):
-    """One class against several later ones. A pair that was not `solved` needs the full solver."""
+    """One class against several later ones. Each array's first axis is for the values of C.
+
+    A pair that was not `solved` needs the full solver.
+    """
 
     others: range
-    solved: Array
-    first: Array  # (pairs, the class's samples): their coefficients in each pair
+    first: Array  # (Cs, pairs, the class's samples): their coefficients in each pair
     second: Array  # the coefficient of each sample of the other classes
+    solved: Array
     intercepts: Array
     objectives: Array
     n_iter: Array
+    violations: Array
 
 
 class SmallPairs:
-    """`samples` are sorted by class, class c has `sizes[c]`, and α_i <= `bounds[i]`."""
+    """`samples` are sorted by class, class c has `sizes[c]`, `Cs` ascend, and α <= C weights."""
 
-    def __init__(self, samples: Encoding, sizes: list[int], bounds: Array, tol: float) -> None:
-        self.samples, self.bounds, self.target = samples, bounds, FINAL_SHARE * tol
+    def __init__(
+        self, samples: Encoding, sizes: list[int], weights: Array, Cs: Array, tol: float
+    ) -> None:
+        self.samples, self.weights, self.Cs, self.target = samples, weights, Cs, FINAL_SHARE * tol
+        self.largest = max(sizes)
         self.starts = np.cumsum([0, *sizes])
         self.own_starts = np.cumsum([0, *np.square(sizes)])
         classes = [self._classes(label, label + 1) for label in range(len(sizes))]
         self.own = np.concatenate([evaluate.training_matrix(each, 1).ravel() for each in classes])
+        self._spare_blocks: list[Array] = []
 
     def _classes(self, start: int, stop: int) -> Encoding:
         return self.samples.take(slice(self.starts[start], self.starts[stop]))
@@ -49,20 +62,70 @@ class SmallPairs:
     def solve(self, label: int) -> Iterator[Batch]:
         """Solve the pairs of this class with each later one."""
         n_classes, columns = len(self.starts) - 1, self._classes(label, label + 1)
-        fill = columns.index()
-        block = simd.aligned_zeros((2 * LARGEST_CLASS) ** 2 + simd.MAX_LANES, np.float64)
-        work = work_array(2 * LARGEST_CLASS)
-        for start in range(label + 1, n_classes, _CLASSES_AT_ONCE):
-            others = range(start, min(start + _CLASSES_AT_ONCE, n_classes))
+        fill, n_Cs = columns.index(), len(self.Cs)
+        try:
+            block = self._spare_blocks.pop()
+        except IndexError:
+            block = simd.aligned_zeros((2 * self.largest) ** 2 + simd.MAX_LANES, np.float64)
+        step = max(min(_ROWS_AT_ONCE // (self.largest * n_Cs), _CLASSES_AT_ONCE), 1)
+        work = work_array(len(columns) + self.largest)
+        for start in range(label + 1, n_classes, step):
+            stop_if_cancelled()
+            others = range(start, min(start + step, n_classes))
             rows = self._classes(others.start, others.stop)
             cross = evaluate.fill_block(fill, rows, np.empty((len(rows), len(columns))), 1)
-            first, second = np.zeros((len(others), len(columns))), np.zeros(len(rows))
-            results = np.zeros((4, len(others)))
+            first = np.zeros((n_Cs, len(others), len(columns)))
+            second, results = np.zeros((n_Cs, len(rows))), np.zeros((5, n_Cs, len(others)))
             _solve(
-                label, start, self.starts, self.own, self.own_starts, cross, self.bounds,
-                (1, self.target, _MAX_STEPS), block, work, first, second, results,
+                label, start, self.starts, self.own, self.own_starts, cross, self.weights,
+                self.Cs, 1, self.target, block, work, first, second, results,
             )  # fmt: skip
-            yield Batch(others, results[0] > 0, first, second, *results[1:])
+            yield Batch(others, first, second, results[0] > 0, *results[1:])
+        self._spare_blocks.append(block)
+
+
+@helper
+def _copy(source: Array, start: int, target: Array, at: int, count: int) -> None:
+    whole = count - count % simd.DOUBLE_LANES
+    for j in range(0, whole, simd.DOUBLE_LANES):
+        simd.store(target, at + j, simd.load(source, start + j))
+    for j in range(whole, count):
+        target[at + j] = simd.element(source, start + j)
+
+
+@helper
+def _grow(work: Array, size: int, C: float, last_C: float) -> None:
+    """If most support vectors are on their bounds, they will be on the next ones too."""
+    n_bound = n_support = 0
+    for i in range(size):
+        beta = work[BETA, i]
+        n_support += beta != 0
+        n_bound += beta != 0 and abs(beta) == work[UPPER, i] - work[LOWER, i]
+    factor = C / last_C if 4 * n_bound > n_support and np.isfinite(C) else 1.0
+    for i in range(size):
+        sign = 1.0 if work[UPPER, i] > 0 else -1.0
+        work[SLOPE, i] = sign - factor * (sign - work[SLOPE, i])
+        work[BETA, i] *= factor
+
+
+@helper
+def _report(work: Array, block: Array, size: int, target: float, out: Array) -> None:
+    """Set `out` to: whether rounding is small enough, the intercept, objective and violation."""
+    n_free, free_slopes, objective, rounding = 0, 0.0, 0.0, 0.0
+    highest, lowest = -np.inf, np.inf
+    for i in range(size):
+        beta, slope = work[BETA, i], work[SLOPE, i]
+        objective -= 0.5 * (abs(beta) + beta * slope)
+        rounding += 1e-15 * abs(beta * block[i * size + i])
+        if beta < work[UPPER, i]:
+            highest = max(highest, slope)
+        if beta > work[LOWER, i]:
+            lowest = min(lowest, slope)
+        if work[LOWER, i] < beta < work[UPPER, i]:
+            n_free, free_slopes = n_free + 1, free_slopes + slope
+    out[0] = rounding <= max(target, 1e-6)
+    out[1] = free_slopes / n_free if n_free else 0.5 * (highest + lowest)
+    out[2], out[4] = objective, highest - lowest
 
 
 @jit
@@ -73,51 +136,48 @@ def _solve(
     own: Array,
     own_starts: Array,
     cross: Array,
-    bounds: Array,
-    limits: tuple[int, float, int],
+    weights: Array,
+    Cs: Array,
+    n_groups: int,
+    target: float,
     block: Array,
     work: Array,
     first: Array,
     second: Array,
     results: Array,
 ) -> None:
-    """`limits` are the last three arguments of `take_pair_steps`."""
+    """`n_groups` is 1. As a literal, it would make numba compile `take_pair_steps` again."""
     m = starts[label + 1] - starts[label]
-    for pair in range(first.shape[0]):
+    for pair in range(first.shape[1]):
         other = first_other + pair
         top, n = starts[other] - starts[first_other], starts[other + 1] - starts[other]
         size = m + n
         for i in range(m):
             work[SLOPE, i], work[BETA, i] = 1.0, 0.0
-            work[LOWER, i], work[UPPER, i] = 0.0, bounds[starts[label] + i]
-            for j in range(m):
-                block[i * size + j] = own[own_starts[label] + i * m + j]
+            _copy(own, own_starts[label] + i * m, block, i * size, m)
+            for j in range(n):
+                block[np.uintp(i * size + m + j)] = simd.element(cross, (top + j) * m + i)
         for i in range(n):
             work[SLOPE, m + i], work[BETA, m + i] = -1.0, 0.0
-            work[LOWER, m + i], work[UPPER, m + i] = -bounds[starts[other] + i], 0.0
-            for j in range(m):
-                block[(m + i) * size + j] = block[j * size + m + i] = cross[top + i, j]
-            for j in range(n):
-                block[(m + i) * size + m + j] = own[own_starts[other] + i * n + j]
+            _copy(cross, (top + i) * m, block, (m + i) * size, m)
+            _copy(own, own_starts[other] + i * n, block, (m + i) * size + m, n)
 
-        steps, done, indefinite = take_pair_steps(block, size, work, *limits)
-
-        n_free, free_slopes, objective, rounding = 0, 0.0, 0.0, 0.0
-        highest, lowest = -np.inf, np.inf
-        for i in range(size):
-            beta, slope = work[BETA, i], work[SLOPE, i]
-            if i < m:
-                first[pair, i] = beta
-            else:
-                second[top + i - m] = beta
-            objective -= 0.5 * (abs(beta) + beta * slope)
-            rounding += 1e-15 * abs(beta * block[i * size + i])
-            if beta == work[LOWER, i]:
-                highest = max(highest, slope)
-            elif beta == work[UPPER, i]:
-                lowest = min(lowest, slope)
-            else:
-                n_free, free_slopes = n_free + 1, free_slopes + slope
-        results[0, pair] = done and not indefinite and rounding <= max(limits[1], 1e-6)
-        results[1, pair] = free_slopes / n_free if n_free else 0.5 * (highest + lowest)
-        results[2, pair], results[3, pair] = objective, steps
+        for at in range(Cs.size):
+            if at:
+                _grow(work, size, Cs[at], Cs[at - 1])
+            for i in range(size):
+                bound = Cs[at] * weights[starts[label] + i if i < m else starts[other] + i - m]
+                work[LOWER, i], work[UPPER, i] = (0.0, bound) if i < m else (-bound, 0.0)
+                if abs(work[BETA, i]) > bound * (1 - 1e-14):
+                    work[BETA, i] = bound if i < m else -bound
+            limit = max(_STEPS_PER_VARIABLE * size, _FEWEST_STEPS)
+            steps, done, indefinite = take_pair_steps(block, size, work, n_groups, target, limit)
+            for i in range(m):
+                first[at, pair, i] = work[BETA, i]
+            for i in range(n):
+                second[at, top + i] = work[BETA, m + i]
+            _report(work, block, size, target, results[:, at, pair])
+            results[3, at, pair] = steps
+            if indefinite or not (done and results[0, at, pair]):
+                results[0, at, pair] = 0.0
+                break

@@ -64,6 +64,7 @@ class Solver:
         size = len(beta)
         self.n_iter = 0
         self.gap = np.inf
+        self.history: list[tuple[int, float]] = []
         self.whole = size <= WORKING_SET_SIZE
         # On a small problem, large blocks would add up to more than the whole matrix.
         capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
@@ -123,6 +124,7 @@ class Solver:
                 if estimate > _SINGLE_ESTIMATE * tol or not self._single_is_accurate():
                     self._use_double()
             self._survey()
+            self.history.append((self.n_iter, self.gap))
             # Below the rounding of the slopes, steps would go round in circles.
             noise = 2 * _EPSILON * scaled
             floor = max(noise, 8 * _EPSILON * self._largest_slope())
@@ -276,4 +278,5 @@ class Solver:
             self.n_iter,
             status,
             self.working.indefinite,
+            tuple(self.history),
         )

@@ -1,6 +1,6 @@
 """What the five support vector machines and the ramp classifier share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -36,6 +36,11 @@ _TROUBLE = {
         f"model is unreliable. {_SCALE}, or lowering C."
     ),
 }
+
+
+def convergence(history: Sequence[tuple[int, float]]) -> dict[str, Array]:
+    steps, violations = np.array(history, float).reshape(-1, 2).T
+    return {"iteration": steps, "violation": np.maximum(violations, 0)}
 
 
 class BaseSVM(KernelMachine):
@@ -144,6 +149,7 @@ class SingleSVM(BaseSVM):
             "n_support_": np.array([len(used)], np.int32),
             "n_iter_": machine.n_iter,
             "dual_objective_": machine.objective,
+            "convergence_": convergence(machine.history),
         }
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:

@@ -118,6 +118,9 @@ class SVC(_PenalisedSVC):
     intercept_, n_iter_ : ndarray of shape (n_pairs,)
     dual_objective_ : ndarray of shape (n_pairs,)
         The minimum of ½ αᵀQα − Σα, which has LIBSVM's sign.
+    convergence_ : dict of ndarray
+        "iteration" and "violation": the steps taken and the largest violation of the optimality
+        conditions after each round, for the pair that took the most steps.
     probA_, probB_ : ndarray of shape (n_pairs,)
         The sigmoids' parameters. Empty without `probability`.
     kernel_ : Kernel, callable or "precomputed"

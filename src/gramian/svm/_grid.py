@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn import config_context, get_config
+from sklearn.base import is_classifier
 
 from gramian._core import evaluate
 from gramian._core.encoding import Encoding
@@ -75,7 +76,7 @@ class Grid:
     def __init__(
         self,
         models: list[FoldModel],
-        Cs: Array,
+        Cs: list[float],
         data: tuple[Samples, Array, Array | None],
         splits: list[tuple[Array, Array]],
         precompute: bool | str,
@@ -135,8 +136,11 @@ class Grid:
                 continue
             encoded = encode(kernel, samples)
             if is_matrix := not refit and self._wants_matrix(encoded, len(folds)):
-                values = evaluate.training_matrix(encoded, self.n_jobs)
-                encoded = Matrix.of(encoded.kernel, values)
+                # With each class's samples together, its blocks are read from whole cache lines.
+                by_class = np.argsort(self.y, kind="stable")
+                order = by_class if is_classifier(model) else np.arange(len(self.y))
+                values = evaluate.training_matrix(encoded.take(order), self.n_jobs)
+                encoded = Matrix.of(encoded.kernel, values).take(np.argsort(order))
             X = self.X if is_frame(self.X) and not is_precomputed(kernel) else samples
             yield _Shared(setting, kernel, X, encoded, folds, is_matrix)
 

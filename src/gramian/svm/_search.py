@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramian._base.params import POSITIVE_COUNT, StrOptions
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike
+from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian._estimator.targets import check_labels, check_targets, check_weights
 from gramian.kernels import Kernel
 from gramian.kernels._samples import as_samples, count
@@ -82,7 +82,7 @@ class _Search(KernelEstimator):
         scorer = self._scorer(models[0], weighted=weights is not None)
 
         ascending, places = np.unique(Cs, return_inverse=True)
-        grid = Grid(models, ascending, (X, targets, weights), splits, self.precompute)
+        grid = Grid(models, ascending.tolist(), (X, targets, weights), splits, self.precompute)
         tasks = Tasks(self, X, y, sample_weight, len(models))
         for _ in grid.run(scorer):
             if tasks.step("kernel", dict):
@@ -119,7 +119,7 @@ class _Search(KernelEstimator):
         if isinstance(self.Cs, Integral):
             return np.logspace(-2, 3, int(self.Cs)).tolist() if self.Cs != 1 else [1.0]
         Cs = self.Cs.tolist() if hasattr(self.Cs, "tolist") else list(self.Cs)
-        if not Cs or not all(isinstance(C, Real) and C > 0 for C in Cs):
+        if not Cs or not all(isinstance(C, Real) and float(C) > 0 for C in Cs):
             raise ValueError(f"Cs must list one or more positive numbers. Got {self.Cs!r}.")
         return Cs
 
@@ -134,12 +134,16 @@ class _Search(KernelEstimator):
         shared = {name: given[name] for name in self._model._get_param_names() if name in given}
         model = self._model(**clone(shared, safe=False))
         kernel = model.kernel
-        known = kernel.get_params() if isinstance(kernel, Kernel) else self._kernel_defaults
+        known = kernel.get_params() if isinstance(kernel, Kernel) else {}
+        if isinstance(kernel, str) and not is_precomputed(kernel):
+            known = self._kernel_defaults
         changes = {}
         for name, value in setting.items():
-            own = name.removeprefix("kernel__") if isinstance(kernel, Kernel) else name
             if name == "kernel":
                 continue
+            own = name.removeprefix("kernel__")
+            # A kernel that wraps another has a parameter called "kernel" itself.
+            own = own if own in known else name
             if own not in known:
                 raise ValueError(
                     f"kernel_grid has {name!r}, but the parameters of kernel={kernel!r} are "

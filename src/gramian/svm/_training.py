@@ -12,8 +12,9 @@ from gramian._core.jit import Array
 from gramian._core.threads import run_tasks
 from gramian._estimator.fitting import Tasks
 from gramian._solvers.machines import Labels, Machine, Progress
-from gramian._solvers.small_pairs import LARGEST_CLASS, SmallPairs
+from gramian._solvers.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
 from gramian.kernels._samples import Samples
+from gramian.svm._base import convergence
 from gramian.svm._pairs import Pairs, all_pairs, pair_number, threads_across_pairs
 from gramian.svm._probability import assign_folds, calibrate
 
@@ -51,6 +52,7 @@ class Training:
         self.intercepts = present[self.first] * 1.0 - present[self.second]
         self.objectives = np.zeros(len(self.first))
         self.n_iter = np.zeros(len(self.first), np.int64)
+        self.violations = np.zeros(len(self.first))
         self.outcomes: dict[int, Machine] = {}
         self.sigmoids = np.empty((2, 0))
         if model._wants_probabilities:
@@ -81,35 +83,6 @@ class Training:
 
     def _pairs(self) -> Pairs:
         return Pairs(self.encoded, self.members, self.model._cache_bytes, self.model.n_jobs)
-
-    def _train_small_pairs(self) -> None:
-        model = self.model
-        labels = np.flatnonzero([0 < len(ids) <= LARGEST_CLASS for ids in self.members])
-        sizes = [len(self.members[label]) for label in labels]
-        plain = self.previous is None and not (self.sigmoids.size or model.verbose)
-        fits = 8 * sum(size**2 for size in sizes) <= model._cache_bytes
-        C = model._hinge_penalty()
-        if C is None or not (
-            plain and fits and model.max_iter < 0 and len(labels) >= _MANY_CLASSES
-        ):
-            return
-        ids = np.concatenate([self.members[label] for label in labels])
-        bounds = C * (self.sample_weights * self.class_weights)[ids]
-        small = SmallPairs(self.encoded.take(ids), sizes, bounds, float(model.tol))
-
-        def train(position: int) -> None:
-            first = labels[position]
-            for batch in small.solve(position):
-                seconds = labels[batch.others]
-                theirs = ids[small.starts[batch.others.start] : small.starts[batch.others.stop]]
-                self.coefficients[seconds[:, None] - 1, self.members[first]] = batch.first
-                self.coefficients[first, theirs] = batch.second
-                pairs = pair_number(first, seconds, len(self.members))
-                self.pending[pairs] = ~batch.solved
-                self.intercepts[pairs], self.objectives[pairs] = batch.intercepts, batch.objectives
-                self.n_iter[pairs] = batch.n_iter
-
-        run_tasks(train, len(labels) - 1, threads_across_pairs(small.samples, model.n_jobs))
 
     def _places(self, pair: int) -> tuple[Array, Array]:
         """The rows and columns of a pair's entries in the coefficient matrix."""
@@ -157,6 +130,10 @@ class Training:
         support = np.concatenate(by_class)
         coefficients = self.coefficients.take(support, axis=1)
         coefficients *= self.sign
+        slowest = int(self.n_iter.argmax())
+        # The compiled loop for small pairs reports only its end. From zero, the violation is 2.
+        ends = [(0, 2.0), (self.n_iter[slowest], self.violations[slowest])]
+        history = self.outcomes[slowest].history if slowest in self.outcomes else ends
         return {
             **self.model._model_attributes(
                 self.samples, self.kept[support], coefficients, self.machines()
@@ -165,25 +142,59 @@ class Training:
             "n_support_": np.array([len(ids) for ids in by_class], np.int32),
             "n_iter_": self.n_iter.copy(),
             "dual_objective_": self.objectives.copy(),
+            "convergence_": convergence(history),
             "probA_": self.sigmoids[0].copy(),
             "probB_": self.sigmoids[1].copy(),
         }
 
 
 def train_together(path: list[Training]) -> None:
-    """Run fits that differ only in C. A pair's machines share a cache, and each starts the next."""
-    for training in path:
-        training._train_small_pairs()
+    """Run fits that differ only in C, ascending. A pair's machines share their kernel values."""
+    _train_small_pairs(path)
     pending = np.flatnonzero(np.any([training.pending for training in path], axis=0)).tolist()
     if not pending:
         return
     pairs = path[0]._pairs()
 
     def train(at: int) -> None:
-        pair, guess = pending[at], None
-        gram = pairs.gram(path[0].first[pair], path[0].second[pair])
-        for training in path:
+        pair = pending[at]
+        gram, places = pairs.gram(path[0].first[pair], path[0].second[pair]), path[0]._places(pair)
+        for last, training in zip([None, *path], path, strict=False):
             if training.pending[pair]:
-                guess = training._train(pair, gram, guess).coefficients
+                training._train(pair, gram, last.coefficients[places] if last else None)
 
     run_tasks(train, len(pending), pairs.n_workers)
+
+
+def _train_small_pairs(path: list[Training]) -> None:
+    start, model, members = path[0], path[0].model, path[0].members
+    largest, fewest = (LARGEST_ON_A_PATH, 2) if len(path) > 2 else (LARGEST_CLASS, _MANY_CLASSES)
+    labels = np.flatnonzero([0 < len(ids) <= largest for ids in members])
+    sizes = [len(members[label]) for label in labels]
+    plain = start.previous is None and not (start.sigmoids.size or model.verbose)
+    fits = 8 * sum(size**2 for size in sizes) <= model._cache_bytes
+    if model._hinge_penalty() is None or not (
+        plain and fits and model.max_iter < 0 and len(labels) >= fewest
+    ):
+        return
+    ids = np.concatenate([members[label] for label in labels])
+    weights = (start.sample_weights * start.class_weights)[ids]
+    Cs = np.array([training.model._hinge_penalty() for training in path], float)
+    small = SmallPairs(start.encoded.take(ids), sizes, weights, Cs, float(model.tol))
+
+    def train(position: int) -> None:
+        first = labels[position]
+        for batch in small.solve(position):
+            seconds = labels[batch.others]
+            theirs = ids[small.starts[batch.others.start] : small.starts[batch.others.stop]]
+            pairs = pair_number(first, seconds, len(members))
+            for at, training in enumerate(path):
+                training.coefficients[seconds[:, None] - 1, members[first]] = batch.first[at]
+                training.coefficients[first, theirs] = batch.second[at]
+                training.pending[pairs] = ~batch.solved[at]
+                training.intercepts[pairs] = batch.intercepts[at]
+                training.objectives[pairs] = batch.objectives[at]
+                training.n_iter[pairs] = batch.n_iter[at]
+                training.violations[pairs] = batch.violations[at]
+
+    run_tasks(train, len(labels) - 1, threads_across_pairs(small.samples, model.n_jobs))
