@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,14 @@ settings.load_profile("seeded")
 
 # A shell's background jobs ignore Ctrl-C, and the tests that send it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

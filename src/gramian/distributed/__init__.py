@@ -1,0 +1,3 @@
+"""Fitting on a Dask cluster."""
+
+__all__: list[str] = []

@@ -1,0 +1,120 @@
+"""A model's decisions in the plane."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_outlier_detector
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from gramian._base.extras import require
+from gramian._core.jit import Array
+from gramian.kernels._samples import dense, is_frame
+from gramian.plot._common import Axes, axes
+
+
+def decision_boundary(
+    model: Any, X: Any, y: ArrayLike | None = None, *, resolution: int = 300, ax: Axes = None
+) -> Axes:
+    """Draw a classifier's or an outlier detector's regions, margins and support vectors.
+
+    With two classes, the solid line is the boundary and the dashed ones are the margins, where the
+    decision function is ±1. Support vectors have rings.
+
+    Parameters
+    ----------
+    model : fitted estimator, Pipeline or search
+    X : array-like of shape (n_samples, 2)
+        The samples to draw, which also set the limits. Behind a Pipeline's transformers, support
+        vectors are marked only if these are the training samples.
+    y : array-like of shape (n_samples,), default=None
+        The samples' classes. By default, the predicted ones.
+    resolution : int, default=300
+        The number of points along each axis at which the model is evaluated.
+    ax : matplotlib.axes.Axes, default=None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from gramian import SVC, plot
+    >>> X, y = make_moons(noise=0.2, random_state=0)
+    >>> ax = plot.decision_boundary(SVC(C=10).fit(X, y), X, y)
+    """
+    check_is_fitted(model)
+    points = check_array(dense(X), dtype=float, input_name="X")
+    if points.shape[1] != 2:
+        raise ValueError(f"A boundary can be drawn for 2 features. X has {points.shape[1]}.")
+    if not (isinstance(resolution, Integral) and resolution >= 2):
+        raise ValueError(f"resolution must be an integer of at least 2. Got {resolution!r}.")
+    outliers = is_outlier_detector(model)
+    if not (outliers or hasattr(model, "classes_")):
+        raise ValueError(f"{model!r} is no classifier or outlier detector, and has no boundary.")
+    classes = np.array([-1, 1]) if outliers else model.classes_
+    labels = model.predict(X) if y is None else column_or_1d(y)
+    if len(labels) != len(points):
+        raise ValueError(f"y has {len(labels)} labels for {len(points)} samples.")
+
+    margins = 0.1 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    limits = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, resolution)
+    xs, ys = np.meshgrid(*limits.T)
+    grid: Any = np.column_stack([xs.ravel(), ys.ravel()])
+    names = list(X.columns) if is_frame(X) else None
+    if names:
+        grid = type(X)(dict(zip(names, grid.T, strict=True)))
+    winners = np.searchsorted(classes, model.predict(grid)).reshape(xs.shape)
+
+    ax = axes(ax)
+    palette = _palette(len(classes))
+    box = (*limits[[0, -1], 0], *limits[[0, -1], 1])
+    ax.imshow(palette[winners], alpha=0.2, extent=box, origin="lower", aspect="auto")
+    if len(classes) == 2 and hasattr(model, "decision_function"):
+        values = model.decision_function(grid).reshape(xs.shape)
+        for level in (0,) if outliers else (-1, 0, 1):
+            if values.min() < level < values.max():
+                style = {"linestyles": "--" if level else "-", "linewidths": 0.8 if level else 1.4}
+                ax.contour(xs, ys, values, [level], colors="black", **style)
+    for name in [*classes, *np.setdiff1d(labels, classes)]:
+        colour = palette[classes == name] if name in classes else "grey"
+        if (own := labels == name).any():
+            label = ("inlier" if name == 1 else "outlier") if outliers and y is None else str(name)
+            ax.scatter(*points[own].T, s=16, color=colour, label=label, zorder=3)
+    if (support := _support(model, X, points)) is not None:
+        style = {"s": 70, "facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
+        ax.scatter(*support.T, label="support vector", zorder=4, **style)
+    ax.set(xlim=box[:2], ylim=box[2:])
+    if names:
+        ax.set(xlabel=names[0], ylabel=names[1])
+    if len(classes) <= 10:
+        ax.legend(loc="upper right", fontsize="small")
+    return ax
+
+
+def _palette(n_classes: int) -> Array:
+    maps = require("matplotlib", "plot").colormaps
+    if n_classes <= 10:
+        return maps["tab10"](np.arange(n_classes))[:, :3]
+    return maps["turbo"](np.linspace(0, 1, n_classes))[:, :3]
+
+
+def _support(model: Any, X: Any, points: Array) -> Array | None:
+    """Where the support vectors lie among the untransformed samples, if that can be told."""
+    transformed = False
+    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+        if isinstance(model, Pipeline) and len(model) > 1:
+            X, transformed = model[:-1].transform(X), True
+        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
+    if not hasattr(model, "support_vectors_"):
+        return None
+    vectors = np.asarray(dense(model.support_vectors_), float)
+    if not transformed:
+        return vectors
+    if model.support_.max(initial=0) >= len(points):
+        return None
+    return (
+        points[model.support_]
+        if np.allclose(np.asarray(dense(X))[model.support_], vectors)
+        else None
+    )
