@@ -1,7 +1,8 @@
 """Linear SVMs by dual coordinate descent, in memory or from a stream."""
 
 from gramian._base.saved import publish
+from gramian.linear._classification import LinearSVC
+from gramian.linear._regression import LinearSVR
 
-__all__: list[str] = []
-
+__all__ = ["LinearSVC", "LinearSVR"]
 publish(__name__)

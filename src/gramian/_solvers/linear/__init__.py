@@ -1,0 +1,1 @@
+"""Linear machines, solved through the conjugates of their loss and their penalty."""

@@ -1,0 +1,118 @@
+"""The problem  min_w  l1‖w‖₁ + ½ l2‖w‖² + Σ costs_i ℓ(⟨w, x_i⟩; targets_i),  and its certificate.
+
+Its dual is  max_β  −R*(shared) − Σ g_i(β_i),  where R is the penalty and shared = Σ β_i x_i.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian._core.jit import Array
+from gramian._solvers.linear import losses
+from gramian._solvers.linear.losses import Loss
+from gramian._solvers.linear.rows import Rows, multiply
+
+
+def inner(a: Array, b: Array) -> float:
+    """A dot product that wakes no BLAS threads, and so doesn't depend on their number."""
+    return float(np.einsum("i,i->", a, b))
+
+
+class Penalty(NamedTuple):
+    l1: float = 0.0
+    l2: float = 1.0
+
+    def value(self, weights: Array) -> float:
+        lasso = self.l1 * float(np.abs(weights).sum()) if self.l1 else 0.0
+        return lasso + 0.5 * self.l2 * inner(weights, weights)
+
+    def weights(self, shared: Array) -> Array:
+        """The weights that go with a shared vector. `l2` must be positive."""
+        return (shared - shared.clip(-self.l1, self.l1) if self.l1 else shared) / self.l2
+
+    def lower_bound(self, shared: Array, conjugate_sum: Callable[[float], float]) -> float:
+        """The dual's value, given the function from a factor to Σ g_i(factor·β_i).
+
+        The factor is 1, unless a pure L1 penalty needs less to make β feasible.
+        """
+        if self.l2:
+            weights = self.weights(shared)
+            return -0.5 * self.l2 * inner(weights, weights) - conjugate_sum(1.0)
+        return -conjugate_sum(self.l1 / max(float(np.abs(shared).max()), self.l1))
+
+
+class Problem(NamedTuple):
+    """`targets` and `costs` are writable, contiguous float64 arrays. A cost may be 0."""
+
+    rows: Rows
+    targets: Array
+    costs: Array
+    loss: Loss
+    penalty: Penalty = Penalty()
+
+    def loss_sum(self, weights: Array) -> float:
+        return losses.loss_sum(self.loss, self.targets, self.costs, multiply(self.rows, weights))
+
+    def conjugate_sum(self, dual: Array, factor: float = 1.0) -> float:
+        return losses.conjugate_sum(self.loss, self.targets, self.costs, dual, factor)
+
+
+def relative_gap(objective: float, bound: float) -> float:
+    return max(objective - bound, 0.0) / objective if objective > 0 else 0.0
+
+
+class Solution(NamedTuple):
+    """`objective` is that of `weights`, and `bound` a value of the dual, so at most the optimum.
+
+    `history` has an (objective, bound) pair for each iteration.
+    """
+
+    weights: Array
+    dual: Array
+    objective: float
+    bound: float
+    history: list[tuple[float, float]]
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.objective, self.bound)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+
+class Proximal:
+    """A penalty made strongly convex, as dual coordinate descent needs it.
+
+    A pure L1 penalty gets the term ½ρ‖w − centre‖², whose centre follows the solution. That is the
+    elastic net `penalty`, with `pull` added to the shared vector. Other penalties stay as they are.
+    """
+
+    def __init__(self, penalty: Penalty, centre: Array, stiffness: float) -> None:
+        """`stiffness` is the mean of costs_i·‖x_i‖², which sets the scale of ρ."""
+        self.needed = not penalty.l2
+        self.penalty = Penalty(penalty.l1, penalty.l2 or 0.3 * stiffness or 1.0)
+        self.centre = centre if self.needed else np.zeros_like(centre)
+        self._softest = 1e-6 * self.penalty.l2
+        self._waited = 0
+
+    @property
+    def pull(self) -> Array:
+        return self.penalty.l2 * self.centre
+
+    def advance(self, weights: Array, gap: float) -> bool:
+        """Move the centre if `weights`, with this absolute gap, nearly solve the subproblem."""
+        if not self.needed:
+            return False
+        l1, rho = self.penalty
+        self._waited += 1
+        move = weights - self.centre
+        if gap > rho * inner(move, move) and self._waited < 4:
+            return False
+        # Subproblems that are solved at once can afford longer steps.
+        rho *= 0.5 if self._waited == 1 else 1.0 if self._waited < 4 else 1.5
+        self.penalty, self.centre = Penalty(l1, max(rho, self._softest)), weights
+        self._waited = 0
+        return True

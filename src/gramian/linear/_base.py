@@ -1,0 +1,203 @@
+"""What the linear classifier and regressor share."""
+
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramian._base.params import COUNT, POSITIVE, Interval, StrOptions
+from gramian._base.saved import Saved
+from gramian._core.jit import Array
+from gramian._core.threads import run_tasks, serial_blas, thread_count
+from gramian._estimator.fitting import Tasks, warn
+from gramian._solvers.linear.losses import Loss
+from gramian._solvers.linear.problem import Penalty, Problem, Solution, relative_gap
+from gramian._solvers.linear.rows import Rows, as_rows
+from gramian._solvers.linear.solver import solve
+from gramian.kernels._samples import as_vectors, dense, is_frame
+
+
+class Start(NamedTuple):
+    """A guess at a machine's solution."""
+
+    dual: Array | None = None
+    weights: Array | None = None
+
+
+class BaseLinear(CallbackSupportMixin, Saved):
+    """A few machines on the same samples, each with its own targets and costs."""
+
+    C: float
+    loss: str
+    penalty: str
+    l1_ratio: float
+    tol: float
+    max_iter: int
+    fit_intercept: bool
+    intercept_scaling: float
+    verbose: int
+    random_state: Any
+    warm_start: bool
+    cache_size: float
+    n_jobs: int | None
+    coef_: Any
+    intercept_: Any
+    n_features_in_: int
+    duality_gap_: float
+
+    _parameter_constraints = {
+        "C": [POSITIVE],
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"})],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+        "dual": ["boolean", StrOptions({"auto"})],
+        "tol": [POSITIVE],
+        "max_iter": [COUNT],
+        "fit_intercept": ["boolean"],
+        "intercept_scaling": [POSITIVE],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "warm_start": ["boolean"],
+        "cache_size": [POSITIVE],
+    }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in self.__dict__
+
+    def _loss(self) -> Loss:
+        return Loss.named(self.loss, getattr(self, "epsilon", 0.0))
+
+    def _penalty(self) -> Penalty:
+        share = {"l2": 0.0, "l1": 1.0}.get(self.penalty, float(self.l1_ratio))
+        return Penalty(share, 1.0 - share)
+
+    def _bias(self) -> float:
+        """The value of the constant feature."""
+        return float(self.intercept_scaling) if self.fit_intercept else 0.0
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _vectors(self, X: Any, *, reset: bool) -> Any:
+        vectors = as_vectors(X)
+        validate_data(self, X if is_frame(X) else vectors, reset=reset, skip_check_array=True)
+        return vectors
+
+    def _training_rows(self, X: Any) -> Rows:
+        self.__dict__.pop("zero_based_", None)
+        return as_rows(self._vectors(X, reset=True), self._bias())
+
+    def _previous_weights(self) -> Array | None:
+        """For a warm start, the rows of `coef_` with the constant feature's weight."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        coef = np.atleast_2d(dense(self.coef_))
+        last = np.broadcast_to(self.intercept_, len(coef)) / (self._bias() or np.inf)
+        return np.column_stack([coef, last])
+
+    def _starts(self, rows: Rows, machines: Sequence[int], weights: Array | None) -> list[Start]:
+        """Guesses from the last fit, given the machines' rows in `coef_`."""
+        if weights is None or weights.shape[1] != rows.width + 1:
+            return [Start()] * len(machines)
+        duals, last_c = self.__dict__.get("_derived", {}).get("duals", ({}, self.C))
+        starts = []
+        for machine in machines:
+            if (dual := duals.get(machine)) is not None:
+                dual = np.concatenate([dual, np.zeros((rows.n_rows, *dual.shape[1:]))])
+                # A dual at its upper bound will most likely be at the new one.
+                dual = dual[: rows.n_rows] * (self.C / last_c)
+            starts.append(Start(dual, weights[machine].copy()))
+        return starts
+
+    def _train(
+        self,
+        problem: Callable[[int], Problem],
+        machines: Sequence[int],
+        starts: list[Start],
+        tasks: Tasks,
+    ) -> None:
+        """Solve `problem(k)` for each k, and set the fitted attributes."""
+        seed, n_machines = self._seed(), len(machines)
+        n_threads = 1 if tasks.watched or n_machines == 1 else thread_count(self.n_jobs)
+        blank = Solution(np.zeros(self.n_features_in_ + 1), np.zeros(0), np.inf, 0.0, [])
+        solutions = [blank] * n_machines
+        stopped = False
+
+        def on_iteration(solution: Callable[[], Solution]) -> bool:
+            nonlocal stopped
+            if n_machines == 1:
+                stopped = tasks.step("iteration", lambda: self._attributes([solution()]))
+            return stopped
+
+        def train(k: int) -> None:
+            nonlocal stopped
+            limits = (self.tol, 0 if stopped else self.max_iter, seed + k)
+            solutions[k] = solve(
+                problem(k), *limits, on_iteration=on_iteration, **starts[k]._asdict()
+            )
+            if n_machines > 1 and not stopped:
+                stopped = tasks.step("class", lambda: self._attributes(solutions))
+
+        with serial_blas():
+            run_tasks(train, n_machines, n_threads)
+        self._finish(solutions, stopped)
+        duals = {k: solution.dual for k, solution in zip(machines, solutions, strict=True)}
+        self._derived = {"duals": (duals, self.C)}
+        tasks.finish()
+
+    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
+        """`coef_` and `intercept_` from a row of weights for each machine."""
+        intercept = weights[:, -1] * self._bias() if self.fit_intercept else 0.0
+        return {"coef_": np.ascontiguousarray(weights[:, :-1]), "intercept_": intercept}
+
+    def _attributes(self, solutions: Sequence[Solution]) -> dict[str, Any]:
+        """The fitted attributes, but for those that describe the data."""
+        n_iter = max(solution.n_iter for solution in solutions)
+        trails = [
+            each.history + [(each.objective, each.bound)] * (n_iter - each.n_iter)
+            for each in solutions
+        ]
+        steps = list(zip(*trails, strict=True))
+        return {
+            **self._weight_attributes(np.vstack([solution.weights for solution in solutions])),
+            "n_iter_": n_iter,
+            "objective_": sum(solution.objective for solution in solutions),
+            "dual_objective_": -sum(solution.bound for solution in solutions),
+            "duality_gap_": max(solution.gap for solution in solutions),
+            "convergence_": {
+                "iteration": np.arange(1.0, n_iter + 1),
+                "gap": np.array([max(relative_gap(*pair) for pair in step) for step in steps]),
+                "objective": np.array([sum(pair[0] for pair in step) for step in steps], float),
+            },
+        }
+
+    def _finish(self, solutions: Sequence[Solution], stopped: bool, advice: str = "") -> None:
+        """Set the fitted attributes, and warn of too large a gap unless a callback `stopped` it."""
+        self.__dict__.update(self._attributes(solutions), _derived={})
+        for solution in solutions if self.verbose else []:
+            print(
+                f"[{type(self).__name__}] objective {solution.objective:.6f}, relative gap "
+                f"{solution.gap:.2e} after {solution.n_iter} iterations"
+            )
+        if self.duality_gap_ > self.tol and not stopped:
+            warn(
+                f"The solver stopped with a relative duality gap of {self.duality_gap_:.2g}, above "
+                f"tol={self.tol:g}. Consider scaling the data, for example with MaxAbsScaler, "
+                f"lowering C{advice} or raising max_iter.",
+                ConvergenceWarning,
+            )
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        vectors = self._vectors(X, reset=False)
+        return safe_sparse_dot(vectors, self.coef_.T, dense_output=True) + self.intercept_

@@ -1,0 +1,273 @@
+"""The linear support vector classifier."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from gramian._base.params import N_JOBS, StrOptions
+from gramian._core.jit import Array
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
+from gramian._solvers.linear.multiclass import solve_joint
+from gramian._solvers.linear.problem import Problem, Solution
+from gramian._solvers.linear.rows import Rows
+from gramian.kernels._samples import dense
+from gramian.linear._base import BaseLinear
+
+# The score of a class that had no weight in training. It is finite, in float32 too.
+_NEVER = -1e30
+
+
+def _has_probabilities(model: "LinearSVC") -> bool:
+    if model.loss != "logistic" or model.multi_class != "ovr":
+        raise AttributeError("predict_proba needs loss='logistic' and multi_class='ovr'.")
+    return True
+
+
+class LinearSVC(ClassifierMixin, BaseLinear):
+    """The linear support vector classifier, from memory or from files larger than memory.
+
+    For each class against the rest it minimises R(w) + C Σ_i ℓ(y_i ⟨w, x_i⟩). Dual coordinate
+    descent takes a few passes over the nonzero entries, and hands over to Newton's method where
+    the problem is ill-conditioned. The duality gap certifies the result.
+
+    Parameters
+    ----------
+    penalty : "l2", "l1" or "elasticnet", default="l2"
+        R(w) is ½‖w‖², ‖w‖₁, or ``l1_ratio`` of the second plus the rest of the first.
+    loss : "squared_hinge", "hinge" or "logistic", default="squared_hinge"
+        ℓ(m) is max(0, 1 − m)², max(0, 1 − m) or log(1 + exp(−m)). Each goes with any penalty.
+    dual : "auto" or bool, default="auto"
+        Accepted as in scikit-learn, and without effect: the solver chooses its method.
+    tol : float, default=1e-4
+        The relative duality gap at which to stop.
+    C : float, default=1.0
+        The weight of the loss. Smaller is smoother.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        A machine for each class, or one joint hinge loss with the L2 penalty, for which `loss` and
+        `penalty` are ignored.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The intercept is the weight of a constant feature of this value. So it is penalised, and
+        the less the larger the value.
+    class_weight : dict or "balanced", default=None
+        A factor on C for each class. With more than two classes and "ovr", it applies in the
+        class's own machine, as in scikit-learn. A class of weight 0 is left out.
+    verbose : int, default=0
+        Print a line about each machine, and about each pass of `fit_stream`.
+    random_state : int, RandomState or None, default=None
+        Draws the order of the updates. It doesn't change the optimum.
+    max_iter : int, default=1000
+        The most evaluations of the gap for one machine. In `fit_stream` each is a pass.
+    l1_ratio : float, default=0.5
+        For "elasticnet" only.
+    warm_start : bool, default=False
+        Start from the last fit, which saves time after a change of C or with rows appended to X.
+    cache_size : float, default=200
+        Megabytes of samples that `fit_stream` holds in memory.
+    n_jobs : int, default=None
+        The number of classes that `fit` trains at once. None uses the cores that are allowed.
+
+    Attributes
+    ----------
+    classes_, class_weight_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,), or 0.0 without `fit_intercept`
+    duality_gap_ : float
+        (primal − dual) / primal, the largest over the machines. The objective is at most this
+        share above the optimum.
+    objective_, dual_objective_ : float
+        The primal value, and the dual's with LIBLINEAR's sign, summed over the machines.
+    n_iter_ : int
+    convergence_ : dict
+        Arrays "iteration", "gap" and "objective".
+    zero_based_ : bool
+        After `fit_stream` on svmlight files: whether their indices start at 0.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from gramian import LinearSVC
+    >>> model = LinearSVC(C=10).fit([[0, 0], [0, 1], [2, 0], [2, 1]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.8, 0.5]]).tolist(), model.duality_gap_ <= model.tol
+    (['b'], True)
+    """
+
+    _parameter_constraints = {
+        **BaseLinear._parameter_constraints,
+        "loss": [StrOptions({"hinge", "squared_hinge", "logistic"})],
+        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        l1_ratio: float = 0.5,
+        warm_start: bool = False,
+        cache_size: float = 200,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.l1_ratio = l1_ratio
+        self.warm_start = warm_start
+        self.cache_size = cache_size
+        self.n_jobs = n_jobs
+
+    def _set_classes(self, classes: Array, totals: Array) -> None:
+        """Record the sorted classes, given the total sample weight of each."""
+        self.classes_ = classes
+        self.class_weight_ = weigh_classes(
+            self.class_weight, classes, np.arange(len(classes)), totals
+        )
+        self._present = totals * self.class_weight_ > 0
+        check_two_classes(self._present)
+
+    def _machines(self) -> list[int]:
+        """The rows of `coef_` that are trained."""
+        return [0] if len(self.classes_) == 2 else np.flatnonzero(self._present).tolist()
+
+    def _coding(self) -> tuple[Array, Array]:
+        """The target and the cost of a sample of weight 1, by machine and by class."""
+        if len(self.classes_) == 2:
+            return np.array([[-1.0, 1.0]]), self.C * self.class_weight_[None]
+        own = np.eye(len(self.classes_), dtype=bool)[self._present]
+        return np.where(own, 1.0, -1.0), self.C * np.where(own, self.class_weight_, self._present)
+
+    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
+        if len(self.classes_) == 2:
+            joint = len(weights) == 2
+            return super()._weight_attributes(weights[1:] - weights[0] if joint else weights)
+        if self._present.all():
+            return super()._weight_attributes(weights)
+        padded = np.zeros((len(self.classes_), weights.shape[1]))
+        padded[self._present] = weights
+        attributes = super()._weight_attributes(padded)
+        attributes["intercept_"] = np.where(self._present, attributes["intercept_"], _NEVER)
+        return attributes
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to data in memory.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
+        """
+        rows = self._training_rows(X)
+        labels = check_labels(self, y, rows.n_rows)
+        weights = check_weights(sample_weight, rows.n_rows)
+        classes, codes = np.unique(labels, return_inverse=True)
+        previous = self._previous_weights()
+        if previous is not None and not np.array_equal(classes, self.classes_):
+            previous = None
+        self._set_classes(classes, np.bincount(codes, weights))
+        machines = self._machines()
+        if self.multi_class == "crammer_singer":
+            tasks = Tasks(self, X, y, sample_weight, None)
+            self._train_jointly(rows, codes, weights, previous is not None, tasks)
+            return self
+        targets, costs = self._coding()
+        loss, penalty = self._loss(), self._penalty()
+        self._train(
+            lambda k: Problem(rows, targets[k, codes], costs[k, codes] * weights, loss, penalty),
+            machines,
+            self._starts(rows, machines, previous),
+            Tasks(self, X, y, sample_weight, len(machines) if len(machines) > 1 else None),
+        )
+        return self
+
+    def _train_jointly(
+        self, rows: Rows, codes: Array, weights: Array, warm: bool, tasks: Tasks
+    ) -> None:
+        costs = self.C * self.class_weight_[codes] * weights
+        dual = np.zeros((rows.n_rows, int(self._present.sum())))
+        last = self.__dict__.get("_derived", {}).get("joint_dual")
+        if warm and last is not None and last.shape[1] == dual.shape[1]:
+            dual[: len(last)] = self.C * last[: len(dual)]
+        places = np.maximum(np.cumsum(self._present) - 1, 0)[codes]
+        stopped = False
+
+        def on_iteration(solution: Callable[[], Solution]) -> bool:
+            nonlocal stopped
+            stopped = tasks.step("iteration", lambda: self._attributes([solution()]))
+            return stopped
+
+        limits = (self.tol, self.max_iter, self._seed())
+        solution = solve_joint(rows, places, costs, dual, *limits, on_iteration)
+        self._finish([solution], stopped)
+        self._derived = {"joint_dual": solution.dual / self.C}
+        tasks.finish()
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse array, which is smaller after an L1 penalty."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an ordinary array again."""
+        check_is_fitted(self)
+        self.coef_ = dense(self.coef_)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores of samples, or of the lines of svmlight files.
+
+        For two classes the shape is (n_samples,), and positive means `classes_[1]`. For more, it
+        is (n_samples, n_classes).
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return log_expit(np.column_stack([-scores, scores]))
+        return log_softmax(log_expit(scores), axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return each machine's probability, scaled to sum to 1. For the logistic loss only."""
+        return np.exp(self.predict_log_proba(X))

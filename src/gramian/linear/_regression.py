@@ -1,0 +1,107 @@
+"""Linear support vector regression."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from gramian._base.params import NON_NEGATIVE, StrOptions
+from gramian._core.jit import Array
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.targets import check_targets, check_weights
+from gramian._solvers.linear.problem import Problem
+from gramian.linear._base import BaseLinear
+
+
+class LinearSVR(RegressorMixin, BaseLinear):
+    """Linear support vector regression, from memory or from files larger than memory.
+
+    It minimises R(w) + C Σ_i max(0, ``abs(y_i − ⟨w, x_i⟩)`` − ε), or the same with squared terms,
+    by the solvers of `LinearSVC` and at the same cost.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Errors up to this size are free.
+    loss : "epsilon_insensitive" or "squared_epsilon_insensitive", default="epsilon_insensitive"
+
+    Notes
+    -----
+    The other parameters and the attributes are those of `LinearSVC`, without those about classes.
+    `coef_` has the shape (n_features,).
+
+    Examples
+    --------
+    >>> from gramian import LinearSVR
+    >>> LinearSVR(C=100).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).predict([[4]]).round(1)
+    array([9.])
+    """
+
+    _parameter_constraints = {
+        **BaseLinear._parameter_constraints,
+        "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
+        "epsilon": [NON_NEGATIVE],
+    }
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        penalty: str = "l2",
+        l1_ratio: float = 0.5,
+        warm_start: bool = False,
+        cache_size: float = 200,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.warm_start = warm_start
+        self.cache_size = cache_size
+
+    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
+        attributes = super()._weight_attributes(weights)
+        return {**attributes, "coef_": attributes["coef_"][0]}
+
+    @atomic_fit
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to data in memory.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
+        """
+        rows = self._training_rows(X)
+        targets = check_targets(self, y, rows.n_rows)
+        costs = self.C * check_weights(sample_weight, rows.n_rows)
+        self._train(
+            lambda _: Problem(rows, targets, costs, self._loss(), self._penalty()),
+            [0],
+            self._starts(rows, [0], self._previous_weights()),
+            Tasks(self, X, y, sample_weight, None),
+        )
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return the predictions for samples, or for the lines of svmlight files."""
+        return self._scores(X).ravel()

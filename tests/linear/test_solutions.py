@@ -1,0 +1,155 @@
+"""`fit` against independent solvers."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.linear_model import LogisticRegression
+
+from gramian._solvers.linear import newton, solver
+from gramian._solvers.linear.losses import Loss
+from gramian._solvers.linear.problem import Penalty, Problem, relative_gap
+from gramian._solvers.linear.rows import as_rows
+from gramian.linear import LinearSVC, LinearSVR
+from tests.linear.reference import LOSSES, PENALTIES, machine, objective, optimum, problem
+
+
+def assert_certified(model, X, y, weights=1.0):
+    best = optimum(model, X, y, weights)
+    assert model.objective_ == pytest.approx(objective(model, X, y, weights), rel=1e-8)
+    assert model.duality_gap_ <= model.tol
+    slack = 1e-6 * best + 1e-7
+    assert -model.dual_objective_ - slack <= best <= model.objective_ + slack
+    assert model.objective_ * (1 - model.duality_gap_) <= best + slack
+
+
+@pytest.mark.parametrize("method", ["descent", "direct", "gradients"])
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_method_alone_reaches_the_optimum(loss, penalty, method, monkeypatch, rng):
+    monkeypatch.setattr(solver.Solver, "_crawling", lambda *_: method != "descent")
+    monkeypatch.setattr(newton, "DIRECT", 0 if method == "gradients" else 2048)
+    X, y = problem(loss)
+    weights = rng.integers(3, size=len(y))
+    for layout in (np.array, sp.csr_array):
+        model = machine(loss, penalty=penalty, C=0.3, intercept_scaling=2, l1_ratio=0.7)
+        model.tol = 1e-3 if (method, penalty) == ("descent", "l1") else 1e-5
+        assert_certified(model.fit(layout(X), y, weights), X, y, weights)
+
+
+@given(
+    st.sampled_from(LOSSES),
+    st.sampled_from(PENALTIES),
+    st.sampled_from([1e-3, 1, 100]),
+    st.sampled_from([(8, 3), (30, 70), (120, 9)]),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_the_gap_is_a_certificate(loss, penalty, C, shape, fit_intercept, seed):
+    X, y = problem(loss, *shape, density=0.3, seed=seed)
+    y[:2] = 0, 1
+    model = machine(loss, penalty=penalty, C=C, fit_intercept=fit_intercept)
+    assert_certified(model.fit(sp.csr_array(X) if seed % 2 else X, y), X, y)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "epsilon_insensitive"])
+@pytest.mark.parametrize(("shift", "C"), [(0, 1e4), (1e3, 1), (1e3, 100)])
+def test_unscaled_data_and_large_c(loss, shift, C):
+    X, y = problem(loss, n=300)
+    X = X * np.logspace(-2, 3, X.shape[1]) + shift
+    assert_certified(machine(loss, C=C).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+def test_fewer_samples_than_features_far_from_the_origin(layout):
+    X, y = problem(n=40, d=700)
+    assert_certified(machine("hinge").fit(layout(X + 30), y), X + 30, y)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_l1_gives_exact_zeros(loss, rng):
+    X, y = problem(loss, d=3)
+    X = np.column_stack([X, 0.1 * rng.normal(size=(len(y), 20))])
+    coef = machine(loss, penalty="l1", C=0.1).fit(X, y).coef_.ravel()
+    assert coef[:3].any()
+    assert not coef[3:].any()
+
+
+def test_unused_columns_change_nothing():
+    X, y = problem()
+    narrow = sp.csr_array(X)
+    wide = sp.csr_array((narrow.data, narrow.indices * 20_000, narrow.indptr), (len(y), 240_000))
+    coef = machine("hinge", tol=1e-10).fit(wide, y).coef_
+    assert np.count_nonzero(coef) == X.shape[1]
+    assert_allclose(coef[:, ::20_000], machine("hinge", tol=1e-10).fit(X, y).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"loss": "hinge", "fit_intercept": False},
+        {"penalty": "l1", "C": 0.1},
+        {"class_weight": {0: 3, 1: 0.5}, "intercept_scaling": 3},
+        {"class_weight": "balanced"},
+        {"multi_class": "crammer_singer", "C": 0.1},
+        {"multi_class": "crammer_singer", "C": 0.1, "fit_intercept": False},
+    ],
+    ids=str,
+)
+def test_parameters_mean_what_they_do_in_scikit_learn(parameters, n_classes):
+    X, y = problem(n_classes=n_classes)
+    X[5] = 0
+    ours = LinearSVC(tol=1e-11, random_state=0, **parameters).fit(X, y)
+    theirs = svm.LinearSVC(tol=1e-7, max_iter=10**6, random_state=0, **parameters).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-4, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4, strict=True)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("loss", LOSSES[3:])
+def test_regression_as_in_scikit_learn(loss):
+    X, y = problem(loss)
+    ours = LinearSVR(loss=loss, epsilon=0.3, tol=1e-11).fit(X, y)
+    theirs = svm.LinearSVR(loss=loss, epsilon=0.3, tol=1e-8, max_iter=10**6).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-4, strict=True)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3, strict=True)
+
+
+def test_probabilities():
+    X, y = problem()
+    ours = machine("logistic", tol=1e-12).fit(X, y)
+    theirs = LogisticRegression(solver="liblinear", tol=1e-10).fit(X, y)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    X, y = problem(n_classes=3)
+    probabilities = ours.fit(X, y).predict_proba(X)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_array_equal(probabilities.argmax(axis=1), ours.predict(X))
+    assert_allclose(ours.predict_proba(1e6 * X).sum(axis=1), 1)
+    assert not hasattr(LinearSVC(), "predict_proba")
+
+
+@pytest.mark.parametrize("penalty", [Penalty(), Penalty(0.5, 0.5)])
+def test_shards_improved_side_by_side_reach_the_optimum(penalty):
+    X, y = problem()
+    loss, signs, shared = Loss.named("hinge"), 2.0 * y - 1, np.zeros(X.shape[1] + 1)
+    shards = [
+        Problem(as_rows(X[k::3], 1.0), signs[k::3].copy(), np.ones(50), loss, penalty)
+        for k in range(3)
+    ]
+    duals = [np.zeros(50)] * 3
+    for seed in range(150):
+        pairs = zip(shards, duals, strict=True)
+        results = [solver.improve(s, shared, d, seed, sigma=3, n_passes=1) for s, d in pairs]
+        duals, shared = [dual for dual, _ in results], shared + sum(add for _, add in results)
+    weights = penalty.weights(shared)
+    primal = penalty.value(weights) + sum(shard.loss_sum(weights) for shard in shards)
+    conjugates = sum(map(Problem.conjugate_sum, shards, duals))
+    bound = penalty.lower_bound(shared, lambda _: conjugates)
+    best = optimum(machine("hinge", penalty="elasticnet", l1_ratio=penalty.l1), X, y)
+    assert bound <= best * (1 + 1e-7) <= primal * (1 + 2e-7)
+    assert relative_gap(primal, bound) < 5e-3
