@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 FilePath = str | os.PathLike[str]
@@ -38,19 +38,16 @@ def file_error(path: FilePath, line: int, cause: str) -> ValueError:
     return ValueError(f"{os.fspath(path)}, line {line}: {cause}")
 
 
-def read_lines(
-    path: FilePath, *, encoding: str = "utf-8", longest: int = LONGEST_LINE
-) -> Iterator[tuple[int, str]]:
-    """Yield the number and text of every line, blank ones too, without its ending.
+@contextmanager
+def open_unpacked(path: FilePath, line: Callable[[], int]) -> Iterator[tuple[Any, str | None]]:
+    """Give a file's bytes, unpacked, and the encoding that a byte order mark names.
 
-    The file may be compressed with gzip, bzip2 or xz. A byte order mark overrides `encoding`.
-    Lines end in LF, CRLF or CR, and one of more than `longest` characters is refused.
+    `line` tells which line is being read, for the error if an archive turns out to be damaged.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"Expected the path of a file, but got {type(path).__name__}.")
     with ExitStack() as stack:
         stream: Any = stack.enter_context(open(os.path.expanduser(path), "rb"))
-        number = 1
         try:
             for magic, unpack in _ARCHIVES.items():
                 if re.match(magic, stream.peek(10)):
@@ -59,9 +56,28 @@ def read_lines(
             head = stream.peek(4)
             if head.startswith(b"PK\x03\x04"):
                 raise file_error(path, 1, "this is a zip archive. Extract the file first.")
-            encoding = next((e for mark, e in _MARKS.items() if head.startswith(mark)), encoding)
+            yield stream, next((e for mark, e in _MARKS.items() if head.startswith(mark)), None)
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            if getattr(error, "errno", None):
+                raise
+            cause = f"the archive is truncated or damaged ({error})."
+            raise file_error(path, line(), cause) from error
+
+
+def read_lines(
+    path: FilePath, *, encoding: str = "utf-8", longest: int = LONGEST_LINE
+) -> Iterator[tuple[int, str]]:
+    """Yield the number and text of every line, blank ones too, without its ending.
+
+    The file may be compressed with gzip, bzip2 or xz. A byte order mark overrides `encoding`.
+    Lines end in LF, CRLF or CR, and one of more than `longest` characters is refused.
+    """
+    number = 1
+    with open_unpacked(path, lambda: number) as (stream, marked):
+        encoding = marked or encoding
+        try:
             # The decoder works ahead of the lines, so only escaping can place a bad byte.
-            text = stack.enter_context(io.TextIOWrapper(stream, encoding, "surrogateescape"))
+            text = io.TextIOWrapper(stream, encoding, "surrogateescape")
             while line := text.readline(longest + 1):
                 line = line.removesuffix("\n")
                 if len(line) > longest:
@@ -76,8 +92,3 @@ def read_lines(
                 number += 1
         except UnicodeError as error:
             raise file_error(path, number, f"the text is not valid {encoding}.") from error
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            if getattr(error, "errno", None):
-                raise
-            cause = f"the archive is truncated or damaged ({error})."
-            raise file_error(path, number, cause) from error
