@@ -1,0 +1,290 @@
+"""The three solvers of the convex problem, and the concave-convex procedure around them.
+
+Each solver minimises ½‖w‖² + Σ Cᵢ ξᵢ(w) − tangent(w), where the tangent is zero for the hinge. A
+dual point is a mixture of each example's outputs. With v = tangent.slope − Σ mass · terms and
+w = max(v, lower), its value is Σ mass · loss − tangent.offset − ½‖w‖².
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gramian._core.jit import Array
+from gramian._solvers.structured.blocks import make_blocks
+from gramian._solvers.structured.oracle import GAP, LOSS, Plane, Problem
+from gramian._solvers.structured.simplex import ascend
+
+_MAX_ROUNDS = 50
+# The average weighs the iterate at time t by about t to this power.
+_RECENCY = 3
+
+
+def inner(a: Array, b: Array) -> float:
+    # BLAS would wake its threads, which then spin beside the compiled loop.
+    return float(np.einsum("i,i", a, b))
+
+
+class Iterate(NamedTuple):
+    """The weights after a pass. The objectives are NaN if it didn't evaluate them."""
+
+    w: Array
+    primal: float = np.nan
+    dual: float = np.nan
+
+
+class Solver(Protocol):
+    def iterate(self, tangent: Plane, max_iter: int) -> Iterator[Iterate]:
+        """Make up to `max_iter` passes, and evaluate at least the last."""
+
+
+class _Stochastic:
+    """Passes in random order, whose iterates are averaged and now and then evaluated."""
+
+    def __init__(self, problem: Problem, rng: np.random.RandomState) -> None:
+        self.problem, self.rng = problem, rng
+        self.v = np.zeros(problem.n_weights)
+        self.w = self.v.copy() if len(problem.lower) else self.v
+        # Averaging touches every weight, so it is done only as often as a pass outweighs that.
+        n = len(problem.active)
+        self.n_pieces = int(np.clip(min(200 * n // max(problem.n_weights, 1), n // 32), 1, 16))
+
+    def _pieces(self) -> list[Array]:
+        return np.array_split(self.rng.permutation(self.problem.active), self.n_pieces)
+
+    def _shift(self, change: Array) -> None:
+        self.v += change
+        if self.w is not self.v:
+            np.maximum(self.v, self.problem.lower, out=self.w)
+
+    def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
+        """Yield the weights after each piece of a pass."""
+        raise NotImplementedError
+
+    def _dual(self) -> float:
+        raise NotImplementedError
+
+    def _rival(self, gap: float) -> Array | None:
+        """Weights that may have a smaller gap than the average's."""
+        return None
+
+    def iterate(self, tangent: Plane, max_iter: int) -> Iterator[Iterate]:
+        def evaluate(w: Array) -> Iterate:
+            primal = inner(w, 0.5 * w - tangent.slope) + self.problem.risk(w) - tangent.offset
+            return Iterate(w.copy(), primal, self._dual() - tangent.offset)
+
+        average, count, due = np.zeros_like(self.v), 0, 5
+        for number in range(1, max_iter + 1):
+            for w in self._pass(number, tangent):
+                count += 1
+                average += (_RECENCY + 1) / (count + _RECENCY) * (w - average)
+            if number < min(due, max_iter):
+                yield Iterate(average)
+                continue
+            # An evaluation costs most of a pass.
+            due = number + max(5, number // 5)
+            best = evaluate(average)
+            if (rival := self._rival(best.primal - best.dual)) is not None:
+                best = min(best, evaluate(rival), key=lambda each: each.primal)
+            yield best
+
+
+class FrankWolfe(_Stochastic):
+    """Block-coordinate Frank-Wolfe (Lacoste-Julien et al., 2013) with corrective steps."""
+
+    def __init__(self, problem: Problem, rng: np.random.RandomState, cache_bytes: float) -> None:
+        super().__init__(problem, rng)
+        n = max(len(problem.active), 1)
+        # With few examples, an output that is of no use now is soon wanted again.
+        patience = 50 // n + 2 * bool(problem.oracle.revisits)
+        budget = int(min(cache_bytes / 8 / n, 2**40))
+        self.blocks = make_blocks(problem.bounds, problem.n_weights, budget, patience)
+        self.slope = np.zeros_like(self.v)
+        self.linear = self.gaps = 0.0
+
+    def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
+        if number == 1:
+            self._shift(tangent.slope - self.slope)
+            self.slope = tangent.slope
+        self.gaps = 0.0
+        for searching in [True] + [False] * self.problem.oracle.revisits:
+            for piece in self._pieces():
+                self.blocks, totals = self.problem.improve(
+                    piece, self.w, self.v, self.blocks, searching
+                )
+                self.linear += totals[LOSS]
+                self.gaps += totals[GAP]
+                yield self.w
+
+    def _dual(self) -> float:
+        return self.linear - 0.5 * inner(self.w, self.w)
+
+    def _rival(self, gap: float) -> Array | None:
+        return self.w if self.gaps < 2 * gap else None
+
+
+class Subgradient(_Stochastic):
+    """Stochastic subgradient steps of length about 2 / t.
+
+    They make the weights a weighted mean of all the subgradients, kept as v / scale so that a
+    step touches only its own terms. After a whole pass, that mean is also a dual point.
+    """
+
+    def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
+        if number == 1:
+            # As if a first pass had found only the true outputs.
+            self._shift(tangent.slope - self.v)
+            self.scale, self.linear = 1.0, 0.0
+        drift = number / len(self.problem.active)
+        tilted = tangent.slope.any()
+        for piece in self._pieces():
+            if tilted:
+                self._shift(drift * len(piece) * tangent.slope)
+            totals = self.problem.accumulate(
+                piece, self.w, self.v, -1.0 * number, self.scale, drift
+            )
+            self.scale += drift * len(piece)
+            self.linear += number * totals[LOSS]
+            yield self.w / self.scale
+
+    def _dual(self) -> float:
+        return self.linear / self.scale - 0.5 * inner(self.w, self.w) / self.scale**2
+
+
+class CuttingPlanes:
+    """The one-slack cutting-plane method, which needs only `plane(w)`, a sum over the examples.
+
+    Each plane is a new column of the dual. It is taken between the best weights so far and the
+    master problem's, since the latter swing widely.
+    """
+
+    _PATIENCE = 50
+
+    def __init__(
+        self, plane: Callable[[Array], Plane], n_weights: int, lower: Array, cache_bytes: float
+    ) -> None:
+        self.plane, self.lower = plane, lower
+        self.capacity = int(np.clip(cache_bytes / 8 / max(n_weights, 1), 16, 1000))
+        # The first plane is that of the true outputs. Unused rows are never touched.
+        self.slopes = np.zeros((self.capacity, n_weights))
+        self.gram = np.zeros((self.capacity, self.capacity))
+        self.offsets, self.masses, self.idle = np.zeros((3, self.capacity))
+        self.masses[0], self.size = 1.0, 1
+        self.best = np.zeros(n_weights)
+
+    def _put(self, row: int, plane: Plane, mass: float) -> None:
+        self.offsets[row], self.slopes[row] = plane
+        self.masses[row], self.idle[row] = mass, 0
+        products = self.slopes[: self.size] @ plane.slope
+        self.gram[row, : self.size] = self.gram[: self.size, row] = products
+
+    def _free_row(self) -> int:
+        row = int(self.idle[: self.size].argmax())
+        if self.idle[row] <= self._PATIENCE and self.size < self.capacity:
+            self.size += 1
+            return self.size - 1
+        if self.masses[row] == 0:
+            return row
+        pair = np.argsort(self.masses)[:2]
+        mass = self.masses[pair].sum()
+        shares = self.masses[pair] / mass
+        self._put(pair[1], Plane(shares @ self.offsets[pair], shares @ self.slopes[pair]), mass)
+        return int(pair[0])
+
+    def _master(self, tangent: Plane, tol: float) -> tuple[Array, float]:
+        """Improve the mixture of planes, and return its weights and its dual value."""
+        size = self.size
+        slopes, masses, offsets = self.slopes[:size], self.masses[:size], self.offsets[:size]
+        gram = self.gram[:size, :size].flatten()
+
+        def weights() -> Array:
+            v = tangent.slope - masses @ slopes
+            return np.maximum(v, self.lower) if len(self.lower) else v
+
+        w = weights()
+        # With bounds on w, the Gram matrix only bounds the curvature, so one solve falls short.
+        for _ in range(30 if len(self.lower) else 1):
+            values = offsets + slopes @ w
+            if values.max() - masses @ values <= tol:
+                break
+            ascend(gram, 0, size, values, masses, tol, 1000 + 20 * size)
+            w = weights()
+        self.idle[:size] = np.where(masses > 0, 0, self.idle[:size] + 1)
+        return w, masses @ offsets - tangent.offset - 0.5 * inner(w, w)
+
+    def iterate(self, tangent: Plane, max_iter: int) -> Iterator[Iterate]:
+        w, primal, dual, reach = self.best, np.inf, 0.0, 0.2
+        for _ in range(max_iter):
+            direction = w - self.best
+            query = self.best + reach * direction
+            plane = self.plane(query)
+            gradient = query + plane.slope - tangent.slope
+            value = inner(query, gradient - 0.5 * query) + plane.offset - tangent.offset
+            if value < primal:
+                self.best, primal = query, value
+            downhill = inner(gradient, direction) < 0
+            reach = min(reach * 1.5, 1.0) if downhill else max(reach * 0.8, 0.05)
+            self._put(self._free_row(), plane, 0.0)
+            w, dual = self._master(tangent, 0.02 * max(primal - dual, 0.0))
+            yield Iterate(self.best, primal, dual)
+
+
+@dataclass
+class Solution:
+    """Where a fit stands. For the ramp, `dual` and `gap` are those of the last convex problem."""
+
+    w: Array
+    objective: float = np.nan
+    dual: float = np.nan
+    gap: float = np.nan
+    n_iter: int = 0
+    converged: bool = False
+    stopped: bool = False
+    # The pass, gap and objective of each evaluation.
+    history: list[tuple[int, float, float]] = field(default_factory=list)
+
+
+def minimize(
+    solver: Solver,
+    n_weights: int,
+    tol: float,
+    max_iter: int,
+    concave: Callable[[Array], Plane] | None = None,
+    on_pass: Callable[[Solution], bool] = lambda solution: False,
+) -> Solution:
+    """Solve the convex problem, and then, given the ramp's `concave` part, a series of them.
+
+    `on_pass` may return True to stop.
+    """
+    solution = Solution(np.zeros(n_weights))
+
+    def solve(tangent: Plane, best: Iterate) -> None:
+        for now in solver.iterate(tangent, max_iter):
+            solution.n_iter += 1
+            if np.isnan(now.primal):
+                solution.w, solution.objective, solution.gap = now.w, np.nan, np.nan
+            else:
+                best = now if now.primal < best.primal else best
+                solution.w, solution.objective, solution.dual = best.w, best.primal, now.dual
+                solution.gap = max(1 - now.dual / best.primal, 0.0) if best.primal > 0 else 0.0
+                solution.history.append((solution.n_iter, solution.gap, best.primal))
+            solution.converged = solution.gap <= tol
+            solution.stopped = on_pass(solution)
+            if solution.converged or solution.stopped:
+                return
+
+    tangent = Plane(0.0, np.zeros(n_weights))
+    solve(tangent, Iterate(solution.w, np.inf))
+    previous = np.inf
+    for remaining in range(_MAX_ROUNDS, -1, -1):
+        if concave is None or solution.stopped:
+            break
+        w, old, tangent = solution.w, tangent, concave(solution.w)
+        solution.objective += old.offset - tangent.offset + inner(w, old.slope - tangent.slope)
+        if previous - solution.objective <= tol * solution.objective or not remaining:
+            break
+        # The new convex bound touches the ramp at w, so starting from it no round can go uphill.
+        previous = solution.objective
+        solve(tangent, Iterate(w, previous))
+    return solution

@@ -1,0 +1,127 @@
+"""Joint features as short lists of terms, and their products with the weights.
+
+A term (row, offset, coefficient) stands for a multiple of one row of a feature matrix, laid into
+the weights from `offset` on. So a wrong tag costs two terms however many features its token has.
+The row `UNIT` is the single number 1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian._core.jit import Array, borrowing, helper
+from gramian._core.simd import DOUBLE_LANES, element, fma, load, splat, store, total
+
+UNIT = -1
+
+
+class Rows(NamedTuple):
+    """A dense or a sparse matrix, in one type so that each loop is compiled once.
+
+    Column j meets the weight at offset + j if it is dense, and at offset + stride * j if sparse.
+    """
+
+    dense: Array
+    indptr: Array
+    indices: Array
+    values: Array
+    stride: int
+
+
+class Terms(NamedTuple):
+    """Room for terms. The same row and offset may occur several times."""
+
+    rows: Array
+    offsets: Array
+    coefficients: Array
+
+
+def plain(array: Any, dtype: Any = np.float64) -> Array:
+    """The one kind of array that the loops are compiled for."""
+    return np.require(array, dtype, ["C", "W", "A", "E"])
+
+
+def make_rows(X: Any = None, stride: int = 1) -> Rows:
+    if sp.issparse(X):
+        X = X.tocsr()
+        indptr, indices = plain(X.indptr, np.int64), plain(X.indices, np.int32)
+        return Rows(np.empty((0, 0)), indptr, indices, plain(X.data), int(stride))
+    dense = np.empty((0, 0)) if X is None else plain(X)
+    return Rows(dense, np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), 1)
+
+
+def make_terms(size: int) -> Terms:
+    return Terms(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
+
+
+@helper
+def put(terms: Terms, count: int, row: int, offset: int, coefficient: float) -> int:
+    """Write a term after the first `count`, and return the new count."""
+    terms.rows[count] = row
+    terms.offsets[count] = offset
+    terms.coefficients[count] = coefficient
+    return count + 1
+
+
+@helper
+def row_dot(rows: Rows, row: int, w: Array, offset: int) -> float:
+    if row == UNIT:
+        return element(w, offset)
+    result = 0.0
+    if len(rows.indptr):
+        for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
+            weight = element(w, offset + rows.stride * element(rows.indices, p))
+            result += element(rows.values, p) * weight
+        return result
+    width = rows.dense.shape[1]
+    whole = width - width % DOUBLE_LANES
+    sums = splat(w, 0.0)
+    for j in range(0, whole, DOUBLE_LANES):
+        sums = fma(load(rows.dense, row * width + j), load(w, offset + j), sums)
+    for j in range(whole, width):
+        result += element(rows.dense, row * width + j) * element(w, offset + j)
+    return result + total(sums)
+
+
+@helper
+def row_add(rows: Rows, row: int, factor: float, w: Array, offset: int) -> None:
+    if row == UNIT:
+        w[offset] += factor
+    elif len(rows.indptr):
+        for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
+            # An unsigned index is spared the test for a negative one.
+            at = np.uint64(offset + rows.stride * element(rows.indices, p))
+            w[at] += factor * element(rows.values, p)
+    else:
+        width = rows.dense.shape[1]
+        whole = width - width % DOUBLE_LANES
+        for j in range(0, whole, DOUBLE_LANES):
+            piece = load(rows.dense, row * width + j)
+            store(w, offset + j, fma(piece, factor, load(w, offset + j)))
+        for j in range(whole, width):
+            w[offset + j] += factor * element(rows.dense, row * width + j)
+
+
+@borrowing
+def dot(rows: Rows, terms: Terms, count: int, w: Array, products: Array) -> float:
+    """The product of the terms' sum with w. Each row's own product is left in `products`."""
+    result = 0.0
+    for t in range(count):
+        products[t] = row_dot(rows, terms.rows[t], w, terms.offsets[t])
+        result += terms.coefficients[t] * products[t]
+    return result
+
+
+@borrowing
+def add(rows: Rows, terms: Terms, count: int, factor: float, w: Array) -> None:
+    for t in range(count):
+        if terms.coefficients[t] != 0.0:
+            row_add(rows, terms.rows[t], factor * terms.coefficients[t], w, terms.offsets[t])
+
+
+@borrowing
+def clip(v: Array, lower: Array, w: Array) -> None:
+    """Set w = max(v, lower). Where there are no bounds, w and v are one array."""
+    for j in range(len(lower)):
+        w[j] = max(v[j], lower[j])
