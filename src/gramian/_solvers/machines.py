@@ -115,10 +115,14 @@ def _times(C: float, weights: Array) -> Array:
     return np.where(weights > 0, C, 0.0) * weights
 
 
+def hinge_problem(labels: Labels, C: float) -> Problem:
+    return _problem(labels.signs, *_bounds(labels.signs, _times(C, labels.weights)), (0.0,))
+
+
 def classify(
     gram: Gram, labels: Labels, options: Options, guess: Array | None, *, C: float
 ) -> Machine:
-    problem = _problem(labels.signs, *_bounds(labels.signs, _times(C, labels.weights)), (0.0,))
+    problem = hinge_problem(labels, C)
     return _machine(problem, _solve(gram, problem, options, guess))
 
 
@@ -224,17 +228,17 @@ def _classify_nu(
     return convert(problem, solution)
 
 
-def _regress(
-    gram: Gram,
-    gains: list[Array],
-    sizes: Array,
-    totals: tuple[float, ...],
-    options: Options,
-    guess: Array | None,
-) -> Machine:
+def _two_sided(gains: list[Array], sizes: Array, totals: tuple[float, ...]) -> Problem:
     """A sample has one variable that pulls the function up, and one that pulls it down."""
     bounds = _bounds(np.repeat([1.0, -1.0], len(sizes)), np.tile(sizes, 2))
-    problem = _problem(np.concatenate(gains), *bounds, totals, copies=2)
+    return _problem(np.concatenate(gains), *bounds, totals, copies=2)
+
+
+def tube_problem(y: Array, weights: Array, C: float, epsilon: float) -> Problem:
+    return _two_sided([y - epsilon, y + epsilon], _times(C, weights), (0.0,))
+
+
+def _regress(gram: Gram, problem: Problem, options: Options, guess: Array | None) -> Machine:
     if guess is not None:
         guess = np.concatenate([np.maximum(guess, 0), np.minimum(guess, 0)])
     return _machine(problem, _solve(gram, problem, options, guess))
@@ -250,7 +254,7 @@ def regress(
     C: float,
     epsilon: float,
 ) -> Machine:
-    return _regress(gram, [y - epsilon, y + epsilon], _times(C, weights), (0.0,), options, guess)
+    return _regress(gram, tube_problem(y, weights, C, epsilon), options, guess)
 
 
 def regress_nu(
@@ -264,21 +268,32 @@ def regress_nu(
     nu: float,
 ) -> Machine:
     total = C * nu * weights.sum() / 2
-    return _regress(gram, [y, y], C * weights, (total, -total), options, guess)
+    return _regress(gram, _two_sided([y, y], C * weights, (total, -total)), options, guess)
+
+
+def enclosing_problem(weights: Array, nu: float) -> Problem:
+    zeros = np.zeros(len(weights))
+    return _problem(zeros, zeros, weights, (nu * weights.sum(),))
+
+
+def enclosing_offset(
+    problem: Problem, beta: Array, fitted: Array, level: float, tol: float
+) -> float:
+    # Samples on the boundary scatter around it by the tolerance. Putting it just below them
+    # all makes them inliers, so that at most a share ν of the training set is outside.
+    offset = fitted[beta < problem.upper].min(initial=-level)
+    return offset - max(tol / 4, 1e-13 * abs(offset))
 
 
 def enclose(
     gram: Gram, weights: Array, options: Options, guess: Array | None, *, nu: float
 ) -> Machine:
     """The one-class machine."""
-    zeros = np.zeros(len(weights))
-    problem = _problem(zeros, zeros, weights, (nu * weights.sum(),))
+    problem = enclosing_problem(weights, nu)
 
     def convert(problem: Problem, solution: Solution) -> Machine:
-        # Samples on the boundary scatter around it by the tolerance. Putting it just below them
-        # all makes them inliers, so that at most a share ν of the training set is outside.
-        offset = solution.fitted[solution.beta < weights].min(initial=-solution.levels[0])
-        offset -= max(options.tol / 4, 1e-13 * abs(offset))
+        level = solution.levels[0]
+        offset = enclosing_offset(problem, solution.beta, solution.fitted, level, options.tol)
         machine = _machine(problem, solution)
         return replace(machine, intercept=-offset, decisions=solution.fitted - offset)
 

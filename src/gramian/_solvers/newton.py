@@ -44,7 +44,7 @@ def take_newton_steps(block: Array, work: Array) -> tuple[float, bool]:
     vectors[_SLOPES, : len(free)] = work[SLOPE, free] - work[SLOPE, against]
 
     before = beta[free]
-    n_steps = _descend(hessian, factor, vectors, work, free, anchors) if _factorise(factor) else 0
+    n_steps = _descend(hessian, factor, vectors, work, free, anchors) if factorise(factor) else 0
     work[SLOPE, :size] -= np.einsum("i,ij->j", beta[free] - before, rows)
     effort = 5e4 + 3 * rows.size + hessian.size * (0.02 * len(free) + 0.5 * n_steps)
     return effort, n_steps > 0
@@ -71,7 +71,7 @@ def _dot(left: Array, i: int, right: Array, j: int, start: int) -> float:
 
 
 @jit
-def _factorise(factor: Array) -> bool:
+def factorise(factor: Array) -> bool:
     """Overwrite a matrix with the upper triangular R for which it is RᵀR, if there is one."""
     size = factor.shape[0]
     for i in range(size):

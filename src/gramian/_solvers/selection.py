@@ -126,9 +126,11 @@ def find_levels(problem: Problem, beta: Array, slopes: Array) -> Array:
     return levels
 
 
-def duality_gap(problem: Problem, beta: Array, slopes: Array) -> float:
-    """A bound on how much the objective can still improve."""
-    excess = slopes - find_levels(problem, beta, slopes)[problem.groups]
+def duality_gap(problem: Problem, beta: Array, slopes: Array, levels: Array | None = None) -> float:
+    """A bound on how much the objective can still improve, which holds for any `levels`."""
+    if levels is None:
+        levels = find_levels(problem, beta, slopes)
+    excess = slopes - levels[problem.groups]
     moving = excess != 0
     room = np.where(excess > 0, problem.upper, problem.lower) - beta
     return float((room[moving] * excess[moving]).sum())

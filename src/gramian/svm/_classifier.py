@@ -44,6 +44,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     probA_: Array
     probB_: Array
 
+    _training: type[Training] = Training
     _parameter_constraints = {
         **BaseSVM._parameter_constraints,
         # "deprecated" is in the parameters of scikit-learn's default SVC, and means False.
@@ -93,9 +94,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_feasible(totals)
         self._present = totals > 0
 
-        training = Training(self, samples, codes, weights, previous)
-        n_pairs = len(training.intercepts)
-        tasks = Tasks(self, X, y, sample_weight, n_pairs if n_pairs > 1 else None)
+        training = self._training(self, samples, codes, weights, previous)
+        tasks = Tasks(self, X, y, sample_weight, training.n_steps)
         training.run(tasks)
         self.__dict__.update(training.attributes())
         self._report(training.machines())

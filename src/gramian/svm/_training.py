@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks
 from gramian._estimator.fitting import Tasks
@@ -57,6 +58,11 @@ class Training:
             classes = [self.kept[ids] for ids in self.members]
             folds = assign_folds(samples, classes, check_random_state(model.random_state))
             self.folds = folds[self.kept]
+
+    @property
+    def n_steps(self) -> int | None:
+        """How many steps callbacks will see, if that is known."""
+        return len(self.first) if len(self.first) > 1 else None
 
     def run(self, tasks: Tasks) -> None:
         model = self.model
@@ -116,22 +122,32 @@ class Training:
         ids = [self.members[first], self.members[second]]
         return np.repeat([second - 1, first], [len(ids[0]), len(ids[1])]), np.concatenate(ids)
 
+    def _labels(self, pair: int, ids: Array) -> Labels:
+        signs = np.where(np.arange(len(ids)) < len(self.members[self.first[pair]]), 1.0, -1.0)
+        return Labels(signs, self.sample_weights[ids], self.class_weights[ids])
+
     def _train(self, pair: int, on_round: Callable[[Progress], bool] | None = None) -> None:
-        model, first = self.model, self.first[pair]
+        model = self.model
         rows, ids = self._places(pair)
-        gram = self.pairs.gram(first, self.second[pair])
-        signs = np.where(np.arange(len(ids)) < len(self.members[first]), 1.0, -1.0)
-        labels = Labels(signs, self.sample_weights[ids], self.class_weights[ids])
+        gram = self.pairs.gram(self.first[pair], self.second[pair])
+        labels = self._labels(pair, ids)
         guess = None if self.previous is None else self.previous[rows, ids]
         machine = model._train(gram, labels, model._options(on_round), guess)
         self._record(pair, machine)
         if self.sigmoids.size:
-            # Each fold starts from the whole pair's solution, on the same cache of kernel values.
-            def train(mask: Array) -> Machine:
-                part = labels._replace(sample_weights=labels.sample_weights * mask)
-                return model._train(gram, part, model._options(), machine.coefficients * mask)
+            self._calibrate(pair, gram)
 
-            self.sigmoids[:, pair] = calibrate(train, signs, labels.sample_weights, self.folds[ids])
+    def _calibrate(self, pair: int, gram: Gram) -> None:
+        """Each fold starts from the whole pair's solution, on the same cache of kernel values."""
+        model, (rows, ids) = self.model, self._places(pair)
+        labels, whole = self._labels(pair, ids), self.coefficients[rows, ids]
+
+        def train(mask: Array) -> Machine:
+            part = labels._replace(sample_weights=labels.sample_weights * mask)
+            return model._train(gram, part, model._options(), whole * mask)
+
+        folds = self.folds[ids]
+        self.sigmoids[:, pair] = calibrate(train, labels.signs, labels.sample_weights, folds)
 
     def _record(self, pair: int, machine: Machine) -> None:
         self.coefficients[self._places(pair)] = machine.coefficients
