@@ -15,7 +15,35 @@ from gramian._solvers.machines import Machine, Options
 from gramian.svm._base import NU_RANGE, SingleSVM
 
 
-class OneClassSVM(OutlierMixin, SingleSVM):
+class BaseOneClass(OutlierMixin, SingleSVM):
+    @property
+    def offset_(self) -> Array:
+        """ρ, which `decision_function` subtracts from `score_samples`."""
+        return -self.intercept_
+
+    def _check_y(self, y: Any, n_samples: int) -> Array:
+        return np.zeros(n_samples)
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return values that are negative for outliers."""
+        return self._decide(X)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return ⟨w, φ(x)⟩, which is lower for more unusual samples."""
+        return self._decide(X) + self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """Return -1 for outliers and 1 for the rest."""
+        return np.where(self._decide(X) < 0, -1, 1)
+
+
+class OneClassSVM(BaseOneClass):
     """Outlier detection by separating the samples from the origin in feature space.
 
     It minimises ½‖w‖² + Σ_i max(0, ρ − ⟨w, φ(x_i)⟩) − ν n ρ, at about the cost of `SVC`.
@@ -66,33 +94,7 @@ class OneClassSVM(OutlierMixin, SingleSVM):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    @property
-    def offset_(self) -> Array:
-        """ρ, which `decision_function` subtracts from `score_samples`."""
-        return -self.intercept_
-
-    def _check_y(self, y: Any, n_samples: int) -> Array:
-        return np.zeros(n_samples)
-
     def _train(
         self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
     ) -> Machine:
         return machines.enclose(gram, weights, options, guess, nu=self.nu)
-
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
-        self._fit(X, y, sample_weight)
-        return self
-
-    def decision_function(self, X: Any) -> Array:
-        """Return values that are negative for outliers."""
-        return self._decide(X)
-
-    def score_samples(self, X: Any) -> Array:
-        """Return ⟨w, φ(x)⟩, which is lower for more unusual samples."""
-        return self._decide(X) + self.offset_
-
-    def predict(self, X: Any) -> Array:
-        """Return -1 for outliers and 1 for the rest."""
-        return np.where(self._decide(X) < 0, -1, 1)
