@@ -3,6 +3,7 @@
 from gramian._base.saved import publish
 from gramian.kernels._algebra import Normalized, Product, Scaled, Sum
 from gramian.kernels._base import Kernel
+from gramian.kernels._blockwise import Blockwise
 from gramian.kernels._columns import Multitask, OnColumns
 from gramian.kernels._conformance import check_kernel
 from gramian.kernels._convolution import Convolution
@@ -39,12 +40,14 @@ from gramian.kernels._strings._subsequence import Subsequence
 from gramian.kernels._strings._substrings import SuffixArray
 from gramian.kernels._strings._weighted_degree import WeightedDegree
 from gramian.kernels._strings._words import BagOfWords, FuzzyWords
+from gramian.kernels._target_alignment import alignment
 from gramian.kernels._trees._parse_tree import ParseTree
 
 __all__ = [
     "RBF",
     "BSpline",
     "BagOfWords",
+    "Blockwise",
     "Chi2",
     "ConditionalExpectation",
     "Convolution",
@@ -86,6 +89,7 @@ __all__ = [
     "Vovk",
     "WeightedDegree",
     "WeisfeilerLehman",
+    "alignment",
     "check_kernel",
     "check_mercer",
 ]

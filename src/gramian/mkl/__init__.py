@@ -1,7 +1,10 @@
 """Multiple kernel learning: how much each view of the data matters."""
 
 from gramian._base.saved import publish
+from gramian.mkl._bound import rademacher_bound
+from gramian.mkl._classifier import MKLClassifier
+from gramian.mkl._single import MKLOneClass, MKLRegressor
 
-__all__: list[str] = []
+__all__ = ["MKLClassifier", "MKLOneClass", "MKLRegressor", "rademacher_bound"]
 
 publish(__name__)
