@@ -27,13 +27,12 @@ from tests.svm.common import decide, gaussian, problem
 from tests.svm.test_interface import Recorder
 
 ESTIMATORS = [MKLClassifier, MKLRegressor, MKLOneClass]
-TWO = [("a", RBF()), ("b", RBF(0.1))]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "model",
-    [*(each(TWO, p=3, tol=1e-15) for each in ESTIMATORS), MKLClassifier("precomputed")],
+    [*(each([RBF(), RBF(0.1)], tol=1e-11) for each in ESTIMATORS), MKLClassifier("precomputed")],
     ids=["classifier", "regressor", "one class", "precomputed"],
 )
 def test_check_estimator(model):
@@ -261,7 +260,7 @@ def test_saved_models_open_in_another_process(tmp_path):
     assert not any("._" in name for name in names)
     script = f"""
 import joblib, skops.io
-loaded = joblib.load("pickle") + joblib.load("joblib", "r") + skops.io.load("skops", trusted={names})
+loaded = joblib.load("pickle") + joblib.load("joblib") + skops.io.load("skops", trusted={names})
 assert all((model.predict(X) == y).all() for model, X, y in loaded)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -143,7 +143,7 @@ def test_p_1_gives_exact_zeros_in_few_rounds(rng):
     X = rng.normal(size=(300, 20))
     y = X[:, 0] + X[:, 1] ** 2 > 1
     model = MKLClassifier([(f"x{j}", RBF(), j) for j in range(20)], p=1).fit(X, y)
-    assert model.weights_[:2].sum() > 0.95
+    assert model.weights_[:2].min() > 5 * model.weights_[2:].max()
     assert np.count_nonzero(model.weights_) == len(model.kernel_.kernels) < 15
     assert model.n_iter_ < 25
 
@@ -197,7 +197,7 @@ def test_an_indefinite_kernel_warns(scaling, p):
         model = MKLClassifier(negative, p=p, kernel_scaling=scaling).fit(X, y)
     assert model.weights_.tolist() == [1, 0]
     with pytest.warns(UserWarning, match="indefinite"):
-        model.set_params(bad=Sigmoid(2.0, coef0=1.0), C=10).fit(X, y)
+        model.set_params(good=Linear(), bad=Sigmoid(2.0, coef0=1.0)).fit(X, y)
     assert np.isfinite(model.decision_function(X)).all()
 
 

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, Interval, Options, StrOptions
 from gramian._core.jit import Array
-from gramian._core.matrix import Matrix
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian._solvers import machines
 from gramian._solvers.machines import Machine, Progress
@@ -94,7 +93,7 @@ class BaseMKL(BaseSVM):
             matrices = _precomputed.read_matrices(X, None, len(views) or None)
             views = views or [View(f"kernel-{j + 1}", "precomputed") for j in range(len(matrices))]
             sources = {
-                view.name: _precomputed.check_training_matrix(matrix, view.name)
+                view.name: _precomputed.check_square(matrix)
                 for view, matrix in zip(views, matrices, strict=True)
                 if not view.dropped
             }
@@ -117,7 +116,10 @@ class BaseMKL(BaseSVM):
         kept = np.flatnonzero(weights)
         weights, kernels = weights[kept], None
         if is_precomputed(self.kernel_):
-            parts = {name: Matrix.of(name, matrix).take(kept) for name, matrix in sources.items()}
+            parts = {
+                name: _precomputed.encode_matrix(name, matrix).take(kept)
+                for name, matrix in sources.items()
+            }
         else:
             if len(kept) < count(samples):
                 samples = take(samples, kept)

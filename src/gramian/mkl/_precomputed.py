@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from gramian._core.evaluate import check_symmetric
 from gramian._core.jit import Array
+from gramian._core.matrix import Matrix
 
 _LAYOUT = (
     "Precomputed kernels are an array of shape (n_samples, n_train, n_kernels), as "
@@ -49,18 +50,19 @@ def check_matrix(matrix: Any) -> Array:
     return check_array(matrix, dtype=[np.float64, np.float32], order="C", input_name="X")
 
 
-def check_training_matrix(matrix: Any, name: str) -> Array:
+def check_square(matrix: Any) -> Array:
     matrix = check_matrix(matrix)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(
-            f"A precomputed kernel must be a square matrix to fit. Got shape {matrix.shape}. "
-            f"{_LAYOUT}"
-        )
+    if (shape := matrix.shape)[0] != shape[1]:
+        raise ValueError(f"{_LAYOUT} Each must be a square matrix to fit. Got shape {shape}.")
+    return matrix
+
+
+def encode_matrix(name: str, matrix: Array) -> Matrix:
     try:
         check_symmetric(matrix, name)
     except ValueError as error:
         raise ValueError(f"{error} {_LAYOUT}") from None
-    return matrix
+    return Matrix.of(name, matrix)
 
 
 def diagonal_scales(diagonals: Array, names: list[str]) -> Array:
