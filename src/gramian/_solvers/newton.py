@@ -43,7 +43,7 @@ def take_newton_steps(block: Array, work: Array) -> tuple[float, bool]:
     vectors[_SLOPES, : len(free)] = work[SLOPE, free] - work[SLOPE, against]
 
     before = beta[free]
-    n_steps = _descend(hessian, factor, vectors, work, free, anchors) if _factorise(factor) else 0
+    n_steps = _descend(hessian, factor, vectors, work, free, anchors) if factorise(factor) else 0
     changes = before - beta[free]
     moves = np.concatenate([changes, -np.bincount(groups[free], changes, 2)])
     add_rows(read_only(block), np.concatenate([free, anchors]), moves, work[SLOPE], 0, size)
@@ -101,7 +101,7 @@ def _eliminate(factor: Array, i: int) -> None:
 
 
 @jit
-def _factorise(factor: Array) -> bool:
+def factorise(factor: Array) -> bool:
     """Overwrite a matrix with the upper triangular R for which it is RᵀR, if there is one."""
     size = factor.shape[0]
     for i in range(size):

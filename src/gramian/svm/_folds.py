@@ -79,7 +79,7 @@ class FoldSVC(FoldModel, SVC):
     _plain = SVC
 
     def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple[FoldModel, list[Machine]]]:
-        trainings = [self._at(fold, C)._training(*fold.train[:3]) for C in Cs]
+        trainings = [self._at(fold, C)._begin(*fold.train[:3]) for C in Cs]
         train_together(trainings)
         while trainings:
             training = trainings.pop(0)
