@@ -3,7 +3,15 @@
 from gramian._base.saved import publish
 from gramian.io._edge_list import read_edge_list
 from gramian.io._sequences import read_fasta, read_trees
+from gramian.io._svmlight import iter_svmlight, read_svmlight
 from gramian.io._tu import read_tu
 
-__all__ = ["read_edge_list", "read_fasta", "read_trees", "read_tu"]
+__all__ = [
+    "iter_svmlight",
+    "read_edge_list",
+    "read_fasta",
+    "read_svmlight",
+    "read_trees",
+    "read_tu",
+]
 publish(__name__)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
@@ -15,12 +15,16 @@ from gramian._base.params import COUNT, POSITIVE, Interval, StrOptions
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, serial_blas, thread_count
-from gramian._estimator.fitting import Tasks, warn
+from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.problem import Penalty, Problem, Solution, relative_gap
 from gramian._solvers.linear.rows import Rows, as_rows
 from gramian._solvers.linear.solver import solve
+from gramian.io._svmlight import Layout, as_paths
+from gramian.io._text import FilePath
 from gramian.kernels._samples import as_vectors, dense, is_frame
+from gramian.linear._source import Source
+from gramian.linear._streaming import StreamedFit
 
 
 class Start(NamedTuple):
@@ -50,6 +54,7 @@ class BaseLinear(CallbackSupportMixin, Saved):
     intercept_: Any
     n_features_in_: int
     duality_gap_: float
+    zero_based_: bool
 
     _parameter_constraints = {
         "C": [POSITIVE],
@@ -88,9 +93,16 @@ class BaseLinear(CallbackSupportMixin, Saved):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _machines(self) -> list[int]:
+        """The rows of `coef_` that are trained."""
+        return [0]
+
+    def _check_columns(self, X: Any, *, reset: bool) -> None:
+        validate_data(self, X, reset=reset, skip_check_array=True)
+
     def _vectors(self, X: Any, *, reset: bool) -> Any:
         vectors = as_vectors(X)
-        validate_data(self, X if is_frame(X) else vectors, reset=reset, skip_check_array=True)
+        self._check_columns(X if is_frame(X) else vectors, reset=reset)
         return vectors
 
     def _training_rows(self, X: Any) -> Rows:
@@ -105,29 +117,34 @@ class BaseLinear(CallbackSupportMixin, Saved):
         last = np.broadcast_to(self.intercept_, len(coef)) / (self._bias() or np.inf)
         return np.column_stack([coef, last])
 
-    def _starts(self, rows: Rows, machines: Sequence[int], weights: Array | None) -> list[Start]:
+    def _keep_duals(self, duals: Sequence[Array]) -> None:
+        self._derived = {"duals": (dict(zip(self._machines(), duals, strict=True)), self.C)}
+
+    def _starts(
+        self, n_rows: int, width: int, machines: Sequence[int], weights: Array | None
+    ) -> list[Start]:
         """Guesses from the last fit, given the machines' rows in `coef_`."""
-        if weights is None or weights.shape[1] != rows.width + 1:
+        if weights is None or weights.shape[1] != width + 1:
             return [Start()] * len(machines)
         duals, last_c = self.__dict__.get("_derived", {}).get("duals", ({}, self.C))
         starts = []
         for machine in machines:
             if (dual := duals.get(machine)) is not None:
-                dual = np.concatenate([dual, np.zeros((rows.n_rows, *dual.shape[1:]))])
                 # A dual at its upper bound will most likely be at the new one.
-                dual = dual[: rows.n_rows] * (self.C / last_c)
+                dual = np.pad(dual[:n_rows], (0, max(n_rows - len(dual), 0))) * (self.C / last_c)
             starts.append(Start(dual, weights[machine].copy()))
         return starts
 
     def _train(
         self,
-        problem: Callable[[int], Problem],
-        machines: Sequence[int],
-        starts: list[Start],
+        rows: Rows,
+        terms: Callable[[int], tuple[Array, Array]],
+        previous: Array | None,
         tasks: Tasks,
     ) -> None:
-        """Solve `problem(k)` for each k, and set the fitted attributes."""
-        seed, n_machines = self._seed(), len(machines)
+        """Solve for each machine's targets and costs, and set the fitted attributes."""
+        starts = self._starts(rows.n_rows, rows.width, self._machines(), previous)
+        seed, n_machines = self._seed(), len(starts)
         n_threads = 1 if tasks.watched or n_machines == 1 else thread_count(self.n_jobs)
         blank = Solution(np.zeros(self.n_features_in_ + 1), np.zeros(0), np.inf, 0.0, [])
         solutions = [blank] * n_machines
@@ -142,18 +159,56 @@ class BaseLinear(CallbackSupportMixin, Saved):
         def train(k: int) -> None:
             nonlocal stopped
             limits = (self.tol, 0 if stopped else self.max_iter, seed + k)
-            solutions[k] = solve(
-                problem(k), *limits, on_iteration=on_iteration, **starts[k]._asdict()
-            )
+            problem = Problem(rows, *terms(k), self._loss(), self._penalty())
+            solutions[k] = solve(problem, *limits, on_iteration=on_iteration, **starts[k]._asdict())
             if n_machines > 1 and not stopped:
                 stopped = tasks.step("class", lambda: self._attributes(solutions))
 
         with serial_blas():
             run_tasks(train, n_machines, n_threads)
         self._finish(solutions, stopped)
-        duals = {k: solution.dual for k, solution in zip(machines, solutions, strict=True)}
-        self._derived = {"duals": (duals, self.C)}
+        self._keep_duals([solution.dual for solution in solutions])
         tasks.finish()
+
+    @atomic_fit
+    def fit_stream(
+        self,
+        source: Any,
+        *,
+        n_features: int | None = None,
+        zero_based: bool | str = "auto",
+        checkpoint: FilePath | None = None,
+        spill: bool | FilePath = True,
+    ) -> Self:
+        """Fit the model of `fit` to data that need not fit in memory.
+
+        This thread cycles through the data, while another trains on the `cache_size` megabytes of
+        samples that matter most. It stops on the duality gap over all the data.
+
+        Parameters
+        ----------
+        source : path, list of paths, or iterable of batches
+            svmlight files, or tuples `(X, y)` or `(X, y, sample_weight)`. The classes and the
+            width need not be known.
+        n_features : int, default=None
+            None takes the least width that holds the data.
+        zero_based : bool or "auto", default="auto"
+            Whether the files' indices start at 0. "auto" means that they do if an index 0 occurs,
+            or with `warm_start`, as in the last fit.
+        checkpoint : path, default=None
+            A file to which progress is written, and from which the fit resumes if it exists. One
+            from other data or another objective is an error.
+        spill : bool or path, default=True
+            Read the source once, and later passes from a temporary binary copy of 12 bytes for
+            each nonzero entry. A path names the folder for it. With False the source itself is
+            read in each pass, and must not change.
+        """
+        if getattr(self, "multi_class", "ovr") != "ovr":
+            raise ValueError("fit_stream needs multi_class='ovr'.")
+        if self.warm_start and zero_based == "auto":
+            zero_based = getattr(self, "zero_based_", "auto")
+        StreamedFit(self, Source(self, source, n_features, zero_based), checkpoint).run(spill)
+        return self
 
     def _weight_attributes(self, weights: Array) -> dict[str, Any]:
         """`coef_` and `intercept_` from a row of weights for each machine."""
@@ -199,5 +254,19 @@ class BaseLinear(CallbackSupportMixin, Saved):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        vectors = self._vectors(X, reset=False)
-        return safe_sparse_dot(vectors, self.coef_.T, dense_output=True) + self.intercept_
+        if (paths := as_paths(X)) is None:
+            vectors = self._vectors(X, reset=False)
+            return safe_sparse_dot(vectors, self.coef_.T, dense_output=True) + self.intercept_
+        if "zero_based_" not in self.__dict__:
+            raise ValueError(
+                "X is text. Only a model that fit_stream trained on files takes paths, since it "
+                "knows where their indices start. Use gramian.io.iter_svmlight with zero_based."
+            )
+        coef = np.ascontiguousarray(dense(self.coef_).T)
+        layout, scores = Layout(None, self.zero_based_), [coef[:0]]
+        for lines in (lines for path in paths for lines in layout.read(path)):
+            # A feature that training never saw has the weight 0.
+            vectors = layout.matrix([lines])
+            vectors.resize(vectors.shape[0], self.n_features_in_)
+            scores.append(vectors @ coef)
+        return np.concatenate(scores) + self.intercept_

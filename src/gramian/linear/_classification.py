@@ -16,7 +16,7 @@ from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
 from gramian._solvers.linear.multiclass import solve_joint
-from gramian._solvers.linear.problem import Problem, Solution
+from gramian._solvers.linear.problem import Solution
 from gramian._solvers.linear.rows import Rows
 from gramian.kernels._samples import dense
 from gramian.linear._base import BaseLinear
@@ -155,7 +155,6 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         check_two_classes(self._present)
 
     def _machines(self) -> list[int]:
-        """The rows of `coef_` that are trained."""
         return [0] if len(self.classes_) == 2 else np.flatnonzero(self._present).tolist()
 
     def _coding(self) -> tuple[Array, Array]:
@@ -202,11 +201,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             self._train_jointly(rows, codes, weights, previous is not None, tasks)
             return self
         targets, costs = self._coding()
-        loss, penalty = self._loss(), self._penalty()
         self._train(
-            lambda k: Problem(rows, targets[k, codes], costs[k, codes] * weights, loss, penalty),
-            machines,
-            self._starts(rows, machines, previous),
+            rows,
+            lambda k: (targets[k, codes], costs[k, codes] * weights),
+            previous,
             Tasks(self, X, y, sample_weight, len(machines) if len(machines) > 1 else None),
         )
         return self

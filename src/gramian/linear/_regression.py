@@ -9,7 +9,6 @@ from gramian._base.params import NON_NEGATIVE, StrOptions
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_targets, check_weights
-from gramian._solvers.linear.problem import Problem
 from gramian.linear._base import BaseLinear
 
 
@@ -94,12 +93,8 @@ class LinearSVR(RegressorMixin, BaseLinear):
         rows = self._training_rows(X)
         targets = check_targets(self, y, rows.n_rows)
         costs = self.C * check_weights(sample_weight, rows.n_rows)
-        self._train(
-            lambda _: Problem(rows, targets, costs, self._loss(), self._penalty()),
-            [0],
-            self._starts(rows, [0], self._previous_weights()),
-            Tasks(self, X, y, sample_weight, None),
-        )
+        tasks = Tasks(self, X, y, sample_weight, None)
+        self._train(rows, lambda _: (targets, costs), self._previous_weights(), tasks)
         return self
 
     def predict(self, X: Any) -> Array:

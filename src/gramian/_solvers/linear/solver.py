@@ -184,6 +184,21 @@ def solve(
     return solution()
 
 
+def solve_part(
+    problem: Problem, shared: Array, dual: Array, seed: int, budget: float, goal: float
+) -> Solver:
+    """Solve for these samples, with those of a larger problem held as they are in `shared`.
+
+    This ends after `budget` entries' work, or at an absolute gap of `goal`.
+    """
+    solver = Solver(problem, seed, dual, offset=shared - combine(problem.rows, dual))
+    while solver.work < budget:
+        solver.iterate(goal)
+        if solver.objective - solver.bound <= max(goal, 1e-14 * abs(solver.objective)):
+            break
+    return solver
+
+
 def improve(
     problem: Problem,
     shared: Array,
@@ -203,9 +218,5 @@ def improve(
     """
     rows, (l1, l2) = problem.rows, problem.penalty
     local = problem._replace(penalty=Penalty(l1 / sigma, l2 / sigma))
-    solver = Solver(local, seed, dual, offset=shared / sigma - combine(rows, dual))
-    while solver.work < n_passes * (rows.work + _OVERHEAD):
-        solver.iterate(goal)
-        if solver.objective - solver.bound <= max(goal, 1e-14 * abs(solver.objective)):
-            break
+    solver = solve_part(local, shared / sigma, dual, seed, n_passes * (rows.work + _OVERHEAD), goal)
     return solver.dual, combine(rows, solver.dual - dual)

@@ -1,0 +1,223 @@
+"""Readers of the svmlight (LIBSVM) format."""
+
+import os
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+
+from gramian.io._svmlight_parser import LARGEST_INDEX, NO_QUERY, Lines, parse_file
+from gramian.io._text import FilePath, file_error
+
+Paths = FilePath | Sequence[FilePath]
+
+
+def as_paths(source: Any) -> list[FilePath] | None:
+    """The paths that `source` is or lists, or None if it is something else."""
+    paths = list(source) if isinstance(source, list | tuple) else [source]
+    return paths if paths and all(isinstance(path, str | os.PathLike) for path in paths) else None
+
+
+class Layout:
+    """The base and the width that some files share: as given, or else as seen so far."""
+
+    def __init__(self, n_features: int | None, zero_based: bool | str) -> None:
+        if n_features is not None and not (
+            isinstance(n_features, Integral) and 0 < n_features <= LARGEST_INDEX
+        ):
+            raise ValueError(
+                f"n_features must be None or an integer from 1 to {LARGEST_INDEX:,}. "
+                f"Got {n_features!r}."
+            )
+        if zero_based not in (True, False, "auto"):
+            raise ValueError(f"zero_based must be True, False or 'auto'. Got {zero_based!r}.")
+        self._n_features, self._zero_based = n_features, zero_based
+        self.known = n_features is not None and zero_based != "auto"
+        self._has_zero = False
+        self._top: tuple[int, FilePath, int] = (-1, "", 0)
+
+    @property
+    def zero_based(self) -> bool:
+        return self._has_zero if self._zero_based == "auto" else bool(self._zero_based)
+
+    @property
+    def width(self) -> int:
+        return int(self._n_features or max(self._top[0] + self.zero_based, 1))
+
+    def read(self, path: FilePath, size: int = 1 << 20) -> Iterator[Lines]:
+        """Parse a file, and refuse indices that don't fit."""
+        for lines in parse_file(path, size):
+            if len(lines.indices):
+                self._check(path, lines)
+            yield lines
+
+    def _check(self, path: FilePath, lines: Lines) -> None:
+        self._has_zero = self._has_zero or not lines.indices.min()
+        if self._has_zero and not self.zero_based:
+            cause = "it has the index 0, but indices were to start at 1 (zero_based=False)."
+            raise file_error(path, lines.line_of(lines.indices.argmin()), cause)
+        if (top := int(lines.indices.max())) > self._top[0]:
+            self._top = (top, path, lines.line_of(lines.indices.argmax()))
+        if self._top[0] + self.zero_based > self.width:
+            cause = (
+                f"the index {self._top[0]} is beyond n_features={self.width}, with indices that "
+                f"start at {int(not self.zero_based)}."
+            )
+            raise file_error(*self._top[1:], cause)
+
+    def matrix(self, blocks: Sequence[Lines]) -> Any:
+        """The blocks' samples, in the sparse container that scikit-learn is set to give."""
+        indices = np.concatenate([np.empty(0, np.int32), *(lines.indices for lines in blocks)])
+        values = np.concatenate([np.empty(0), *(lines.values for lines in blocks)])
+        indptr = np.cumsum(np.concatenate([[0], *(np.diff(lines.indptr) for lines in blocks)]))
+        if not self.zero_based:
+            indices -= 1
+        if len(indices) < 2**31:
+            indptr = indptr.astype(np.int32)
+        arrays = get_config().get("sparse_interface", "sparray") == "sparray"
+        container = sp.csr_array if arrays else sp.csr_matrix
+        return container((values, indices, indptr), (len(indptr) - 1, self.width))
+
+
+def _paths(path: Paths) -> list[FilePath]:
+    if (paths := as_paths(path)) is None:
+        raise TypeError(f"Expected a path or a list of paths, but got {type(path).__name__}.")
+    return paths
+
+
+def _require_queries(path: FilePath, lines: Lines) -> None:
+    if (missing := lines.queries == NO_QUERY).any():
+        raise file_error(path, lines.numbers[missing.argmax()], "it has no qid, but query_id=True.")
+
+
+def _assemble(layout: Layout, blocks: Sequence[Lines], query_id: bool) -> tuple[Any, ...]:
+    parts = layout.matrix(blocks), np.concatenate([[], *(lines.labels for lines in blocks)])
+    if not query_id:
+        return parts
+    queries = np.concatenate([np.empty(0, np.int64), *(lines.queries for lines in blocks)])
+    return *parts, queries[queries != NO_QUERY]
+
+
+def read_svmlight(
+    path: Paths,
+    n_features: int | None = None,
+    zero_based: bool | str = "auto",
+    query_id: bool = False,
+) -> tuple[Any, ...]:
+    """Read svmlight (LIBSVM) files, with the result of scikit-learn's `load_svmlight_file`.
+
+    A line is ``label [qid:n] index:value ... [# comment]``. Numbers are rounded exactly as by
+    `float`, and indices may come in any order.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        Plain, or compressed with gzip, bzip2 or xz. Several files get one base and one width.
+    n_features : int, default=None
+        The number of columns. None takes the least that holds every index.
+    zero_based : bool or "auto", default="auto"
+        Whether indices start at 0. "auto" means that they do if an index 0 occurs. So read a test
+        file together with its training file, or give both this and `n_features`.
+    query_id : bool, default=False
+        Return the query ids too.
+
+    Returns
+    -------
+    X : CSR matrix of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,)
+    query_id : ndarray of shape (n_samples,)
+        Only if asked for, and empty if the file has none. For a list of paths, these two or three
+        results follow one another for each file.
+
+    Raises
+    ------
+    ValueError
+        With the file, the line and the cause: for a malformed token, a number that is not finite,
+        a repeated index, an index above 2,147,483,645 or a line of more than 2²⁶ bytes.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from gramian.io import read_svmlight
+    >>> _ = Path("small.svm").write_text("+1 1:0.5 3:2\\n-1 2:1e-1 # a comment\\n")
+    >>> X, y = read_svmlight("small.svm")
+    >>> X.toarray().tolist(), y.tolist()
+    ([[0.5, 0.0, 2.0], [0.0, 0.1, 0.0]], [1.0, -1.0])
+    """
+    layout, files = Layout(n_features, zero_based), []
+    for each in _paths(path):
+        files.append(blocks := list(layout.read(each)))
+        if query_id and any((lines.queries != NO_QUERY).any() for lines in blocks):
+            for lines in blocks:
+                _require_queries(each, lines)
+    return tuple(part for blocks in files for part in _assemble(layout, blocks, query_id))
+
+
+def _cut(lines: Lines, start: int, stop: int) -> Lines:
+    indptr = lines.indptr[start : stop + 1]
+    rows, entries = slice(start, stop), slice(indptr[0], indptr[-1])
+    by_row = (lines.labels[rows], lines.queries[rows], lines.numbers[rows])
+    return Lines(*by_row, indptr - indptr[0], lines.indices[entries], lines.values[entries])
+
+
+def iter_svmlight(
+    path: Paths,
+    n_features: int | None = None,
+    zero_based: bool | str = "auto",
+    query_id: bool = False,
+    *,
+    batch_size: int = 10_000,
+) -> Iterator[tuple[Any, ...]]:
+    """Yield `(X, y)` or `(X, y, query_id)` in batches, from files of any size.
+
+    All batches have one base and one width. Unless both are given, the files are read twice: first
+    to find them. To predict, give the model's `n_features_in_` and `zero_based_`.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        Several files are read one after the other.
+    n_features, zero_based, query_id
+        As for `read_svmlight`.
+    batch_size : int, default=10000
+        The number of samples in each batch but the last.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from gramian.io import iter_svmlight
+    >>> _ = Path("small.svm").write_text("1 1:1\\n0 2:1\\n1 3:1\\n")
+    >>> [X.shape for X, y in iter_svmlight("small.svm", 4, False, batch_size=2)]
+    [(2, 4), (1, 4)]
+    """
+    paths, layout = _paths(path), Layout(n_features, zero_based)
+    if not (isinstance(batch_size, Integral) and batch_size > 0):
+        raise ValueError(f"batch_size must be a positive integer. Got {batch_size!r}.")
+
+    def batches(layout: Layout) -> Iterator[tuple[Any, ...]]:
+        if not layout.known:
+            for each in paths:
+                if os.path.exists(each) and not os.path.isfile(each):
+                    raise ValueError(f"{each} can't be read twice. Give n_features and zero_based.")
+                for _ in layout.read(each):
+                    pass
+            layout = Layout(layout.width, layout.zero_based)
+        held, wanted = [], batch_size
+        for each in paths:
+            for lines in layout.read(each):
+                if query_id:
+                    _require_queries(each, lines)
+                start = 0
+                while start < len(lines.labels):
+                    held.append(piece := _cut(lines, start, start + wanted))
+                    start, wanted = start + wanted, wanted - len(piece.labels)
+                    if not wanted:
+                        yield _assemble(layout, held, query_id)
+                        held, wanted = [], batch_size
+        if held:
+            yield _assemble(layout, held, query_id)
+
+    return batches(layout)
