@@ -167,7 +167,7 @@ def _insert(
         mask = 2 * mask + 1
     for slot in range(mask + 1):
         blocks.table[slot] = -1
-    n_old = 0
+    n_old = np.int64(0)
     for k in range(p):
         for a in range(last):
             if pool[old_coefficients + kept[a] * p + k] != 0.0:

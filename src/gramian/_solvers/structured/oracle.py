@@ -23,7 +23,7 @@ from gramian._solvers.structured.terms import (
     plain,
 )
 
-_SEARCHES: dict[type, Any] = {}
+_COMPILED: set[type] = set()
 _SECONDS_PER_CALL = 0.1
 
 
@@ -60,21 +60,20 @@ def searches(data_class: type, *, allocates: bool = False) -> Callable[[Function
 
     def register(function: Function) -> Function:
         options = {**INLINE_OPTIONS, "forceinline": False, "_nrt": allocates}
-        _SEARCHES[data_class] = numba.njit(**options)(function)
-        return _SEARCHES[data_class]
+
+        # Dispatching on the type, unlike passing a function, lets numba keep the loop on disk.
+        @overload(search, jit_options=options, strict=False)
+        def choose(data: Any, rows: Any, item: Any, w: Any, scale: Any, terms: Any) -> Any:
+            return function if data.instance_class is data_class else None
+
+        _COMPILED.add(data_class)
+        return numba.njit(**options)(function)
 
     return register
 
 
 def search(data: Any, rows: Rows, item: int, w: Array, scale: float, terms: Terms) -> Any:
     return data.search(rows, item, w, scale, terms)
-
-
-# Dispatching on the type, unlike passing a function, lets numba keep each model's loop on disk.
-@overload(search, strict=False, inline="always")
-def _compiled_search(data: Any, rows: Any, item: Any, w: Any, scale: Any, terms: Any) -> Any:
-    function = _SEARCHES[data.instance_class]
-    return lambda data, rows, item, w, scale, terms: function(data, rows, item, w, scale, terms)
 
 
 LOSS, HINGE, GAP, SCALE = range(4)
@@ -111,7 +110,8 @@ def _sweep(
     for done in range(len(order)):
         i, scale = order[done], totals[SCALE]
         # The true output is always a candidate, which approximate inference may overlook.
-        count, loss, value = 0, 0.0, 0.0
+        # A plain 0 would have numba compile all that it is passed to twice.
+        count, loss, value = np.int64(0), 0.0, 0.0
         for item in range(examples.starts[i], examples.starts[i + 1]):
             size, delta = search(data, rows, item, w, scale, spare)
             delta -= examples.costs[item]
@@ -174,7 +174,7 @@ class Problem:
             np.empty(oracle.max_terms),
         )
         self._no_blocks = make_blocks(np.empty(0), 0, 0, 0)
-        compiled = type(oracle.data) in _SEARCHES
+        compiled = type(oracle.data) in _COMPILED
         self._sweep = _sweep if compiled else getattr(_sweep, "py_func", _sweep)
         self._batch = 16
 

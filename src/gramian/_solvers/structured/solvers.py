@@ -260,14 +260,16 @@ def minimize(
     solution = Solution(np.zeros(n_weights))
 
     def solve(tangent: Plane, best: Iterate) -> None:
+        dual = 0.0
         for now in solver.iterate(tangent, max_iter):
             solution.n_iter += 1
             if np.isnan(now.primal):
                 solution.w, solution.objective, solution.gap = now.w, np.nan, np.nan
             else:
                 best = now if now.primal < best.primal else best
-                solution.w, solution.objective, solution.dual = best.w, best.primal, now.dual
-                solution.gap = max(1 - now.dual / best.primal, 0.0) if best.primal > 0 else 0.0
+                dual = max(dual, now.dual)
+                solution.w, solution.objective, solution.dual = best.w, best.primal, dual
+                solution.gap = max(1 - dual / best.primal, 0.0) if best.primal > 0 else 0.0
                 solution.history.append((solution.n_iter, solution.gap, best.primal))
             solution.converged = solution.gap <= tol
             solution.stopped = on_pass(solution)

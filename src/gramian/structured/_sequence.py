@@ -1,0 +1,385 @@
+"""The SVM for tagging sequences."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from gramian._core.jit import Array
+from gramian._core.memory import memory_limit
+from gramian._estimator.fitting import atomic_fit
+from gramian._estimator.targets import check_weights
+from gramian._solvers.structured.chain import Chains, decode, n_best
+from gramian._solvers.structured.lattice import PADDING, padded
+from gramian._solvers.structured.oracle import Oracle
+from gramian.structured._base import Layout, as_list, check_examples
+from gramian.structured._token_model import (
+    TokenModel,
+    batches,
+    read_table,
+    table_height,
+    table_rows,
+)
+from gramian.structured._tokens import (
+    class_array,
+    find_classes,
+    locate,
+    numbering,
+    sequence_starts,
+    tag_lists,
+)
+
+
+class SequenceSVM(TokenModel):
+    """A structured SVM that gives each token of a sequence a tag.
+
+    Tags y score Σₜ (⟨coef_[yₜ], xₜ⟩ + intercept_[yₜ] + transitions_[yₜ₋₁, yₜ]), plus
+    start_[y₁] + end_[y_T], and the Viterbi algorithm finds the best. With K tags, a token costs
+    K (K + its nonzero features) in each pass.
+
+    X is a list of sequences. Each is an array or a sparse matrix with a row for each token, or a
+    list of feature dicts as in sklearn-crfsuite. y is a list of lists of hashable tags.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The weight of each sequence's slack. The slacks are summed, not averaged.
+    cost : dict or array of shape (n_classes, n_classes), default=None
+        The loss of a token, by (true tag, predicted tag). A mistake that a dict leaves out costs 1,
+        so by default the loss is the number of wrong tags. An array follows `classes_`.
+    classes : list, default=None
+        All the tags, in order. By default they are those of y, sorted.
+    forbidden_transitions : list of pairs, default=None
+        Tags (a, b) such that b never follows a. None stands for the start or the end.
+    fit_intercept : bool, default=True
+        The intercepts are regularised like the other weights.
+    kernel : str, Kernel or callable, default=None
+        Score the tokens through the `Nystroem` features of this kernel. With a kernel on strings,
+        trees or graphs, each sequence is a list of those.
+    degree, gamma, coef0
+        For a named kernel, as in `SVC`.
+    n_components : int, default=1000
+        The most landmarks for the kernel. Training holds 8 bytes for each of them and each token.
+    rescaling : "margin" or "slack", default="margin"
+        "slack" is exact. It needs whole-number costs, and multiplies the cost of a sequence by the
+        largest loss that it can have.
+    solver, surrogate, invariances, tol, max_iter, cache_size
+        As in `StructuredSVM`.
+    random_state : int, RandomState or None, default=0
+        It orders the sequences and draws the landmarks.
+    n_jobs : int, default=None
+        Threads for the kernel's features, as in `SVC`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_token_features_), or (n_classes, n_landmarks)
+    transitions_ : ndarray of shape (n_classes, n_classes)
+        From the row's tag to the column's, and −inf where that is forbidden.
+    intercept_, start_, end_ : ndarray of shape (n_classes,)
+    n_token_features_ : int or None
+    feature_names_ : ndarray of str or None
+        For feature dicts, the name of each feature.
+    feature_map_ : Nystroem or None
+    objective_, dual_objective_, duality_gap_, convergence_, n_iter_
+        As in `StructuredSVM`.
+
+    Examples
+    --------
+    >>> from gramian import SequenceSVM
+    >>> def features(text):
+    ...     return [{"word": word} for word in text.split()]
+    >>> X = [features("the fish swim"), features("we fish")]
+    >>> model = SequenceSVM().fit(X, [["DET", "NOUN", "VERB"], ["PRON", "VERB"]])
+    >>> model.predict([features("the cats fish")])
+    [['DET', 'NOUN', 'VERB']]
+    """
+
+    coef_: Array
+    intercept_: Array
+    transitions_: Array
+    start_: Array
+    end_: Array
+
+    _parameter_constraints = {
+        **TokenModel._parameter_constraints,
+        "cost": [Mapping, "array-like", None],
+        "classes": ["array-like", None],
+        "forbidden_transitions": ["array-like", set, frozenset, None],
+        "fit_intercept": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        cost: Any = None,
+        classes: Any = None,
+        forbidden_transitions: Any = None,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        n_components: int = 1000,
+        solver: str = "frank-wolfe",
+        rescaling: str = "margin",
+        surrogate: str = "hinge",
+        invariances: Any = None,
+        tol: float = 1e-2,
+        max_iter: int = 1000,
+        cache_size: float = 200.0,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.cost = cost
+        self.classes = classes
+        self.forbidden_transitions = forbidden_transitions
+        self.fit_intercept = fit_intercept
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.n_components = n_components
+        self.solver = solver
+        self.rescaling = rescaling
+        self.surrogate = surrogate
+        self.invariances = invariances
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _slack_obstacle(self) -> None:
+        return None
+
+    def _classes(self, y: list[list[Any]]) -> Array:
+        if self.classes is None:
+            return find_classes(y)
+        given = [tag.item() if isinstance(tag, np.generic) else tag for tag in self.classes]
+        if len(find_classes([given])) < len(given):
+            raise ValueError("classes lists a tag twice.")
+        return class_array(given)
+
+    def _costs(self, classes: Array) -> Array:
+        K = len(classes)
+        costs = 1 - np.eye(K)
+        if isinstance(self.cost, Mapping):
+            codes = numbering(classes)
+            for (true, found), cost in zip(
+                _pairs(self.cost, "cost"), self.cost.values(), strict=True
+            ):
+                if true in codes and found in codes:
+                    costs[codes[true], codes[found]] = cost
+        elif self.cost is not None and (costs := np.array(self.cost, float, order="C")).shape != (
+            K,
+            K,
+        ):
+            raise ValueError(
+                f"cost has the shape {costs.shape}, but there are {K} tags. If y may lack some "
+                "tags, list them all in classes=, or give the costs as a dict."
+            )
+        if not (np.isfinite(costs) & (costs >= 0)).all() or costs.diagonal().any():
+            raise ValueError("cost must be finite, not negative, and 0 for a right tag.")
+        if self.rescaling == "slack" and (costs % 1).any():
+            raise ValueError(
+                'rescaling="slack" is exact only if every cost is a whole number. Scale the costs '
+                'up and C down, or use rescaling="margin".'
+            )
+        return costs
+
+    def _barred(self, classes: Array) -> Array:
+        """−inf for each forbidden link, and 0 for the others."""
+        K, codes = len(classes), numbering(classes)
+        barred = np.zeros((K + 2, K))
+        pairs = () if self.forbidden_transitions is None else self.forbidden_transitions
+        for before, after in _pairs(pairs, "forbidden_transitions"):
+            if after in codes and (before is None or before in codes):
+                barred[codes.get(before, K), codes[after]] = -np.inf
+            elif after is None and before in codes:
+                barred[K + 1, codes[before]] = -np.inf
+        return barred
+
+    def _encode(
+        self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
+    ) -> tuple[Oracle, Layout]:
+        starts = sequence_starts(X, positions)
+        lengths = np.diff(starts)
+        y = tag_lists(y, lengths.tolist(), positions.tolist())
+        classes = self._classes(y) if layout is None else layout["classes_"]
+        try:
+            codes = map(numbering(classes).__getitem__, chain.from_iterable(y))
+            tags = np.fromiter(codes, np.int64, starts[-1])
+        except KeyError as error:
+            raise ValueError(f"y has the tag {error}, which is not in classes.") from None
+        costs, barred = self._costs(classes), self._barred(classes)
+        if barred.any():
+            _check_allowed(tags, starts, positions, barred, classes)
+        if layout is None:
+            tokens, layout = self._first_tokens(X, starts, positions)
+            layout["classes_"] = classes
+        else:
+            tokens = self._tokens(X, starts, positions, layout, {})
+
+        K, longest, slack = len(classes), int(lengths.max()), self.rescaling == "slack"
+        n_states = longest * K * (longest * int(costs.max()) + 1 if slack else 1)
+        if slack and 8 * n_states > memory_limit() / 2:
+            raise MemoryError(
+                f'rescaling="slack" needs {8e-9 * n_states:,.1f} GB for a sequence of {longest} '
+                'tokens. Split the sequences, lower the costs or use rescaling="margin".'
+            )
+        links_at = table_height(layout) * K
+        data = Chains(
+            starts=starts,
+            tags=tags,
+            costs=costs,
+            slack=slack,
+            intercept=float(self.fit_intercept),
+            links_at=int(links_at),
+            barred=padded(barred),
+            links=padded(barred),
+            scores=np.zeros(longest * K + PADDING),
+            best=np.zeros(n_states + K + PADDING),
+            path=np.zeros(longest, np.int64),
+        )
+        rows = table_rows(tokens, layout["_sparse"], K)
+        n_weights = links_at + (K + 3) * K + PADDING
+        return Oracle(data, len(X), n_weights, 6 * longest + 2, rows), layout
+
+    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
+        K = len(layout["classes_"])
+        coef = read_table(w, table_height(layout), K, layout["_sparse"])
+        rest = w[coef.size : -PADDING].reshape(K + 3, K)
+        links = rest[:-1] + self._barred(layout["classes_"])
+        return {
+            "coef_": coef,
+            "transitions_": links[:K],
+            "start_": links[K],
+            "end_": links[K + 1],
+            "intercept_": rest[-1],
+        }
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from sequences and their tags. A sequence's weight multiplies C."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _lattices(self, X: Any, forced: Any) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For a batch of sequences at a time: token scores, links, starts and positions."""
+        check_is_fitted(self)
+        X = as_list(X, "X")
+        if forced is not None and len(forced := as_list(forced, "forced")) != len(X):
+            raise ValueError(f"forced has {len(forced)} entries, but X has {len(X)} sequences.")
+        everything = np.arange(len(X))
+        all_starts = sequence_starts(X, everything)
+        links = np.vstack([self.transitions_, self.start_, self.end_])
+        for batch in batches(all_starts, 8192):
+            positions = everything[batch]
+            starts = all_starts[batch.start : batch.stop + 1] - all_starts[batch.start]
+            tokens = self._tokens(X[batch], starts, positions, self.__dict__, self._derived)
+            scores = tokens @ self.coef_.T + self.intercept_
+            for i, position in enumerate(positions.tolist() if forced is not None else ()):
+                self._force(scores[starts[i] : starts[i + 1]], forced[position], position)
+            yield scores, links, starts, positions
+
+    def _force(self, scores: Array, forced: Any, position: int) -> None:
+        if forced is None:
+            return
+        if not isinstance(forced, Mapping):
+            if not np.iterable(forced) or len(forced := list(forced)) != len(scores):
+                raise ValueError(
+                    f"forced[{position}] must be a dict, or have a tag or None for each of the "
+                    f"{len(scores)} tokens."
+                )
+            forced = dict(enumerate(forced))
+        codes = numbering(self.classes_)
+        for t, tag in forced.items():
+            if not isinstance(t, Integral) or not -len(scores) <= int(t) < len(scores):
+                raise ValueError(f"forced[{position}] names token {t!r} of {len(scores)}.")
+            if tag is None:
+                continue
+            if tag not in codes:
+                raise ValueError(f"forced[{position}] has the tag {tag!r}, not in classes_.")
+            scores[int(t), np.arange(len(codes)) != codes[tag]] = -np.inf
+
+    def predict(self, X: Any, *, forced: Any = None) -> list[list[Any]]:
+        """Return the best list of tags for each sequence.
+
+        `forced` has an entry for each sequence: None, a dict from positions to the tags that they
+        must have, or a list with a tag or None for each token.
+        """
+        predictions = []
+        for scores, links, starts, positions in self._lattices(X, forced):
+            K, longest = len(self.classes_), np.diff(starts).max()
+            scratch = np.zeros(longest * K + PADDING), np.zeros(longest, np.int64)
+            codes = np.empty(len(scores), np.int64)
+            if (stuck := decode(padded(scores), starts, padded(links), K, *scratch, codes)) >= 0:
+                raise _infeasible(positions[stuck])
+            tags = self.classes_[codes].tolist()
+            predictions += [tags[start:end] for start, end in pairwise(starts.tolist())]
+        return predictions
+
+    def predict_nbest(
+        self, X: Any, n: int = 5, *, forced: Any = None
+    ) -> list[list[tuple[list[Any], float]]]:
+        """Return each sequence's n best (tags, score) pairs, best first, or all if it has fewer."""
+        check_scalar(n, "n", Integral, min_val=1)
+        results = []
+        for scores, links, starts, positions in self._lattices(X, forced):
+            for position, (start, end) in zip(positions, pairwise(starts.tolist()), strict=True):
+                paths, totals = n_best(scores[start:end], links, n)
+                if not len(paths):
+                    raise _infeasible(position)
+                tags = self.classes_[paths].tolist()
+                results.append(list(zip(tags, totals.tolist(), strict=True)))
+        return results
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of tokens tagged correctly, each with its sequence's weight."""
+        X, y = check_examples(self, X, y)
+        weights, predictions = check_weights(sample_weight, len(X)), self.predict(X)
+        lengths = list(map(len, predictions))
+        right = [
+            sum(a == b for a, b in zip(tags, predicted, strict=True))
+            for tags, predicted in zip(
+                tag_lists(y, lengths, range(len(y))), predictions, strict=True
+            )
+        ]
+        if not weights @ lengths:
+            raise ValueError("X has no tokens to score.")
+        return float(weights @ right / (weights @ lengths))
+
+
+def _pairs(entries: Any, name: str) -> list[tuple[Any, Any]]:
+    for entry in entries:
+        if not isinstance(entry, tuple | list | np.ndarray) or len(entry) != 2:
+            raise ValueError(f"{name} takes pairs of tags, but has {entry!r}.")
+    return [(first, second) for first, second in entries]
+
+
+def _check_allowed(
+    tags: Array, starts: Array, positions: Array, barred: Array, classes: Array
+) -> None:
+    K, filled = len(classes), np.diff(starts) > 0
+    before, last = np.roll(tags, 1), starts[1:][filled] - 1
+    before[starts[:-1][filled]] = K
+    names = [*classes.tolist(), None]
+    if len(bad := np.flatnonzero(barred[before, tags])):
+        pair = names[before[bad[0]]], names[tags[bad[0]]]
+    elif len(bad := last[barred[K + 1, tags[last]] < 0]):
+        pair = names[tags[bad[0]]], None
+    else:
+        return
+    raise ValueError(f"y{locate(starts, positions, bad[0])} has the forbidden transition {pair}.")
+
+
+def _infeasible(position: int) -> ValueError:
+    return ValueError(f"No tags for X[{position}] keep to the forced tags and allowed transitions.")
