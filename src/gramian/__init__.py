@@ -1,6 +1,18 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
-from gramian import approximation, graph, hashing, io, kernels, linear, mkl, plot, structured, svm
+from gramian import (
+    approximation,
+    distributed,
+    graph,
+    hashing,
+    io,
+    kernels,
+    linear,
+    mkl,
+    plot,
+    structured,
+    svm,
+)
 from gramian.approximation import (
     KernelGPRegressor,
     KernelPCA,
@@ -38,6 +50,7 @@ __all__ = [
     "RampSVC",
     "RandomFourierFeatures",
     "approximation",
+    "distributed",
     "graph",
     "io",
     "kernels",

@@ -29,6 +29,9 @@ def atomic_fit(method: Method) -> Method:
             self._validate_params()
         before = dict(self.__dict__)
         try:
+            # `reduce_set` and `distributed.fit` leave these, and they say nothing of a new fit.
+            for name in ("reduction_error_", "communication_"):
+                self.__dict__.pop(name, None)
             return managed(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before

@@ -34,7 +34,7 @@ def is_precomputed(kernel: object) -> bool:
     return isinstance(kernel, str) and kernel == "precomputed"
 
 
-def _samples(kernel: KernelLike, X: Any) -> Samples:
+def validated(kernel: KernelLike, X: Any) -> Samples:
     if isinstance(kernel, Kernel):
         return kernel._samples(X)
     if callable(kernel):
@@ -135,9 +135,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
     def _training_samples(self, X: Any) -> Samples:
         """Validate X for a fit. `kernel_` stays unresolved until `_encode_training`."""
         self.kernel_ = kernel = self._given_kernel()
-        # `reduce_set` leaves this on its copy of a model, and it says nothing of a new fit.
-        self.__dict__.pop("reduction_error_", None)
-        samples = _samples(kernel, X)
+        samples = validated(kernel, X)
         if count(samples) == 0:
             raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1.")
         if is_precomputed(kernel) and samples.shape[0] != samples.shape[1]:
@@ -168,8 +166,8 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         if is_frame(X):
             # Wrong columns often bring missing values with them, and are the better thing to name.
             self._check_columns(self.kernel_, X, X, reset=False)
-            return _samples(self.kernel_, X)
-        samples = _samples(self.kernel_, X)
+            return validated(self.kernel_, X)
+        samples = validated(self.kernel_, X)
         self._check_columns(self.kernel_, X, samples, reset=False)
         return samples
 
@@ -187,4 +185,4 @@ class KernelEstimator(CallbackSupportMixin, Saved):
             if not all(0 <= i < self.n_features_in_ for i in positions.tolist()):
                 raise ValueError("support_ points outside the training set: the model is damaged.")
             return Matrix(self.kernel_, np.empty((0, 0)), positions.astype(np.intp))
-        return encode(self.kernel_, _samples(self.kernel_, samples))
+        return encode(self.kernel_, validated(self.kernel_, samples))

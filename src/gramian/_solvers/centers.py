@@ -84,35 +84,37 @@ class Basis:
     def pass_cost(self, rows: Encoding, n_outputs: int) -> float:
         return _DOUBLE * rows.cost + _OUTPUT_COST * n_outputs
 
-    def passes(self, rows: Encoding, weights: Array) -> Callable[[Array, Array | None], Array]:
-        """Return the function (V, Y) -> (Kᵀ D (K Vᵀ − Y))ᵀ, where K is k(rows, centres).
 
-        It computes each kernel value once, and holds a tile of them for each thread. The kernel
-        must be `threaded`.
-        """
-        fill, width = self.columns.index(), len(self)
-        n_parts = int(np.clip(len(rows) * width * rows.cost // _PART_ENTRIES, 1, _MOST_PARTS))
-        bounds = np.linspace(0, len(rows), min(n_parts, len(rows)) + 1).astype(int).tolist()
-        n_threads = thread_count(self.n_jobs)
-        weights = np.array(weights, np.float64)
+def passes(
+    centers: Encoding, rows: Encoding, weights: Array, n_jobs: int | None
+) -> Callable[[Array, Array | None], Array]:
+    """Return the function (V, Y) -> (Kᵀ D (K Vᵀ − Y))ᵀ, where K is k(rows, centres).
 
-        def run(vectors: Array, targets: Array | None) -> Array:
-            vectors = np.ascontiguousarray(vectors)
-            sums = np.zeros((len(bounds) - 1, *vectors.shape))
+    It computes each kernel value once, and holds a tile of them for each thread.
+    """
+    fill, width = centers.index(), len(centers)
+    n_parts = int(np.clip(len(rows) * width * rows.cost // _PART_ENTRIES, 1, _MOST_PARTS))
+    bounds = np.linspace(0, len(rows), min(n_parts, len(rows)) + 1).astype(int).tolist()
+    n_threads = thread_count(n_jobs) if rows.threaded else 1
+    weights = np.array(weights, np.float64)
 
-            def task(number: int) -> None:
-                part = slice(bounds[number], bounds[number + 1])
-                for some, tile in tiles(fill, rows, part, width):
-                    offsets = np.zeros((len(tile), len(vectors)))
-                    if targets is not None:
-                        offsets[...] = targets[some]
-                    _there_and_back(tile, vectors, offsets, weights[some], sums[number])
+    def run(vectors: Array, targets: Array | None) -> Array:
+        vectors = np.ascontiguousarray(vectors)
+        sums = np.zeros((len(bounds) - 1, *vectors.shape))
 
-            with np.errstate(over="ignore", invalid="ignore"):
-                run_tasks(task, len(sums), n_threads)
-                return check_finite(sums.sum(axis=0), rows.kernel)
+        def task(number: int) -> None:
+            part = slice(bounds[number], bounds[number + 1])
+            for some, tile in tiles(fill, rows, part, width):
+                offsets = np.zeros((len(tile), len(vectors)))
+                if targets is not None:
+                    offsets[...] = targets[some]
+                _there_and_back(tile, vectors, offsets, weights[some], sums[number])
 
-        return run
+        with np.errstate(over="ignore", invalid="ignore"):
+            run_tasks(task, len(sums), n_threads)
+            return check_finite(sums.sum(axis=0), rows.kernel)
+
+    return run
 
 
 @jit

@@ -12,7 +12,7 @@ from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.memory import check_matrix_fits
 from gramian._core.tiles import times_transposed
-from gramian._solvers.centers import Basis
+from gramian._solvers.centers import Basis, passes
 from gramian._solvers.cholesky import square_block
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -153,10 +153,44 @@ def solve_on_centers(
         return solve_directly(samples, targets, weights, alphas, basis)
 
     ids, shares = _sketch(weights, size, basis.ids, rng)
-    second = basis.moments(samples.take(ids), shares, np.empty((len(ids), 0))).second
+    units = np.maximum(targets.max(axis=0), -targets.min(axis=0))
+    units[units == 0] = 1
+    one = passes(basis.columns, samples, weights, basis.n_jobs)
+
+    def run(vectors: Array, with_targets: bool) -> Array:
+        return one(vectors, targets / units if with_targets else None)
+
+    # Outliers that the sketch missed can slow the iterations. Giving up on them once they have
+    # cost as much as the direct solution keeps the total within about twice that.
+    limits = (tol, min(max_iter, math.ceil(len(samples) / one_pass)))
+    found = iterate_on_centers(
+        run, samples.take(ids), shares, units, alphas, basis, *limits, on_step
+    )
+    if found.residual > tol and found.n_iter < max_iter:
+        direct = solve_directly(samples, targets, weights, alphas, basis)
+        return direct._replace(n_iter=found.n_iter + 1)
+    return found
+
+
+def iterate_on_centers(
+    run: Callable[[Array, bool], Array],
+    sketch: Encoding,
+    shares: Array,
+    units: Array,
+    alphas: Array,
+    basis: Basis,
+    tol: float,
+    max_iter: int,
+    on_step: OnStep,
+) -> Solution:
+    """Conjugate gradients on `run(V, with_targets)`, a pass over the data as in `passes`.
+
+    The targets are to be divided by `units`, which keeps squared norms in range. Sums over the
+    `sketch`, weighted by `shares`, estimate those over the data.
+    """
+    second = basis.moments(sketch, shares, np.empty((len(sketch), 0))).second
     inverses = [(alphas == alpha, _preconditioner(second, alpha)) for alpha in np.unique(alphas)]
     del second
-    run = basis.passes(samples, weights)
     forward = np.ascontiguousarray(basis.whitening)
     backward = np.ascontiguousarray(basis.whitening.T)
 
@@ -164,7 +198,7 @@ def solve_on_centers(
         return times_transposed(matrix, np.ascontiguousarray(vectors)).T
 
     def apply(vectors: Array) -> Array:
-        through_data = times(backward, run(times(forward, vectors), None))
+        through_data = times(backward, run(times(forward, vectors), False))
         return through_data + alphas[:, None] * vectors
 
     def precondition(vectors: Array) -> Array:
@@ -173,27 +207,18 @@ def solve_on_centers(
             out[own] = times(inverse, vectors[own])
         return out
 
-    # Scaled targets keep the solver's squared norms in range.
-    units = np.maximum(targets.max(axis=0), -targets.min(axis=0))
-    units[units == 0] = 1
-
     def coefficients(vectors: Array) -> Array:
         return times(forward, vectors).T * units
 
-    right = -times(backward, run(np.zeros((n_outputs, len(basis))), targets / units))
-    # Outliers that the sketch missed can slow the iterations. Giving up on them once they have
-    # cost as much as the direct solution keeps the total within about twice that.
-    budget = min(max_iter, math.ceil(len(samples) / one_pass))
+    right = -times(backward, run(np.zeros((len(units), len(basis))), True))
     solution, n_iter, residual = conjugate_gradients(
         apply,
         precondition,
         right,
         tol,
-        budget,
+        max_iter,
         lambda vectors, n_iter: on_step(lambda: coefficients(vectors), n_iter),
     )
-    if residual > tol and n_iter < max_iter:
-        return solve_directly(samples, targets, weights, alphas, basis)._replace(n_iter=n_iter + 1)
     return Solution(coefficients(solution), n_iter, residual)
 
 

@@ -41,7 +41,11 @@ def draw_basis(
     samples: Encoding, n_centers: int, rng: np.random.RandomState, n_jobs: int | None
 ) -> Basis:
     """Draw centres uniformly: the ones that `Nystroem` draws from the same seed."""
-    basis = Basis(samples, rng.permutation(len(samples))[:n_centers], n_jobs)
+    return checked_basis(samples, rng.permutation(len(samples))[:n_centers], n_jobs)
+
+
+def checked_basis(samples: Encoding, centers: Array, n_jobs: int | None) -> Basis:
+    basis = Basis(samples, centers, n_jobs)
     if basis.deficit > CLEARLY_NEGATIVE:
         warn_indefinite(samples.kernel, f"only {len(basis)} of the centres could be used")
     return basis

@@ -1,3 +1,8 @@
-"""Fitting on a Dask cluster."""
+"""Gram matrices and fits on a Dask cluster. They need the extra `dask`."""
 
-__all__: list[str] = []
+from gramian._base.saved import publish
+from gramian.distributed._fit import fit
+from gramian.distributed._gram import gram
+
+__all__ = ["fit", "gram"]
+publish(__name__)

@@ -39,6 +39,15 @@ class Layout:
         self._has_zero = False
         self._top: tuple[int, FilePath, int] = (-1, "", 0)
 
+    @classmethod
+    def joined(cls, layouts: Sequence["Layout"]) -> "Layout":
+        """The layout of files that were read apart, with the same settings."""
+        whole = cls(layouts[0]._n_features, layouts[0]._zero_based)
+        whole._has_zero = any(layout._has_zero for layout in layouts)
+        whole._top = max((layout._top for layout in layouts), key=lambda top: top[0])
+        whole._check_width()
+        return whole
+
     @property
     def zero_based(self) -> bool:
         return self._has_zero if self._zero_based == "auto" else bool(self._zero_based)
@@ -61,6 +70,9 @@ class Layout:
             raise file_error(path, lines.line_of(lines.indices.argmin()), cause)
         if (top := int(lines.indices.max())) > self._top[0]:
             self._top = (top, path, lines.line_of(lines.indices.argmax()))
+        self._check_width()
+
+    def _check_width(self) -> None:
         if self._top[0] + self.zero_based > self.width:
             cause = (
                 f"the index {self._top[0]} is beyond n_features={self.width}, with indices that "

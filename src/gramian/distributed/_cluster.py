@@ -1,0 +1,158 @@
+"""Shards that stay on their workers, and rounds of calls to them that outlive a worker."""
+
+import asyncio
+import copy
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent import futures
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gramian._base.extras import require
+from gramian._core.jit import Array
+from gramian._core.threads import serial_blas
+from gramian._estimator.targets import check_weights
+from gramian.distributed._data import opaque, shards_of
+from gramian.kernels._samples import as_samples, count
+
+# In seconds: how often to ask whether the workers that we wait for are still there.
+_PATIENCE = 0.5
+
+
+@dataclass(eq=False)
+class Shard:
+    """Some of the data, on a worker. Tasks keep in `derived` only what they can make again."""
+
+    X: Any
+    y: Any
+    weights: Array
+    derived: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, parts: Any) -> "Shard":
+        if not (isinstance(parts, tuple | list) and len(parts) in (2, 3)):
+            raise TypeError("A shard must be a tuple (X, y) or (X, y, sample_weight).")
+        X, y, weights = as_samples(parts[0]), parts[1], parts[2] if len(parts) == 3 else None
+        if weights is None or not count(X):
+            return cls(X, y, np.ones(count(X)))
+        # One shard may have no weight at all, as long as another has some.
+        checked = check_weights(np.append(weights, 1.0), count(X) + 1)
+        return cls(X, y, checked[:-1])
+
+
+def _call(function: Callable[..., Any], arguments: Sequence[Any], shard: Shard, setup: Any) -> Any:
+    # A call from an abandoned round may still be at work on the shard.
+    lock = shard.derived.setdefault("lock", require("dask.utils", "dask").SerializableLock())
+    with lock, serial_blas():
+        return function(shard, setup, *arguments)
+
+
+def _size(value: Any) -> int:
+    buffers: list[Any] = []
+    head = require("cloudpickle", "dask").dumps(value, 5, buffer_callback=buffers.append)
+    return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
+
+
+def bare(model: Any) -> Any:
+    """A copy of a model for the workers, without the callbacks that belong to this process."""
+    model = copy.copy(model)
+    model.__dict__ = {name: value for name, value in vars(model).items() if "callback" not in name}
+    return model
+
+
+class Cluster:
+    """The shards of one fit. `traffic` counts rounds, and bytes to and from this process.
+
+    Calls are tied to the worker that holds their shard, since Dask would otherwise move shards to
+    idle workers. If that worker is lost, Dask loads the shard elsewhere and the round is repeated.
+    """
+
+    def __init__(self, client: Any, data: Any, read: Callable[[str], Shard] | None) -> None:
+        self.client, self._dask = client, require("distributed", "dask")
+        client.wait_for_workers(1)
+        workers = sorted(client.nthreads())
+        delayed = require("dask", "dask").delayed
+        self._shards = []
+        for number, source in enumerate(shards_of(data, len(workers))):
+            if isinstance(source, str) and read is None:
+                raise TypeError(
+                    "Only linear models read svmlight files. Pass shards of (X, y) instead, such "
+                    "as [client.submit(load, path) for path in paths]."
+                )
+            if isinstance(source, str):
+                hint = {"workers": [workers[number % len(workers)]], "allow_other_workers": True}
+                self._shards.append(client.submit(read, source, pure=False, **hint))
+            else:
+                self._shards.append(delayed(Shard.of, pure=False)(source))
+        if not isinstance(self._shards[0], self._dask.Future):
+            self._shards = client.compute(self._shards)
+        self._homes: list[str] = []
+        self._setup = None
+        self.traffic = {"n_shards": len(self), "rounds": 0, "bytes_sent": 0, "bytes_received": 0}
+
+    def __len__(self) -> int:
+        return len(self._shards)
+
+    def keep(self, wanted: Iterable[Any]) -> None:
+        """Drop the shards that have nothing to learn from."""
+        self._shards = [shard for shard, keep in zip(self._shards, wanted, strict=True) if keep]
+        self._homes = []
+        if not self._shards:
+            raise ValueError("The data has no samples, or none with a positive sample_weight.")
+
+    def share(self, setup: Any) -> None:
+        """Set the second argument of all later calls. It travels once to each worker."""
+        self._setup = self.client.compute(opaque(setup))
+        self.traffic["bytes_sent"] += _size(setup)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Return `function(shard, setup, *arguments)` for each shard."""
+        return self.call_each(function, [arguments] * len(self))
+
+    def call_each(self, function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
+        while (results := self._attempt(function, arguments)) is None:
+            self._homes = []
+        self.traffic["rounds"] += 1
+        self.traffic["bytes_sent"] += sum(map(_size, arguments))
+        self.traffic["bytes_received"] += _size(results)
+        return results
+
+    def _locate(self) -> list[str]:
+        while True:
+            self._dask.wait(self._shards)
+            for shard in self._shards:
+                if shard.status == "error":
+                    shard.result()
+            holders = self.client.who_has(self._shards)
+            if all(holders.get(shard.key) for shard in self._shards):
+                return [min(holders[shard.key]) for shard in self._shards]
+            time.sleep(0.05)
+
+    def _attempt(self, function: Callable[..., Any], arguments: list[Any]) -> list[Any] | None:
+        """The results of a round, or None if a worker was lost during it."""
+        client = self.client
+        self._homes = self._homes or self._locate()
+        calls = [
+            client.submit(
+                partial(_call, function, own), shard, self._setup, workers=[home], pure=False
+            )
+            for own, shard, home in zip(arguments, self._shards, self._homes, strict=True)
+        ]
+        gathering = client.gather(calls, asynchronous=True)
+        results = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+        try:
+            while not futures.wait([results], _PATIENCE).done:
+                if not set(self._homes) <= set(client.nthreads()):
+                    return None
+            return results.result()
+        finally:
+            results.cancel()
+            for call in calls:
+                call.release()
+
+    def close(self) -> None:
+        """Free the workers' memory, even while a traceback holds on to this object."""
+        self._shards, self._setup = [], None

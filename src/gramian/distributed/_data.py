@@ -1,0 +1,116 @@
+"""The user's data as pieces, none of which is computed or fetched here."""
+
+import glob
+import os
+from typing import Any
+
+import numpy as np
+
+from gramian._base.extras import require
+from gramian.io._svmlight import as_paths
+from gramian.kernels._samples import as_samples, count, take
+
+_FORMS = (
+    "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "
+    "tuple, or a Dask future or delayed value that gives one"
+)
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether this is a Dask array, data frame, series or bag."""
+    return hasattr(type(value), "to_delayed")
+
+
+def is_remote(value: Any) -> bool:
+    kinds = (require("dask.delayed", "dask").Delayed, require("distributed", "dask").Future)
+    return isinstance(value, kinds)
+
+
+def opaque(value: Any) -> Any:
+    """A delayed value whose content Dask neither searches for tasks nor hashes."""
+    return require("dask", "dask").delayed(_Constant(value), pure=False)()
+
+
+class _Constant:
+    __name__ = "data"
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def row_blocks(X: Any) -> list[Any]:
+    """A Dask collection's blocks of whole rows, as delayed values."""
+    if not hasattr(X, "chunks"):
+        return list(X.to_delayed())
+    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
+
+
+def block_sizes(X: Any) -> list[int]:
+    """The lengths of `row_blocks(X)`, which are computed if Dask doesn't know them."""
+    if hasattr(X, "chunks") and not np.isnan(X.chunks[0]).any():
+        return list(X.chunks[0])
+    dask = require("dask", "dask")
+    return list(dask.compute(*map(dask.delayed(_length), row_blocks(X))))
+
+
+def _length(block: Any) -> int:
+    return count(as_samples(block))
+
+
+def cut(samples: Any, sizes: list[int]) -> list[Any]:
+    ends = np.cumsum(sizes).tolist()
+    return [take(samples, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+
+
+def shards_of(data: Any, n_workers: int) -> list[Any]:
+    """For each shard, a path or a delayed tuple."""
+    if paths := as_paths(data):
+        return [match for path in paths for match in _matches(path)]
+    if isinstance(data, list) and any(map(is_lazy, data)):
+        data = tuple(data)
+    if isinstance(data, tuple) and len(data) in (2, 3):
+        return _aligned([part for part in data if part is not None], n_workers)
+    entries = data if isinstance(data, list) else []
+    if entries and all(is_remote(each) or isinstance(each, tuple) for each in entries):
+        return [shard for each in entries for shard in _from_entry(each)]
+    raise TypeError(f"data must be {_FORMS}. Got {repr(data)[:80]}.")
+
+
+def _from_entry(entry: Any) -> list[Any]:
+    return [entry] if is_remote(entry) else shards_of(entry, 1)
+
+
+def _matches(path: Any) -> list[str]:
+    # The workers need not share this process's working folder.
+    full = os.path.abspath(os.path.expanduser(path))
+    return [full] if os.path.exists(full) else sorted(glob.glob(full)) or [full]
+
+
+def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
+    """Cut X, y and any weights at the same rows: those of the first Dask collection, if any."""
+    dask = require("dask", "dask")
+    pack = dask.delayed(lambda *blocks: blocks, name="shard", pure=False)
+    if any(map(is_remote, parts)):
+        return [pack(*(part if is_remote(part) else opaque(part) for part in parts))]
+    parts = [part if is_lazy(part) else as_samples(part) for part in parts]
+    known = [block_sizes(part) if is_lazy(part) else [count(part)] for part in parts]
+    if len(totals := {sum(sizes) for sizes in known}) > 1:
+        raise ValueError(
+            f"X, y and any weights have inconsistent numbers of samples: {list(map(sum, known))}."
+        )
+    even = np.diff(np.linspace(0, totals.pop(), n_shards + 1).astype(int)).tolist()
+    sizes = next((own for own, part in zip(known, parts, strict=True) if is_lazy(part)), even)
+    columns = []
+    for part, own in zip(parts, known, strict=True):
+        if not is_lazy(part):
+            columns.append(list(map(opaque, cut(part, sizes))))
+        elif own == sizes:
+            columns.append(row_blocks(part))
+        elif hasattr(part, "chunks") and not np.isnan(part.chunks[0]).any():
+            columns.append(row_blocks(part.rechunk({0: tuple(sizes)})))
+        else:
+            raise ValueError("X and y are partitioned differently. Give them the same partitions.")
+    return [pack(*blocks) for blocks in zip(*columns, strict=True)]

@@ -1,0 +1,117 @@
+"""Fitting an estimator on a Dask cluster."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+from sklearn.base import clone
+
+from gramian._base.extras import require
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian.approximation import KernelRidge
+from gramian.distributed._cluster import Cluster
+from gramian.distributed._linear import fit_linear, read_shard
+from gramian.distributed._ridge import fit_ridge
+from gramian.distributed._structured import fit_structured
+from gramian.io._svmlight import Layout
+from gramian.linear._base import BaseLinear
+from gramian.structured._base import ListStructured
+
+Estimator = TypeVar("Estimator")
+
+
+def fit(
+    estimator: Estimator,
+    data: Any,
+    client: Any = None,
+    *,
+    method: str = "exact",
+    n_features: int | None = None,
+    zero_based: bool | str = "auto",
+) -> Estimator:
+    """Fit a copy of an estimator to data that stays on the workers of a Dask cluster.
+
+    The fit goes in rounds, in each of which a few vectors of the model's size travel to and from
+    every shard. It stops on the estimator's own `tol`, after at most `max_iter` rounds of its
+    solver. If a worker dies, its shards are loaded again elsewhere and the fit goes on.
+
+    Parameters
+    ----------
+    estimator : estimator
+        `LinearSVC`, `LinearSVR`, `KernelRidge` with `n_centers`, `StructuredSVM`, `SequenceSVM`,
+        `SegmentSVM` or `GraphMatchingSVM`. It is left as it is.
+    data : tuple, list, or path
+        A tuple `(X, y)` or `(X, y, sample_weight)` of Dask arrays, data frames or bags, whose
+        blocks are the shards. Data in memory is dealt out to the workers. Or a list of shards,
+        each such a tuple, or a future or delayed value that gives one. For linear models, also
+        svmlight paths or patterns such as "part-*.svm", which the workers read.
+    client : dask.distributed.Client, default=None
+        None means the current one.
+    method : "exact" or "average", default="exact"
+        For linear models, "average" takes one round of training: each shard's samples are
+        oversampled to stand for all the data, and the shards' solutions are averaged.
+        `duality_gap_` tells how far that may be from the optimum.
+    n_features, zero_based
+        For files, as in `read_svmlight`. All the files share them.
+
+    Returns
+    -------
+    estimator
+        An ordinary fitted estimator. Its `communication_` is a dict of "n_shards", "rounds",
+        and the "bytes_sent" and "bytes_received" by this process once the shards were in place.
+
+    Examples
+    --------
+    >>> from dask.distributed import Client
+    >>> from sklearn.datasets import make_classification
+    >>> from gramian import LinearSVC, distributed
+    >>> X, y = make_classification(random_state=0)
+    >>> with Client(processes=False, dashboard_address=None):
+    ...     model = distributed.fit(LinearSVC(), [(X[:50], y[:50]), (X[50:], y[50:])])
+    >>> model.duality_gap_ <= model.tol
+    True
+    """
+    dask, distributed = require("dask", "dask"), require("distributed", "dask")
+    if method not in ("exact", "average"):
+        raise ValueError(f'method must be "exact" or "average". Got {method!r}.')
+    run: Callable[[Any, Cluster, Tasks], None]
+    read = None
+    if isinstance(estimator, BaseLinear):
+        if getattr(estimator, "multi_class", "ovr") != "ovr":
+            raise ValueError("A distributed fit needs multi_class='ovr'.")
+        layout = Layout(n_features, zero_based)
+        run, read = partial(fit_linear, average=method == "average"), partial(read_shard, layout)
+    elif method != "exact":
+        raise ValueError('method="average" is for LinearSVC and LinearSVR only.')
+    elif isinstance(estimator, KernelRidge):
+        if estimator.n_centers is None:
+            raise ValueError("A distributed KernelRidge needs n_centers, such as 2000.")
+        run = fit_ridge
+    elif isinstance(estimator, ListStructured):
+        run = fit_structured
+    else:
+        raise TypeError(
+            f"{type(estimator).__name__} can't be fitted on shards. These can: LinearSVC, "
+            "LinearSVR, KernelRidge with n_centers, StructuredSVM, SequenceSVM, SegmentSVM and "
+            "GraphMatchingSVM. A search over any estimator runs under joblib's Dask backend."
+        )
+    try:
+        client = client or distributed.get_client()
+    except ValueError:
+        raise ValueError(
+            "There is no Dask client. Start one with dask.distributed.Client(), or pass client=."
+        ) from None
+
+    @atomic_fit
+    def fit_on_shards(model: Any) -> None:
+        # Dask's advice about large graphs is meant for data, and these are the model's vectors.
+        quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
+        with quiet, client.as_current(), closing(Cluster(client, data, read)) as cluster:
+            tasks = Tasks(model, None, None, None, None)
+            run(model, cluster, tasks)
+            model.communication_ = cluster.traffic
+            tasks.finish()
+
+    fit_on_shards(model := clone(estimator))
+    return model

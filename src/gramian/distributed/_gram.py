@@ -1,0 +1,115 @@
+"""A Gram matrix as a Dask array."""
+
+import uuid
+from functools import reduce
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gramian._base.extras import require
+from gramian._core import evaluate
+from gramian._core.jit import Array
+from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed, validated
+from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
+from gramian.distributed._moments import resolve_on, stand_in, suits_moments
+from gramian.kernels import Kernel
+from gramian.kernels._samples import as_samples, concatenate, count
+from gramian.svm import SVC
+
+
+def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> Any:
+    """Return `kernel(X, Y)` as a lazy Dask array, each block of which is one task.
+
+    As in `kernel(X, Y)`, parameters that depend on the data are resolved on all of Y. For a Dask
+    array that takes a few numbers from each block; other Dask collections are brought together on
+    one worker for it. Without Y, only the blocks on and below the diagonal are computed.
+
+    Parameters
+    ----------
+    kernel : str, Kernel or callable
+        As in `SVC`.
+    X : samples that the kernel takes, or a Dask array, data frame or bag of them
+    Y : the same, default=None
+        None means X.
+    chunks : int, default=2000
+        The samples in a block, for data in memory. A Dask collection keeps its own blocks. Their
+        lengths are computed at once if Dask doesn't know them.
+
+    Returns
+    -------
+    dask.array.Array of shape (len(X), len(Y))
+
+    Examples
+    --------
+    >>> from gramian import distributed
+    >>> from gramian.kernels import Spectrum
+    >>> K = distributed.gram(Spectrum(2), ["ACGT", "ACGA", "TTTT"], chunks=2)
+    >>> K.chunks
+    ((2, 1), (2, 1))
+    >>> K[0].compute(scheduler="synchronous").round(2)
+    array([1.  , 0.67, 0.  ])
+    """
+    dask, arrays = require("dask", "dask"), require("dask.array", "dask")
+    if not (isinstance(chunks, Integral) and chunks > 0):
+        raise ValueError(f"chunks must be a positive integer. Got {chunks!r}.")
+    if is_precomputed(kernel):
+        raise ValueError('kernel="precomputed" has nothing to compute. Use dask.array.from_array.')
+    holder = SVC(kernel=kernel)
+    holder._validate_params()
+    kernel = holder._given_kernel()
+    symmetric = Y is None or Y is X
+    X = X if is_lazy(X) else validated(kernel, X)
+    Y = X if symmetric else Y if is_lazy(Y) else validated(kernel, Y)
+    rows, heights = _blocks(X, chunks)
+    columns, widths = (rows, heights) if symmetric else _blocks(Y, chunks)
+    if not (rows and columns):
+        return arrays.zeros((sum(heights), sum(widths)))
+
+    if not isinstance(kernel, Kernel) or not is_lazy(Y):
+        resolved = opaque(kernel._resolved(Y, None) if isinstance(kernel, Kernel) else kernel)
+    elif hasattr(Y, "chunks") and suits_moments(kernel, Y):
+        resolved = dask.delayed(resolve_on)(
+            opaque(kernel), list(map(dask.delayed(stand_in), columns))
+        )
+    else:
+        resolved = dask.delayed(_resolve)(opaque(kernel), *columns)
+
+    name = f"gram-{uuid.uuid4().hex}"
+    # A user's own code is not assumed to be symmetric.
+    mirrored = symmetric and isinstance(kernel, Kernel) and not _has_own_code(kernel)
+    tasks = {
+        (name, i, j): (np.transpose, (name, j, i))
+        if mirrored and j > i
+        else (_block, resolved.key, row.key, column.key)
+        for i, row in enumerate(rows)
+        for j, column in enumerate(columns)
+    }
+    graphs = require("dask.highlevelgraph", "dask").HighLevelGraph
+    graph = graphs.from_collections(name, tasks, [resolved, *rows, *([] if symmetric else columns)])
+    return arrays.Array(graph, name, (tuple(heights), tuple(widths)), meta=np.empty((0, 0)))
+
+
+def _has_own_code(kernel: Kernel) -> bool:
+    parts = [kernel, *kernel.get_params().values()]
+    return any(p._overrides("gram") if isinstance(p, Kernel) else callable(p) for p in parts)
+
+
+def _blocks(X: Any, chunks: int) -> tuple[list[Any], list[int]]:
+    """The blocks that have samples, and their lengths."""
+    if is_lazy(X):
+        sizes = block_sizes(X)
+        blocks = [block for block, size in zip(row_blocks(X), sizes, strict=True) if size]
+        return blocks, [size for size in sizes if size]
+    sizes = [min(chunks, count(X) - start) for start in range(0, count(X), chunks)]
+    return list(map(opaque, cut(X, sizes))), sizes
+
+
+def _resolve(kernel: Kernel, *blocks: Any) -> Kernel:
+    return kernel.resolve(reduce(concatenate, map(as_samples, blocks)))
+
+
+def _block(kernel: KernelLike, rows: Any, columns: Any) -> Array:
+    right = encode(kernel, validated(kernel, columns))
+    left = right if rows is columns else encode(kernel, validated(kernel, rows))
+    return evaluate.matrix(left, right)

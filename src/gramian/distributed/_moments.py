@@ -1,0 +1,45 @@
+"""Resolving a kernel on vectors that are spread over many machines.
+
+The library's kernels take only means and variances from numeric data. So two rows, each feature's
+mean plus and minus its standard deviation, can stand in for a whole block.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from gramian._core.jit import Array
+from gramian.kernels import Kernel
+from gramian.kernels._samples import Samples, as_vectors, concatenate
+
+StandIn = tuple[Samples, Array]
+
+
+def suits_moments(kernel: Any, X: Any) -> bool:
+    """Whether X is a numeric matrix, of which the kernel needs no more than the moments."""
+    if not (isinstance(kernel, Kernel) and getattr(X, "ndim", 0) == 2 and hasattr(X, "dtype")):
+        return False
+    parts = [part for part in (kernel, *kernel.get_params().values()) if isinstance(part, Kernel)]
+    needs_more = any(part._overrides("resolve") or part._takes == "objects" for part in parts)
+    return X.dtype.kind in "biuf" and not needs_more
+
+
+def stand_in(samples: Samples, weights: Array | None = None) -> StandIn:
+    """Two rows, and their weights."""
+    weights = np.ones(samples.shape[0]) if weights is None else weights
+    vectors = as_vectors(samples)
+    if sp.issparse(vectors):
+        means, variances = mean_variance_axis(vectors, 0, weights=weights)
+    else:
+        means = np.average(vectors, 0, weights)
+        variances = np.average((vectors - means) ** 2, 0, weights)
+    rows = means + np.sqrt(variances) * [[1], [-1]]
+    return sp.csr_array(rows) if sp.issparse(vectors) else rows, np.full(2, weights.sum() / 2)
+
+
+def resolve_on(kernel: Kernel, stand_ins: list[StandIn]) -> Kernel:
+    rows, weights = zip(*stand_ins, strict=True)
+    return kernel._resolved(reduce(concatenate, rows), np.concatenate(weights))
