@@ -156,8 +156,8 @@ def test_matching(ax):
         (lambda: plot.kernel_weights(SVC().fit(X, Y)), "named_weights_"),
         (lambda: plot.search_scores(SVCCV().fit(X, Y), parameters=["c"]), "one or two of"),
         (lambda: plot.node_kernel(RBF(), 0), "graph's nodes"),
-        (lambda: plot.node_kernel(Diffusion(nx.path_graph(3)), 7), "not a node"),
-        (lambda: plot.node_kernel(Diffusion(nx.path_graph(2000)), 7), "needs positions"),
+        (lambda: plot.node_kernel(Diffusion(nx.path_graph(3), 1.0), 7), "not a node"),
+        (lambda: plot.node_kernel(Diffusion(nx.path_graph(2000), 1.0), 7), "needs positions"),
         (lambda: plot.matching(X[:2], X[:2], [0, 2]), "from -1 to 1"),
     ],
 )
