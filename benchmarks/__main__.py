@@ -21,6 +21,7 @@ BENCHMARKS = {
     "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",
     "structured": "structured SVMs, beside CRFsuite and pygmtools",
     "search": "SVCCV, beside GridSearchCV",
+    "distributed": "rounds and bytes on a Dask cluster, against the number of shards",
 }
 
 
@@ -28,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(f"{name:12}{text}" for name, text in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:13}{text}" for name, text in BENCHMARKS.items()),
     )
     parser.add_argument("name", choices=[*BENCHMARKS, "all"])
     parser.add_argument(
