@@ -101,8 +101,10 @@ class BaseLinear(CallbackSupportMixin, Saved):
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _vectors(self, X: Any, *, reset: bool) -> Any:
-        vectors = as_vectors(X)
-        self._check_columns(X if is_frame(X) else vectors, reset=reset)
+        if is_frame(X):
+            self._check_columns(X, reset=reset)
+            return as_vectors(X)
+        self._check_columns(vectors := as_vectors(X), reset=reset)
         return vectors
 
     def _training_rows(self, X: Any) -> Rows:

@@ -16,6 +16,9 @@ from gramian._solvers.linear.rows import Rows, add, dot, fetch, sparse_rows
 _ENTRY_BYTES, _SLOT_BYTES = 12, 60
 # One eviction frees this share of the cache, since closing the gaps moves all the rest.
 _EVICTED = 0.25
+_SPARE = 1 << 16
+# Violations above this differ only by rounding or by chance, and are no guide to eviction.
+_CROWDED = -1e-9
 # The columns of `Slots.facts`.
 _ID, _LABEL, _WEIGHT, _NORM = range(4)
 
@@ -102,7 +105,7 @@ def _admit(
             continue
         start, length = source.indptr[i], source.indptr[i + 1] - source.indptr[i]
         tail = slots.indptr[count]
-        if count and (tail + length) * _ENTRY_BYTES + (count + 1) * slot_bytes > limit:
+        if cutoff < math.inf and (tail + length) * _ENTRY_BYTES + (count + 1) * slot_bytes > limit:
             return done, count
         norm = rows.bias * rows.bias
         for at in range(length):
@@ -190,12 +193,13 @@ class Cache:
         self.limit = int(min(size, memory_limit() / 2, 2**40))
         self.count, self.cutoff = 0, -math.inf
         self.held = np.zeros(0, bool)
-        # The sum of the cached samples' gaps in the last sweep over all of them.
-        self.gap = math.inf
-        self._unchecked = 0
+        # The sum of the gaps in the last sweep over all samples, and whether none has come since.
+        self.gap, self.checked = math.inf, False
+        # The work since that sweep, and the work that is due before the next random eviction.
+        self._unchecked = self._unused = 0
         self._state, self._rng = descent.new_state(seed), np.random.default_rng(seed)
         # Pages count only once they are written, so each array can be as large as it might get.
-        n_entries, n_slots = self.limit // _ENTRY_BYTES + 1, self.limit // _SLOT_BYTES + 2
+        n_entries, n_slots = self.limit // _ENTRY_BYTES + _SPARE, self.limit // _SLOT_BYTES + 2
         self._slots = Slots(
             np.empty(n_entries),
             np.empty(n_entries, np.int32),
@@ -210,6 +214,11 @@ class Cache:
     def complete(self) -> bool:
         """Whether it has kept every sample that it was offered."""
         return self.cutoff == -math.inf
+
+    @property
+    def crowded(self) -> bool:
+        """Whether it is too small even for the samples that are at no bound."""
+        return self.cutoff == _CROWDED
 
     def clear(self) -> None:
         self.count, self.cutoff, self.held = 0, -math.inf, np.zeros(0, bool)
@@ -236,32 +245,40 @@ class Cache:
     def restart(self) -> None:
         """Let the next sweep take in every sample."""
         self._state["position"], self._state["band"] = 0, math.inf
-        self.gap = math.inf
+        self.checked = False
 
     def admit(self, machines: Machines, block: Block, chosen: Array) -> None:
         """Give each chosen sample an update, and a place if it is of interest."""
-        if (longest := int(np.diff(block.rows.indptr).max())) > len(self._slots.values):
-            # The cache holds one sample, however small it is.
-            values, indices = (np.resize(part, longest) for part in self._slots[:2])
+        used = int(self._slots.indptr[self.count])
+        needed = self.limit // _ENTRY_BYTES + int(np.diff(block.rows.indptr).max())
+        if needed > len(self._slots.values):
+            # A sample is copied to the end before it is known whether it stays.
+            values, indices = np.empty(needed + _SPARE), np.empty(needed + _SPARE, np.int32)
+            values[:used], indices[:used] = (part[:used] for part in self._slots[:2])
             self._slots = self._slots._replace(values=values, indices=indices)
-        arrays = self._prepare(machines, block.rows.bias)
+        arrays, cutoff = self._prepare(machines, block.rows.bias), self.cutoff
         while len(chosen):
             done, self.count = _admit(
-                *arrays, self.held, block, chosen, self.count, self.limit, self.cutoff
+                *arrays, self.held, block, chosen, self.count, self.limit, cutoff
             )
-            self.gap = math.inf
-            if len(chosen := chosen[done:]):
+            self.checked, chosen = False, chosen[done:]
+            if len(chosen) and (not self.count or (self.crowded and self._unused > 0)):
+                # Samples that haven't been used yet are as good as any that would replace them.
+                cutoff = math.inf
+                self.cutoff = _CROWDED
+            elif len(chosen):
                 self._evict()
+                cutoff = self.cutoff
 
     def _evict(self) -> None:
         interest = self._slots.interest[: self.count]
-        # Violations that differ only by rounding or by chance are no guide.
-        ranks = np.where(interest < -1e-9, interest, self._rng.random(self.count))
+        ranks = np.where(interest < _CROWDED, interest, self._rng.random(self.count))
         place = int(_EVICTED * self.count)
         last = np.partition(ranks, place)[place]
-        self.cutoff = min(float(last), -1e-9)
+        self.cutoff = min(float(last), _CROWDED)
         self.count = _keep(self._slots, self.held, ranks > last)
         self._state["position"] = 0
+        self._unused = int(self._slots.indptr[self.count])
 
     def train(self, machines: Machines, bias: float, budget: int) -> int:
         """Do about `budget` entries' worth of updates, and return how many it was."""
@@ -270,12 +287,13 @@ class Cache:
         while work < budget:
             some = _sweep(*arrays, self.count, self._state, budget - work) + 20_000
             work, self._unchecked = work + some, self._unchecked + some
+            self._unused -= some
             if state["position"]:
                 break
             if state["band"] == math.inf:
                 self.gap, self._unchecked = float(state["gap"]), 0
-                state["swept_gap"] = self.gap
+                self.checked = state["size"] == self.count
             state["band"] = descent.BAND * state["largest"]
-            if state["gap"] <= 0.01 * state["swept_gap"] or self._unchecked > 4 * full_sweep:
+            if state["gap"] <= 0.01 * self.gap or self._unchecked > 4 * full_sweep:
                 state["band"] = math.inf
         return work

@@ -185,13 +185,19 @@ def solve(
 
 
 def solve_part(
-    problem: Problem, shared: Array, dual: Array, seed: int, budget: float, goal: float
+    problem: Problem,
+    shared: Array,
+    dual: Array,
+    seed: int,
+    budget: float,
+    goal: float,
+    weights: Array | None = None,
 ) -> Solver:
     """Solve for these samples, with those of a larger problem held as they are in `shared`.
 
     This ends after `budget` entries' work, or at an absolute gap of `goal`.
     """
-    solver = Solver(problem, seed, dual, offset=shared - combine(problem.rows, dual))
+    solver = Solver(problem, seed, dual, weights, shared - combine(problem.rows, dual))
     while solver.work < budget:
         solver.iterate(goal)
         if solver.objective - solver.bound <= max(goal, 1e-14 * abs(solver.objective)):

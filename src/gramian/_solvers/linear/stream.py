@@ -27,8 +27,10 @@ Blocks = Callable[[], Iterable[Block]]
 
 # The trainer looks for new blocks after so many entries.
 _STINT = 1 << 19
+# Work that is of no account, in entries.
+_CHEAP = 3e6
 # A fit holds about this many copies of the weights.
-_COPIES = 6
+_COPIES = 8
 
 
 def _enlarged(array: Array, shape: tuple[int, ...]) -> Array:
@@ -63,7 +65,7 @@ class DualCachedLoops:
 
     def _train(self) -> bool:
         self.cache.train(self.machines, self.bias, _STINT)
-        return self.cache.gap > self._goal
+        return not self.cache.checked or self.cache.gap > self._goal
 
     def _reshape(self, coding: Coding, n_rows: int, width: int) -> None:
         """Make room. New machines and samples start with duals of 0."""
@@ -154,6 +156,7 @@ class DualCachedLoops:
     def run_pass(self, blocks: Blocks) -> None:
         machines, cache, weights = self.machines, self.cache, self._candidates
         sums, self._stream_work = np.zeros(len(weights)), 0
+        mean, mass, sampled = np.zeros_like(weights), 0.0, 0
         cache.restart()
         self.trainer.resume()
         for block in blocks():
@@ -165,6 +168,11 @@ class DualCachedLoops:
             if wanted.any():
                 self._offer(block, np.flatnonzero(wanted))
             self._stream_work += block.rows.work
+            if cache.crowded and self._stream_work > sampled + 16 * weights.shape[1]:
+                # Later iterates weigh more. A torn copy is as good as any, since it is evaluated.
+                sampled = self._stream_work
+                mass += sampled
+                mean += (machines.shared - mean) * (sampled / mass)
         self.trainer.pause()
         if not np.isfinite(sums).all():
             raise ValueError("The loss overflows. Scale the data, or lower C.")
@@ -174,7 +182,7 @@ class DualCachedLoops:
                 solution = solution._replace(weights=weights[k], objective=float(objective))
             self.solutions[k] = solution
         self._certify()
-        self._candidates = self._prepare_next(sums)
+        self._candidates = self._prepare_next(sums, mean if mass else None)
         for solution in self.solutions:
             solution.history.append((solution.objective, solution.bound))
 
@@ -187,43 +195,50 @@ class DualCachedLoops:
             self.solutions[k] = solution._replace(bound=max(bound, solution.bound))
         self._goal = 0.02 * self.tol * min(solution.bound for solution in self.solutions)
 
-    def _prepare_next(self, sums: Array) -> Array:
-        """The next weights to evaluate."""
+    def _prepare_next(self, sums: Array, mean: Array | None) -> Array:
+        """The next weights to evaluate.
+
+        In a crowded cache each arrival jolts the shared vector, so that its `mean` is better.
+        """
         machines, gap = self.machines, max(solution.gap for solution in self.solutions)
         if gap <= self.tol:
             return self._candidates
-        # When passes gain little, or cost next to nothing, the reader waits for the trainer.
+        # When passes gain little, reading waits for a thorough solve on the cache.
         self._patience = self._patience + 1 if gap > 0.7 * self._last_gap else 0
-        self._last_gap = gap
+        stuck, self._last_gap = gap > 0.85 * self._last_gap, gap
+        total = sum(solution.objective - solution.bound for solution in self.solutions)
+        blamed = self.cache.gap > 0.3 * total or self._stream_work < _CHEAP or stuck
+        if settling := self._patience >= 2 and blamed and self.cache.count:
+            self.cache.gap = 0.0
         candidates = np.empty_like(self._candidates)
         for k, proximal in enumerate(self._proximals):
             shared = machines.shared[k]
+            candidates[k] = proximal.penalty.weights(shared if mean is None else mean[k])
             if proximal.needed:
                 before, now = self._candidates[k], proximal.penalty.weights(shared)
                 primal = sums[k] + proximal.penalty.value(before) - inner(proximal.pull, before)
                 dual = -0.5 * proximal.penalty.l2 * inner(now, now) - machines.conjugates[k]
                 shared -= proximal.pull
-                proximal.advance(now, primal - dual)
+                proximal.advance(candidates[k].copy(), primal - dual)
                 shared += proximal.pull
                 machines.l2[k] = proximal.penalty.l2
-            if self._patience >= 2 and self.cache.count and self.solutions[k].gap > self.tol:
-                candidates[k] = self._settle(k)
-            else:
-                candidates[k] = proximal.penalty.weights(shared)
+            if settling and self.solutions[k].gap > self.tol:
+                candidates[k] = self._settle(k, candidates[k].copy())
         self._certify()
         return candidates
 
-    def _settle(self, k: int) -> Array:
+    def _settle(self, k: int, guess: Array) -> Array:
         """Solve a machine on the cached samples, by Newton's method if need be."""
         machines, solution = self.machines, self.solutions[k]
         rows = self.cache.rows(machines.shared.shape[1] - 1, self.bias)
         problem, ids = self.problem(k, rows, self._proximals[k].penalty), self.cache.samples()[0]
         before = machines.duals[ids, k]
-        budget = min(2.0**self._patience / 4, 32) * (self._stream_work + 3e6)
+        budget = min(2.0**self._patience / 4, 32) * (self._stream_work + _CHEAP)
         goal = 0.03 * (solution.objective - solution.bound)
         seed = int(self._rng.integers(2**31))
-        part = solve_part(problem, machines.shared[k], before, seed, budget, goal)
+        part = solve_part(problem, machines.shared[k], before, seed, budget, goal, guess)
         machines.duals[ids, k] = part.dual
         machines.shared[k] += combine(rows, part.dual - before)
         machines.conjugates[k] += problem.conjugate_sum(part.dual) - problem.conjugate_sum(before)
-        return part.weights
+        # In a crowded cache the solution is bent to the few samples that happen to be there.
+        return guess if self.cache.crowded and self._patience % 2 else part.weights
