@@ -63,7 +63,7 @@ def _joined(blocks: Iterator[Block], count: int, width: int) -> Iterator[tuple[A
 def _by_blocks(
     path: Path, shape: tuple[int, int], model: LinearSVC, limit: float, count: int, sweeps: int
 ) -> Curve:
-    """Load `count` blocks, give them `sweeps` sweeps' work with shrinking, and go on to the next."""
+    """Load `count` blocks, give them `sweeps` sweeps' work with shrinking, and go on."""
     start, curve, best = time.perf_counter(), [], np.inf
     width, rng, state = shape[1] + 1, np.random.default_rng(0), descent.new_state(0)
     dual, shared = np.zeros(shape[0]), np.zeros(width + 1)

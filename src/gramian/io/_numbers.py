@@ -104,7 +104,7 @@ def parse_float(text: Array, at: int, tens: Array) -> tuple[float, int]:
         at += 1 + ((direction == _MINUS) | (direction == _PLUS))
         start, exponent = at, 0
         while at < start + 6 and digit(text, at) < ten:
-            exponent = 10 * exponent + np.int64(digit(text, at))
+            exponent = 10 * exponent + element(text, at) - _ZERO
             at += 1
         if at == start:
             return np.nan, at

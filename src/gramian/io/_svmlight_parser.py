@@ -51,7 +51,7 @@ def _ends_token(byte: int) -> bool:
 
 
 @helper
-def _integer(text: Array, at: int) -> tuple[int, int]:
+def _integer(text: Array, at: int) -> tuple[Any, int]:
     """The digits here and where they end, or −1 if there are none or they overflow."""
     start, number = at, np.uint64(0)
     while digit(text, at) < np.uint64(10):
@@ -168,12 +168,8 @@ class _Parser:
         self._text = self._text[: self._filled] + bytes(size + 1 - self._filled)
         # A label takes two bytes or more with its separator, and an index three.
         rows, entries = size // 2 + 2, size // 3 + 2
-        self._out = Lines(
-            np.empty(rows),
-            *(np.empty(rows, np.int64) for _ in range(3)),
-            np.empty(entries, np.int32),
-            np.empty(entries),
-        )
+        by_row = [np.empty(rows, dtype) for dtype in (np.float64, np.int64, np.int64, np.int64)]
+        self._out = Lines._make([*by_row, np.empty(entries, np.int32), np.empty(entries)])
         self._hard = np.empty(3 * rows, np.int64)
 
     def line_being_read(self) -> int:

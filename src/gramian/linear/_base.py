@@ -55,6 +55,7 @@ class BaseLinear(CallbackSupportMixin, Saved):
     n_features_in_: int
     duality_gap_: float
     zero_based_: bool
+    _derived: dict[str, Any]
 
     _parameter_constraints = {
         "C": [POSITIVE],

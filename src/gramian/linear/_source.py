@@ -95,7 +95,8 @@ class Source:
         self._classify = hasattr(estimator, "class_weight")
         self._bias, self._n_features = estimator._bias(), n_features
         self.layout = Layout(n_features, zero_based)
-        self.n_rows, self.width, self.columns = 0, n_features or 0, None
+        self.n_rows, self.width = 0, n_features or 0
+        self.columns: Any = None
         self.codes: dict[Any, int] = {}
         self.totals = np.zeros(0)
         self._checksums: list[tuple[int, ...]] = []
@@ -114,7 +115,8 @@ class Source:
     def _checked(self, batch: Any) -> tuple[Any, Array, Array]:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise TypeError(f"source must be {_FORMS}, but it gave a {type(batch).__name__}.")
-        X, y, sample_weight = (*batch, None)[:3]
+        X, y = batch[:2]
+        sample_weight: Any = batch[2] if len(batch) == 3 else None
         if is_frame(X):
             self.columns = self.columns if self.columns is not None else X[:0]
             if list(X.columns) != list(self.columns.columns):
@@ -186,7 +188,7 @@ class Source:
             codes = (
                 block.labels.astype(np.intp) if self._classify else np.zeros(len(block.labels), int)
             )
-            totals = np.bincount(codes, block.weights, len(self.codes))
+            totals: Array = np.bincount(codes, block.weights, len(self.codes))
             totals[: len(self.totals)] += self.totals
             self.totals = totals
             if fingerprinted:

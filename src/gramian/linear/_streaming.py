@@ -116,7 +116,7 @@ class StreamedFit:
         if self._checkpoint and (saved := self._checkpoint.resume(self.source.fingerprint())):
             return saved
         model, n_rows = self.model, self.source.n_rows
-        if weights is None or not np.array_equal(last, getattr(model, "classes_", None)):
+        if weights is None or not np.array_equal(last, getattr(model, "classes_", ())):
             return None, None
         machines = np.array(model._machines())[self._rows].tolist()
         starts = model._starts(n_rows, model.n_features_in_, machines, weights)
@@ -181,7 +181,7 @@ class StreamedFit:
 
     def run(self, spill: bool | FilePath) -> None:
         model, loops, source = self.model, self.loops, self.source
-        previous, last_classes = model._previous_weights(), getattr(model, "classes_", None)
+        previous, last_classes = model._previous_weights(), getattr(model, "classes_", ())
         self._tasks = Tasks(model, None, None, None, None)
         with ExitStack() as stack:
             if spill:

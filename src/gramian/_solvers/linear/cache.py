@@ -50,7 +50,7 @@ def _visit(
     sample = int(facts[slot, _ID])
     gap, largest, interest, n_tried = 0.0, 0.0, -math.inf, 0
     for k in range(len(machines.l2)):
-        violation = np.float64(slots.violations[slot, k])
+        violation: float = np.float64(slots.violations[slot, k])
         if violation >= -band:
             n_tried += 1
             target, cost = terms(machines.coding, k, facts[slot, _LABEL], facts[slot, _WEIGHT])
