@@ -116,3 +116,35 @@ class Proximal:
         self.penalty, self.centre = Penalty(l1, max(rho, self._softest)), weights
         self._waited = 0
         return True
+
+
+class Eased(Proximal):
+    """A proximal term for a penalty that has an L2 part, but too weak a one for the loss.
+
+    A dual takes about `stiffness` / l2 updates to cross its interval, and with the term only a few.
+    The centre moves in every pass. The term's own share of the gap is ‖ρ(w − centre)‖² / 2 l2, and
+    ρ falls whenever that is by far the larger share.
+    """
+
+    def __init__(self, penalty: Penalty, centre: Array, stiffness: float) -> None:
+        self._plain, self.centre = penalty, centre
+        self._set(0.25 * stiffness - penalty.l2)
+
+    def _set(self, rho: float) -> None:
+        l1, l2 = self._plain
+        self._rho = rho if rho > 0.5 * l2 else 0.0
+        self.needed, self.penalty = self._rho > 0, Penalty(l1, l2 + self._rho)
+
+    @property
+    def pull(self) -> Array:
+        return self._rho * self.centre
+
+    def advance(self, weights: Array, gap: float) -> bool:
+        move = weights - self.centre
+        half = 0.5 * inner(move, move)
+        # The gap is that of the old centre, and the move itself accounts for some of it.
+        rest = 10 * max(gap - self.penalty.l2 * half, 0.0)
+        if (own := self._rho**2 * half / self._plain.l2) > rest:
+            self._set(self._rho * max((rest / own) ** 0.5, 0.75))
+        self.centre = weights
+        return True

@@ -17,7 +17,7 @@ from gramian._solvers.linear import losses
 from gramian._solvers.linear.cache import Cache
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.machines import Block, Coding, Machines, survey
-from gramian._solvers.linear.problem import Penalty, Problem, Proximal, Solution, inner
+from gramian._solvers.linear.problem import Eased, Penalty, Problem, Proximal, Solution, inner
 from gramian._solvers.linear.rows import MAX_WIDTH, Rows, combine, square_norms
 from gramian._solvers.linear.solver import solve_part
 from gramian._solvers.linear.trainer import Trainer
@@ -60,12 +60,15 @@ class DualCachedLoops:
             loss, Coding(blank, blank), penalty.l1, np.zeros(0), blank, np.zeros(0), blank.T
         )
         self.solutions: list[Solution] = []
-        self._goal = 0.0
+        self._goal = self._stiffness = 0.0
         self._stream_work, self._patience, self._last_gap = 0, 0, math.inf
 
     def _train(self) -> bool:
         self.cache.train(self.machines, self.bias, _STINT)
         return not self.cache.checked or self.cache.gap > self._goal
+
+    def _eased(self, centre: Array, stiffness: float) -> Proximal:
+        return (Eased if self.penalty.l2 else Proximal)(self.penalty, centre, stiffness)
 
     def _reshape(self, coding: Coding, n_rows: int, width: int) -> None:
         """Make room. New machines and samples start with duals of 0."""
@@ -79,7 +82,7 @@ class DualCachedLoops:
         shared[:, -1] = _enlarged(old.shared[:, -1], (count,))
         self.machines = old._replace(
             coding=coding,
-            l2=np.full(count, self.penalty.l2),
+            l2=np.full(count, self._eased(np.zeros(0), self._stiffness).penalty.l2),
             shared=np.ascontiguousarray(shared),
             conjugates=_enlarged(old.conjugates, (count,)),
             duals=_enlarged(old.duals, (n_rows, count)),
@@ -95,6 +98,9 @@ class DualCachedLoops:
 
         This needs an L2 part in the penalty.
         """
+        if not block.first:
+            costs = coding.of(0, block.labels, block.weights)[1]
+            self._stiffness = inner(costs, square_norms(block.rows)) / len(costs)
         end, width = block.first + block.rows.n_rows, block.rows.width
         room, wide = len(self.machines.duals), self.machines.shared.shape[1] - 1
         if end > room or width > wide or coding.costs.shape != self.machines.coding.costs.shape:
@@ -112,7 +118,7 @@ class DualCachedLoops:
             self.cache.clear()
         self._reshape(coding, n_rows, width)
         zeros = np.zeros(width + 1)
-        self._proximals = [Proximal(self.penalty, zeros, 1.0) for _ in coding.costs]
+        self._proximals = [self._eased(zeros, self._stiffness) for _ in coding.costs]
         self._candidates = self._proximals[0].penalty.weights(self.machines.shared)
         self.solutions = [
             Solution(zeros, column, math.inf, 0.0, []) for column in self.machines.duals.T
@@ -140,9 +146,10 @@ class DualCachedLoops:
         if weights is not None:
             self._candidates = np.ascontiguousarray(weights)
         for k, centre in enumerate(self._candidates):
-            self._proximals[k] = proximal = Proximal(self.penalty, centre, float(stiffness[k]))
+            self._proximals[k] = proximal = self._eased(centre, float(stiffness[k]))
             machines.shared[k] += proximal.pull
             machines.l2[k] = proximal.penalty.l2
+        self._certify()
         for block in blocks():
             self.cache.admit(machines, block, np.flatnonzero(block.weights))
             if not self.cache.complete:
@@ -203,17 +210,19 @@ class DualCachedLoops:
         machines, gap = self.machines, max(solution.gap for solution in self.solutions)
         if gap <= self.tol:
             return self._candidates
-        # When passes gain little, reading waits for a thorough solve on the cache.
+        # When passes gain little and the cached samples are to blame, reading has to wait.
         self._patience = self._patience + 1 if gap > 0.7 * self._last_gap else 0
-        stuck, self._last_gap = gap > 0.85 * self._last_gap, gap
+        self._last_gap = gap
         total = sum(solution.objective - solution.bound for solution in self.solutions)
-        blamed = self.cache.gap > 0.3 * total or self._stream_work < _CHEAP or stuck
+        blamed = self.cache.gap > 0.3 * total or self._stream_work < _CHEAP
         if settling := self._patience >= 2 and blamed and self.cache.count:
             self.cache.gap = 0.0
         candidates = np.empty_like(self._candidates)
         for k, proximal in enumerate(self._proximals):
             shared = machines.shared[k]
             candidates[k] = proximal.penalty.weights(shared if mean is None else mean[k])
+            if settling and self.solutions[k].gap > self.tol:
+                candidates[k] = self._settle(k, candidates[k].copy())
             if proximal.needed:
                 before, now = self._candidates[k], proximal.penalty.weights(shared)
                 primal = sums[k] + proximal.penalty.value(before) - inner(proximal.pull, before)
@@ -222,8 +231,6 @@ class DualCachedLoops:
                 proximal.advance(candidates[k].copy(), primal - dual)
                 shared += proximal.pull
                 machines.l2[k] = proximal.penalty.l2
-            if settling and self.solutions[k].gap > self.tol:
-                candidates[k] = self._settle(k, candidates[k].copy())
         self._certify()
         return candidates
 
@@ -240,5 +247,4 @@ class DualCachedLoops:
         machines.duals[ids, k] = part.dual
         machines.shared[k] += combine(rows, part.dual - before)
         machines.conjugates[k] += problem.conjugate_sum(part.dual) - problem.conjugate_sum(before)
-        # In a crowded cache the solution is bent to the few samples that happen to be there.
-        return guess if self.cache.crowded and self._patience % 2 else part.weights
+        return part.weights
