@@ -25,7 +25,7 @@ from gramian.kernels._strings._sequences import (
 )
 
 # The low bits of a fragment's key hold its number of wildcards.
-_EDIT_BITS = 7
+EDIT_BITS = 7
 
 
 def _words(X: Samples, delimiters: Any = None) -> tuple[list[Any], Ragged]:
@@ -162,7 +162,7 @@ class FuzzyWords(CountingKernel):
     """
 
     _parameter_constraints = {
-        "max_edits": [Interval(Integral, 0, _EDIT_BITS, closed="both")],
+        "max_edits": [Interval(Integral, 0, EDIT_BITS, closed="both")],
         "decay": [DECAY],
         "normalize": ["boolean"],
     }
@@ -183,10 +183,10 @@ class FuzzyWords(CountingKernel):
                 )
         points = Ragged.of_text(words)
         lengths, kinds = np.unique(points.lengths, return_inverse=True)
-        sizes = np.array([_n_fragments(n, self.max_edits) for n in lengths.tolist()], float)[kinds]
+        sizes = np.array([n_fragments(n, self.max_edits) for n in lengths.tolist()], float)[kinds]
         self._check_room(sizes[numbered.items].sum())
         offsets = offsets_of(sizes.astype(np.int64))
-        keys = _fragment_keys(points.items, points.offsets, int(self.max_edits), offsets)
+        keys = fragment_keys(points.items, points.offsets, int(self.max_edits), offsets)
         return words, numbered, Ragged(keys, offsets)
 
     def _features(self, X: Samples) -> SparseRows:
@@ -195,16 +195,16 @@ class FuzzyWords(CountingKernel):
         starts, stops, keys, _ = count_keys(fragments.items, fragments.offsets)
         places, offsets = ranges(starts[numbered.items], (stops - starts)[numbered.items])
         rows = count_keys(keys[places], offsets[numbered.offsets])
-        rows.values[:] *= (self.decay ** (np.arange(_EDIT_BITS + 1) / 2))[rows.keys & _EDIT_BITS]
+        rows.values[:] *= (self.decay ** (np.arange(EDIT_BITS + 1) / 2))[rows.keys & EDIT_BITS]
         return rows
 
     def _feature_names(self, X: Samples, keys: Array) -> list[str]:
         words, _, fragments = self._fragments(X)
-        names = [name for word in words for name in _spell_fragments(word, self.max_edits)]
+        names = [name for word in words for name in spell_fragments(word, self.max_edits)]
         return [names[place] for place in locate(fragments.items, keys)]
 
 
-def _n_fragments(length: int, max_edits: int) -> int:
+def n_fragments(length: int, max_edits: int) -> int:
     return sum(
         math.comb(length, replaced) * math.comb(length + inserted, inserted)
         for replaced in range(max_edits + 1)
@@ -212,8 +212,8 @@ def _n_fragments(length: int, max_edits: int) -> int:
     )
 
 
-def _spell_fragments(word: str, max_edits: int) -> Iterator[str]:
-    """The fragments in the order of `_fragment_keys`. A word's own asterisks are escaped."""
+def spell_fragments(word: str, max_edits: int) -> Iterator[str]:
+    """The fragments in the order of `fragment_keys`. A word's own asterisks are escaped."""
     letters = ["\\" + letter if letter in "*\\" else letter for letter in word]
     queue = [("", 0, 0)]
     for head, used, edits in queue:
@@ -224,7 +224,7 @@ def _spell_fragments(word: str, max_edits: int) -> Iterator[str]:
 
 
 @jit
-def _fragment_keys(points: Array, offsets: Array, max_edits: int, targets: Array) -> Array:
+def fragment_keys(points: Array, offsets: Array, max_edits: int, targets: Array) -> Array:
     """A key is a sum of hashes of (place, character), so prefix sums give any stretch at once."""
     keys = np.empty(targets[-1], np.int64)
     for word in range(offsets.size - 1):
@@ -239,7 +239,7 @@ def _fragment_keys(points: Array, offsets: Array, max_edits: int, targets: Array
         for item in range(queue.shape[0]):
             used, shift, edits = queue[item, 1], queue[item, 2], queue[item, 3]
             head = queue[item, 0] - sums[shift, used]
-            keys[targets[word] + item] = (head + sums[shift, length]) & ~_EDIT_BITS | edits
+            keys[targets[word] + item] = (head + sums[shift, length]) & ~EDIT_BITS | edits
             for at in range(used, length + 1 if edits < max_edits else 0):
                 for replaces in range(2 if at < length else 1):
                     queue[size, 0] = head + sums[shift, at] + mix(at + shift, -1)
