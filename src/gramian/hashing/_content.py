@@ -1,0 +1,248 @@
+"""Reading X: which columns hold what, and the features of their cells."""
+
+from collections.abc import Iterator, Mapping, Set
+from itertools import chain
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
+
+from gramian._core.hashing import content_key
+from gramian._core.jit import Array
+from gramian.hashing._rows import NO_TASK, Rows, side_by_side
+from gramian.hashing._tasks import task_keys
+from gramian.hashing._text import Analysis, Tokens, count_features, decoded, name_features
+from gramian.kernels._columns import _column, _positions, _width
+from gramian.kernels._features import offsets_of
+from gramian.kernels._samples import (
+    Samples,
+    as_samples,
+    as_vectors,
+    count,
+    is_frame,
+    is_missing,
+    is_table,
+)
+
+_NUMBER = (Real, np.bool_)
+_TEXT = (str, bytes, bytearray)
+# Added to a key once for each content column before its own, so that columns share no features.
+_COLUMN_STEP = np.int64(0x2545F4914F6CDD1D)
+
+
+class Layout(NamedTuple):
+    """The positions of the content columns and of the task column."""
+
+    content: list[int]
+    task: int | None
+
+
+def as_table(X: Any, has_tasks: bool) -> Samples:
+    """X as rows of cells. Without tasks, a plain list of texts is a table of one column."""
+    if hasattr(X, "__array__") and not (hasattr(X, "shape") or hasattr(X, "__iter__")):
+        X = np.asarray(X)
+    X = as_samples(X)
+    if count(X) == 0:
+        raise ValueError("X has 0 samples, but at least 1 is needed.")
+    if is_table(X):
+        return as_vectors(X) if sp.issparse(X) or X.shape[1] == 0 else X
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind in "biuf":
+            return as_vectors(X)
+        X = X.tolist()
+    if not isinstance(X[0], list | tuple | np.ndarray):
+        if has_tasks:
+            raise ValueError(
+                "X must be a data frame or a list of (content, task) pairs, but its first row is "
+                f"of type {type(X[0]).__name__}. For content alone, set task_column=None."
+            )
+        return [(cell,) for cell in X]
+    return X
+
+
+def find_layout(X: Samples, text_column: Any, task_column: Any) -> Layout:
+    task = None if task_column is None else _positions(X, task_column)[0]
+    if text_column is None:
+        content = [position for position in range(_width(X)) if position != task]
+    else:
+        content = _positions(X, text_column)
+    if not content:
+        raise ValueError(f"text_column={text_column!r} selects no columns of X.")
+    if task in content:
+        raise ValueError(f"Column {task} of X is both in text_column and the task_column.")
+    return Layout(content, task)
+
+
+class _Cells(NamedTuple):
+    """One column, sorted by kind. Each list is None, or is empty where a cell is of another kind."""
+
+    texts: list[str] | None = None
+    tokens: list[Any] | None = None
+    dicts: list[dict[Any, float]] | None = None
+    vectors: list[Any] | None = None
+
+
+def _entries(cell: Mapping[Any, Any]) -> dict[Any, float]:
+    """As in DictVectorizer, a string makes the feature "name=string"."""
+    entries = {}
+    for name, value in cell.items():
+        name = decoded(name) if isinstance(name, bytes) else name
+        if isinstance(value, _TEXT):
+            entries[f"{name}={decoded(value)}"] = 1.0
+        elif type(value) in (float, int) or isinstance(value, _NUMBER):
+            entries[name] = float(value)
+        elif value is not None:  # polars fills in None for the keys that a row lacks.
+            raise ValueError(f"has the value {value!r} for {name!r}, not a number or a string")
+    return entries
+
+
+def _sorted_cell(cell: Any) -> tuple[str, Any]:
+    if isinstance(cell, _TEXT):
+        return "texts", decoded(cell)
+    if isinstance(cell, Mapping):
+        return "dicts", _entries(cell)
+    if isinstance(cell, _NUMBER) and not is_missing(cell):
+        return "vectors", [cell]
+    if isinstance(cell, np.ndarray) and cell.ndim == 1:
+        if cell.dtype.kind in "biuf":
+            return "vectors", cell
+        cell = cell.tolist()
+    if isinstance(cell, list | tuple | Set):
+        kinds = set(map(type, cell))
+        if all(issubclass(kind, _TEXT) for kind in kinds):
+            tokens = cell if kinds <= {str} else list(map(decoded, cell))
+            return "tokens", sorted(tokens) if isinstance(cell, Set) else tokens
+        if all(issubclass(kind, _NUMBER) for kind in kinds) and not isinstance(cell, Set):
+            return "vectors", cell
+        names = " and ".join(sorted(kind.__name__ for kind in kinds))
+        raise ValueError(f"is a list of {names}, but it must hold only strings or only numbers")
+    found = repr(cell) if is_missing(cell) else f"of type {type(cell).__name__}"
+    found = "NaN" if found.endswith(("nan", "(nan)")) else found
+    raise ValueError(
+        f"is {found}, but it must be a string, a list of tokens, a dict, a number or a vector"
+    )
+
+
+def _sort_cells(column: Any) -> _Cells:
+    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    if set(map(type, cells)) == {str}:
+        return _Cells(texts=cells)
+    groups: dict[str, list[Any]] = {}
+    for position, cell in enumerate(cells):
+        try:
+            kind, cell = _sorted_cell(cell)
+            numbers = list(cell.values()) if kind == "dicts" else cell
+            if kind in ("dicts", "vectors") and not np.isfinite(np.asarray(numbers, float)).all():
+                raise ValueError("has a value that is NaN or infinity")
+        except ValueError as error:
+            raise ValueError(f"The content of sample {position} {error}.") from None
+        if kind not in groups:
+            groups[kind] = [{"texts": "", "dicts": {}}.get(kind, ())] * len(cells)
+        groups[kind][position] = cell
+    if len(lengths := set(map(len, groups.get("vectors", ()))) - {0}) > 1:
+        raise ValueError(
+            f"Lists of numbers are vectors, and must be equally long, but X has lengths from "
+            f"{min(lengths)} to {max(lengths)}. If the numbers are tokens, turn them into strings."
+        )
+    return _Cells(**groups)
+
+
+def _name_keys(names: list[Any]) -> Array:
+    """A string has the key of the equal token."""
+    keys = Tokens.of_lists([[name if isinstance(name, str) else "" for name in names]]).keys().items
+    for at, name in enumerate(names):
+        if not isinstance(name, str):
+            keys[at] = content_key(name)
+    return keys
+
+
+def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[Rows]:
+    if cells.texts:
+        yield count_features(Tokens.of_texts(cells.texts[rows], analysis.lowercase), analysis)
+    if cells.tokens:
+        yield count_features(Tokens.of_lists(cells.tokens[rows]), analysis)
+    if cells.dicts:
+        dicts = cells.dicts[rows]
+        values = np.fromiter(chain.from_iterable(map(dict.values, dicts)), float)
+        keys = _name_keys(list(chain.from_iterable(dicts)))
+        yield Rows(keys, values, offsets_of(list(map(len, dicts))))
+    if cells.vectors:
+        offsets = offsets_of(list(map(len, cells.vectors[rows])))
+        values = np.concatenate(cells.vectors[rows], dtype=float, casting="unsafe")
+        keys = np.arange(len(values)) - np.repeat(offsets[:-1], np.diff(offsets))
+        yield Rows(keys[values != 0], values[values != 0], offsets_of(values != 0)[offsets])
+
+
+def _all_numbers(X: Samples, positions: list[int]) -> bool:
+    if sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc"):
+        return True
+    first = X.head(1).to_numpy()[0] if is_frame(X) else X[0]
+    return all(isinstance(first[at], _NUMBER) and not is_missing(first[at]) for at in positions)
+
+
+class Content:
+    """The checked cells of X, and the key of each row's task."""
+
+    def __init__(self, X: Samples, layout: Layout) -> None:
+        self._numbers = None
+        self._columns = []
+        if _all_numbers(X, layout.content):
+            if is_table(X):
+                self._numbers = as_vectors(_safe_indexing(X, layout.content, axis=1))
+            else:
+                self._numbers = as_vectors([[row[at] for at in layout.content] for row in X])
+        else:
+            self._columns = [_sort_cells(_column(X, at)) for at in layout.content]
+        if layout.task is None:
+            self.tasks = np.full(count(X), NO_TASK)
+        else:
+            self.tasks = task_keys(_column(X, layout.task))
+
+    def sizes(self) -> Array:
+        """Roughly how much work each row is, in characters."""
+        sizes = np.full(len(self.tasks), 8)
+        if (numbers := self._numbers) is not None:
+            sizes += 4 * (np.diff(numbers.indptr) if sp.issparse(numbers) else numbers.shape[1])
+        for cells in self._columns:
+            for group in filter(None, cells):
+                lengths = np.fromiter(map(len, group), np.int64, len(group))
+                sizes += lengths if group is cells.texts else 4 * lengths
+        return sizes
+
+    def features(self, rows: slice, analysis: Analysis) -> Rows:
+        """φ of some rows."""
+        if self._numbers is not None:
+            block = sp.csr_array(self._numbers[rows])
+            keys = block.indices.astype(np.int64) * _COLUMN_STEP
+            return Rows(keys, block.data.copy(), block.indptr.astype(np.int64))
+        parts = []
+        for number, cells in enumerate(self._columns):
+            for part in _cell_features(cells, rows, analysis):
+                if number:
+                    part.keys[:] += np.array([number]) * _COLUMN_STEP
+                parts.append(part)
+        return side_by_side(parts)
+
+    def names(self, analysis: Analysis, labels: list[str]) -> dict[int, str]:
+        """What the keys of the only row stand for, given a label for each column."""
+        steps = np.arange(len(labels)) * _COLUMN_STEP
+        if self._numbers is not None:
+            return dict(zip(steps.tolist(), labels, strict=True))
+        names: dict[int, str] = {}
+        for cells, step, label in zip(self._columns, steps, labels, strict=False):
+            prefix = f"{label}: " if len(labels) > 1 else ""
+            if cells.texts:
+                own = name_features(Tokens.of_texts(cells.texts, analysis.lowercase), analysis)
+            elif cells.tokens:
+                own = name_features(Tokens.of_lists(cells.tokens), analysis)
+            elif cells.dicts:
+                entries = list(cells.dicts[0])
+                own = dict(zip(_name_keys(entries).tolist(), map(str, entries), strict=True))
+            else:
+                size, prefix = len((cells.vectors or [()])[0]), label
+                own = {at: f"[{at}]" if size > 1 else "" for at in range(size)}
+            keys = np.array(list(own), np.int64) + step
+            names.update(zip(keys.tolist(), (prefix + name for name in own.values()), strict=True))
+        return names

@@ -1,0 +1,193 @@
+"""Shared and personal features in one signed hash table."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+
+from gramian._base.params import N_JOBS, NON_NEGATIVE, Interval
+from gramian._base.saved import Saved
+from gramian._core.jit import Array
+from gramian._core.threads import run_tasks, thread_count
+from gramian.hashing._content import Content, as_table, find_layout
+from gramian.hashing._rows import NO_TASK, Rows, place, tally
+from gramian.hashing._text import Analysis
+from gramian.kernels._features import offsets_of
+from gramian.kernels._ragged import Ragged
+
+Result = TypeVar("Result")
+
+# So many characters are hashed at a time, which keeps the arrays between the steps in the cache.
+_CHUNK = 1 << 18
+
+
+def _checked_range(name: str, value: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    whole = len(value) == 2 and all(isinstance(end, Integral) for end in value)
+    if not (whole and 1 <= value[0] <= value[1]):
+        raise ValueError(f"{name} must be (low, high) with 1 <= low <= high. Got {value!r}.")
+    return int(value[0]), int(value[1])
+
+
+class MultitaskHasher(TransformerMixin, Saved):
+    """Hash content and its task into sparse rows of fixed width, with no dictionary.
+
+    Each feature of φ(x) goes to a column with a sign, once as it is and once joined with the task
+    and multiplied by `task_weight` (Weinberger et al., ICML 2009). Over seeds, the inner product
+    of the rows for (x, s) and (y, t) has the mean ⟨φ(x), φ(y)⟩ (1 + task_weight² [s = t]), and a
+    variance that falls as 1 / 2^n_bits. The time is linear in the content. Nothing is learnt, so
+    `transform` needs no `fit`.
+
+    Parameters
+    ----------
+    n_bits : int, default=22
+        There are 2^n_bits columns. At most 30.
+    text_column : str, int, list of either, slice or None, default=0
+        The columns of content, by name or position. None means all but the task's. A cell is a
+        text, a list of tokens, a dict, a number or a vector. Values in the last three are used as
+        they are.
+    task_column : str, int or None, default=1
+        The column of task ids: strings, numbers or tuples. 1 and 1.0 are one task, and "1" is
+        another. A row whose task is None, NaN or NA has shared features only. With None there
+        are no tasks, and X may be a plain list of texts.
+    task_weight : float, default=1.0
+        What the personal features are multiplied by. 0 leaves them out.
+    ngram_range : (int, int) or None, default=(1, 1)
+        The least and the most words in a feature. None means no words.
+    char_ngram_range : (int, int) or None, default=None
+        The least and the most characters in a further kind of feature.
+    max_edits : int, default=0
+        Also use each word's fragments with up to so many wildcards, as
+        :class:`~gramian.kernels.FuzzyWords` does, so that "v1agra" meets "viagra". At most 3.
+    lowercase : bool, default=True
+        Whether to fold the case of texts. Tokens are never changed.
+    binary : bool, default=True
+        Whether a feature of a text or of tokens counts once, however often it occurs.
+    normalize : bool, default=True
+        Whether the features of each text or list of tokens are scaled to unit length.
+    random_state : int, default=0
+        The seed of the hash function. It gives the same columns in every process and release.
+    n_jobs : int, default=None
+        The number of threads. None means all that the process may use.
+
+    Examples
+    --------
+    >>> from gramian.hashing import MultitaskHasher
+    >>> rows = MultitaskHasher().transform([("Buy now", "ann"), ("buy NOW", "bo")])
+    >>> rows.shape
+    (2, 4194304)
+    >>> (rows @ rows.T).toarray().round(6)
+    array([[2., 1.],
+           [1., 2.]])
+    """
+
+    _parameter_constraints = {
+        "n_bits": [Interval(Integral, 1, 30, closed="both")],
+        "text_column": [str, Integral, slice, "array-like", None],
+        "task_column": [str, Integral, None],
+        "task_weight": [NON_NEGATIVE],
+        "ngram_range": [tuple, list, None],
+        "char_ngram_range": [tuple, list, None],
+        "max_edits": [Interval(Integral, 0, 3, closed="both")],
+        "lowercase": ["boolean"],
+        "binary": ["boolean"],
+        "normalize": ["boolean"],
+        "random_state": [Interval(Integral, 0, 2**32 - 1, closed="both")],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        n_bits: int = 22,
+        *,
+        text_column: Any = 0,
+        task_column: str | int | None = 1,
+        task_weight: float = 1.0,
+        ngram_range: tuple[int, int] | None = (1, 1),
+        char_ngram_range: tuple[int, int] | None = None,
+        max_edits: int = 0,
+        lowercase: bool = True,
+        binary: bool = True,
+        normalize: bool = True,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.text_column = text_column
+        self.task_column = task_column
+        self.task_weight = task_weight
+        self.ngram_range = ngram_range
+        self.char_ngram_range = char_ngram_range
+        self.max_edits = max_edits
+        self.lowercase = lowercase
+        self.binary = binary
+        self.normalize = normalize
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.string = tags.input_tags.dict = tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Check the parameters. Nothing is learnt."""
+        self._validate_params()
+        self._analysis()
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""
+        self._validate_params()
+        table = as_table(X, self.task_column is not None)
+        content = Content(table, find_layout(table, self.text_column, self.task_column))
+        matrix = self._matrix(content, self.n_bits, self.n_jobs)
+        matrix.sort_indices()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def _analysis(self) -> Analysis:
+        words = _checked_range("ngram_range", self.ngram_range)
+        characters = _checked_range("char_ngram_range", self.char_ngram_range)
+        if not (words or characters or self.max_edits):
+            raise ValueError("ngram_range and char_ngram_range are both None: text has no features.")
+        flags = map(bool, (self.lowercase, self.binary, self.normalize))
+        return Analysis(words, characters, int(self.max_edits), *flags)
+
+    def _place(self, features: Rows, tasks: Array, n_bits: int) -> Rows:
+        tasks = tasks if self.task_weight else np.full(len(tasks), NO_TASK)
+        return place(features, tasks, float(self.task_weight), int(self.random_state), int(n_bits))
+
+    def _map(
+        self, function: Callable[[Rows], Result], content: Content, n_bits: int, n_jobs: int | None
+    ) -> list[Result]:
+        """Apply a function to the placed features of each chunk of rows, on several threads."""
+        analysis = self._analysis()
+        size = _CHUNK >> 2 * analysis.max_edits
+        chunks = list(Ragged(content.tasks, offsets_of(content.sizes())).batches(size))
+        results: list[Any] = [None] * len(chunks)
+
+        def work(number: int) -> None:
+            features = content.features(chunks[number], analysis)
+            results[number] = function(self._place(features, content.tasks[chunks[number]], n_bits))
+
+        run_tasks(work, len(chunks), thread_count(n_jobs))
+        return results
+
+    def _matrix(self, content: Content, n_bits: int, n_jobs: int | None) -> Any:
+        """A CSR array whose rows have distinct columns, in no order."""
+
+        def merged(placed: Rows) -> tuple[Array, Array, Array]:
+            rows = tally(*placed)
+            return rows.values, rows.keys.astype(np.int32), np.diff(rows.offsets)
+
+        parts = zip(*self._map(merged, content, n_bits, n_jobs), strict=True)
+        values, columns, lengths = map(np.concatenate, parts)
+        offsets = offsets_of(lengths).astype(sp.get_index_dtype(maxval=len(values)))
+        return sp.csr_array((values, columns, offsets), (len(lengths), 1 << int(n_bits)))
