@@ -1,7 +1,8 @@
 """Hashed multitask learning: a personal model for each task, in one table of fixed size."""
 
 from gramian._base.saved import publish
+from gramian.hashing._hasher import MultitaskHasher
 
-__all__: list[str] = []
+__all__ = ["MultitaskHasher"]
 
 publish(__name__)

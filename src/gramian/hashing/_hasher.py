@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 from numbers import Integral
+from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names
 
 from gramian._base.params import N_JOBS, NON_NEGATIVE, Interval
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, thread_count
-from gramian.hashing._content import Content, as_table, find_layout
+from gramian.hashing._content import Content, Layout, as_table, find_layout
 from gramian.hashing._rows import NO_TASK, Rows, place, tally
 from gramian.hashing._text import Analysis
+from gramian.kernels._columns import _width
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged
+from gramian.kernels._samples import Samples, is_frame
 
 Result = TypeVar("Result")
 
@@ -74,6 +78,13 @@ class MultitaskHasher(TransformerMixin, Saved):
         The seed of the hash function. It gives the same columns in every process and release.
     n_jobs : int, default=None
         The number of threads. None means all that the process may use.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that `fit` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
 
     Examples
     --------
@@ -137,20 +148,49 @@ class MultitaskHasher(TransformerMixin, Saved):
         return tags
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the parameters. Nothing is learnt."""
+        """Check the parameters, and note the columns of X so that later input can be checked."""
         self._validate_params()
         self._analysis()
+        if X is not None:
+            self._note_columns(X)
         return self
 
     def transform(self, X: Any) -> Any:
         """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""
         self._validate_params()
-        table = as_table(X, self.task_column is not None)
-        content = Content(table, find_layout(table, self.text_column, self.task_column))
-        matrix = self._matrix(content, self.n_bits, self.n_jobs)
+        matrix = self._matrix(self._content(X), self.n_bits, self.n_jobs)
         matrix.sort_indices()
         matrix.eliminate_zeros()
         return matrix
+
+    def _note_columns(self, X: Any) -> Samples:
+        table = as_table(X, self.task_column is not None)
+        find_layout(table, self.text_column, self.task_column)
+        _check_feature_names(self, table, reset=True)
+        self.n_features_in_ = _width(table)
+        return table
+
+    def _fitted_layout(self) -> Layout:
+        header = SimpleNamespace(shape=(0, self.n_features_in_))
+        if hasattr(self, "feature_names_in_"):
+            header.columns = self.feature_names_in_
+        return find_layout(header, self.text_column, self.task_column)
+
+    def _content(self, X: Any, owner: object = None) -> Content:
+        """Columns chosen by name may move. Others must be where they were in `fit`."""
+        table = as_table(X, self.task_column is not None)
+        named = np.ravel(self.text_column).dtype.kind == "U"
+        named &= not isinstance(self.task_column, Integral)
+        if not hasattr(self, "n_features_in_") or (named and is_frame(table)):
+            return Content(table, find_layout(table, self.text_column, self.task_column))
+        if is_frame(table) and hasattr(self, "feature_names_in_"):
+            _check_feature_names(self, table, reset=False)
+        if (width := _width(table)) != self.n_features_in_:
+            raise ValueError(
+                f"X has {width} features, but {type(owner or self).__name__} is expecting "
+                f"{self.n_features_in_} features as input: the columns that it was fitted on."
+            )
+        return Content(table, self._fitted_layout())
 
     def _analysis(self) -> Analysis:
         words = _checked_range("ngram_range", self.ngram_range)
