@@ -28,7 +28,9 @@ def generated_mail(n_users: int, n_each: int, n_words: int = 40, n_test: int = 3
     """Mail on 20 topics. All users agree on 14, and each has a view of their own on the rest."""
     rng = np.random.default_rng(0)
     unwanted = rng.random((n_users, 20)) < np.repeat([0, 1, 0.2, 0.8], [7, 7, 3, 3])
-    users = np.concatenate([np.tile(np.arange(n_users), n_each), rng.integers(n_users, size=n_test)])
+    users = np.concatenate(
+        [np.tile(np.arange(n_users), n_each), rng.integers(n_users, size=n_test)]
+    )
     topics = rng.integers(20, size=len(users))
     words = rng.zipf(1.3, (len(users), n_words)) % 2000
     words[:, : n_words // 3] += 2000 * (topics[:, None] + 1)

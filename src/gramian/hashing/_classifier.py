@@ -1,5 +1,7 @@
 """A classifier with a personal model for each task, in one table of fixed size."""
 
+from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -17,17 +19,21 @@ from gramian._core.jit import Array
 from gramian._core.threads import thread_count
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers.hashed import Examples, Table, learn_batch
+from gramian._solvers.hashed import Examples, learn_batch, score
+from gramian._solvers.linear.losses import Loss
+from gramian._solvers.linear.rows import sparse_rows
 from gramian.hashing import _probability as probability
-from gramian.hashing._classes import code_bits, empty_table, n_outputs_for, table_of
+from gramian.hashing._classes import code_bits, count_machines, table_of
 from gramian.hashing._content import Content, Layout
 from gramian.hashing._hasher import MultitaskHasher
-from gramian.hashing._rows import NO_TASK, Rows, tally
-from gramian.hashing._tasks import empty_filter, only_seen, remember, task_keys
-from gramian.hashing._training import LOSSES, Fit, Training
+from gramian.hashing._rows import Rows
+from gramian.hashing._tasks import empty_filter, only_seen, remember
+from gramian.hashing._training import Training
 
 # What `fit` says of its solution, which no longer holds once the model has moved on.
-_CERTIFICATE = ("objective_", "duality_gap_", "convergence_")
+_CERTIFICATE = ("objective_", "dual_objective_", "duality_gap_", "convergence_")
+# The stiffness of a weight is a sum of squares in float32.
+_LARGEST_FEATURE = 1e15
 
 
 class Contribution(NamedTuple):
@@ -66,13 +72,14 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         The weight of the loss against the penalty.
     loss : {"hinge", "squared_hinge", "logistic"}, default="hinge"
     fit_intercept : bool, default=True
-        Whether there is a b, which all tasks share.
+        Whether there is a b, which all tasks share. With two classes it is free, as in `SVC`.
+        With more, each class's b is penalised like a weight.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's samples.
     tol : float, default=1e-3
         The relative duality gap at which `fit` stops.
     max_iter : int, default=1000
-        The most passes that `fit` takes.
+        The most iterations, each of a few passes.
     random_state : int, RandomState or None, default=0
         Seeds the hash function and the order of the samples.
     n_jobs : int, default=None
@@ -89,11 +96,12 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         The features, as they were fixed by the first fit.
     class_weight_ : ndarray of shape (n_classes,)
     n_iter_ : int
-        The passes that the last call took.
-    objective_, duality_gap_ : float
-        The primal objective, and (primal - dual) / primal. `partial_fit` removes them.
+        The iterations of `fit`, or the passes of the last `partial_fit`.
+    objective_, dual_objective_, duality_gap_ : float
+        The primal objective, minus the dual's, and (primal - dual) / primal.
+        `partial_fit` removes them.
     convergence_ : dict of ndarray
-        The "iteration", "gap" and "objective" at each check. `partial_fit` removes it.
+        The "iteration", "gap" and "objective" at each iteration. `partial_fit` removes it.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -111,6 +119,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
     """
 
     classes_: Array
+    duality_gap_: float
     coef_: Array
     intercept_: Array
     hasher_: MultitaskHasher
@@ -118,7 +127,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
     _parameter_constraints = {
         **MultitaskHasher._parameter_constraints,
         "C": [POSITIVE],
-        "loss": [StrOptions(set(LOSSES))],
+        "loss": [StrOptions({"hinge", "squared_hinge", "logistic"})],
         "fit_intercept": ["boolean"],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "tol": [POSITIVE],
@@ -187,16 +196,21 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(self.hasher_, "feature_names_in_"):
             self.feature_names_in_ = self.hasher_.feature_names_in_
-        self._seen_tasks = empty_filter(self.n_bits)
+        self._seen_tasks = empty_filter(int(self.n_bits))
         return content
 
-    def _examples(self, content: Content, codes: Array, weights: Array) -> Examples:
-        bits = code_bits(self.hasher_.n_bits, n_outputs_for(len(self.classes_)))
-        matrix = self.hasher_._matrix(content, bits, self.n_jobs)
-        return Examples.of(matrix, codes, self.C * weights, self.fit_intercept)
+    def _set_classes(self, classes: Array) -> None:
+        if count_machines(len(classes)) > 1 << int(self.n_bits):
+            raise ValueError(f"n_bits={self.n_bits} is too few for {len(classes)} classes.")
+        self.classes_ = classes
 
-    def _table(self) -> Table:
-        return table_of(self.coef_, self.intercept_)
+    def _examples(self, content: Content, codes: Array, weights: Array) -> Examples:
+        bits = code_bits(self.n_bits, count_machines(len(self.classes_)))
+        arrays = self.hasher_._csr_arrays(content, bits, self.n_jobs)
+        rows = sparse_rows(*arrays, 1 << bits, float(self.fit_intercept))
+        if content.largest * max(self.task_weight, 1) > _LARGEST_FEATURE:
+            raise ValueError(f"X has features larger than {_LARGEST_FEATURE:g}. Scale them.")
+        return Examples(rows, codes, float(self.C) * weights, Loss.named(self.loss))
 
     @atomic_fit
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -212,21 +226,201 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         content = self._start(X)
         labels = check_labels(self, y, len(content.tasks))
         weights = check_weights(sample_weight, len(labels))
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
+        classes, codes = np.unique(labels, return_inverse=True)
+        self._set_classes(classes)
+        self.class_weight_ = weigh_classes(self.class_weight, classes, codes, weights)
         weights = weights * self.class_weight_[codes]
-        self._class_totals = np.bincount(codes, weights)
-        check_two_classes(self._class_totals)
+        self._present = np.bincount(codes, weights) > 0
+        check_two_classes(self._present)
         remember(self._seen_tasks, content.tasks[weights > 0])
-        self._n_samples_seen = len(labels)
 
         tasks = Tasks(self, X, y, sample_weight, None)
-        training = Training(self, self._examples(content, codes, weights), weights)
-
-        def attributes(fit: Fit) -> dict[str, Any]:
-            return training.attributes(fit)
-
-        fit = training.run(lambda fit: tasks.step("pass", lambda: attributes(fit)), tasks.watched)
-        self.__dict__.update(attributes(fit))
+        examples, seed = self._examples(content, codes, weights), self.hasher_.random_state
+        training = Training(examples, weights, self.n_bits, count_machines(len(classes)), seed)
+        training.run(self.tol, self.max_iter, thread_count(self.n_jobs), tasks)
+        self.__dict__.update(training.attributes())
+        if not self.duality_gap_ <= self.tol and not training.stopped:
+            warn(
+                f"The solver stopped with a relative duality gap of {self.duality_gap_:.2g}, above "
+                f"tol={self.tol:g}. Consider scaling numeric features, lowering C or raising "
+                "max_iter.",
+                ConvergenceWarning,
+            )
         tasks.finish()
         return self
+
+    def _start_stream(self, X: Any, classes: Any) -> Content:
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "class_weight='balanced' needs all the labels at once. Pass a dict, such as one "
+                "from sklearn.utils.compute_class_weight on a sample, or call fit first."
+            )
+        content = self._start(X)
+        self._set_classes(np.unique(check_labels(self, classes, len(classes))))
+        check_two_classes(np.ones(len(self.classes_)))
+        self.coef_ = np.zeros(1 << int(self.n_bits))
+        self.intercept_ = np.zeros(count_machines(len(self.classes_)))
+        self._stiffness = np.zeros(len(self.coef_) + len(self.intercept_), np.float32)
+        self._evidence = probability.no_evidence()
+        self._present = np.zeros(len(self.classes_), bool)
+        return content
+
+    def _continue_stream(self, X: Any, classes: Any) -> Content:
+        for name, value in self._hashing_parameters().items():
+            if not np.array_equal(value, fitted := getattr(self.hasher_, name)):
+                raise ValueError(
+                    f"The model was trained with {name}={fitted!r}, so partial_fit can't go on "
+                    f"with {name}={value!r}. Set it back, or start again with fit."
+                )
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the last call: {self.classes_!r}."
+            )
+        for name in ("coef_", "intercept_", "_stiffness", "_seen_tasks"):
+            # A model may have been loaded as a read-only memory map.
+            setattr(self, name, np.require(getattr(self, name), requirements=["C", "W"]))
+        return self.hasher_._content(X, self)
+
+    @atomic_fit
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from one more batch, of any size, in memory that doesn't grow with their number.
+
+        It goes on from `fit` or earlier batches, and changes `coef_` in place. Each weight resists
+        change as much as earlier samples relied on it, so one pass comes close to `fit`.
+
+        Parameters
+        ----------
+        X : data frame, 2-D array or list of (content, task) pairs
+        y : array-like of shape (n_samples,)
+        classes : array-like, default=None
+            Every label that will occur. An unfitted model needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+        """
+        begin = self._continue_stream if hasattr(self, "coef_") else self._start_stream
+        content = begin(X, classes)
+        labels = check_labels(self, y, len(content.tasks))
+        weights = check_weights(sample_weight, len(labels))
+        distinct, codes = np.unique(labels, return_inverse=True)
+        numbers = {label: code for code, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in distinct.tolist() if label not in numbers]:
+            raise ValueError(f"y has the labels {unknown}, which are not in {self.classes_!r}.")
+        codes = np.array([numbers[label] for label in distinct.tolist()])[codes]
+        if not isinstance(self.class_weight, str):
+            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
+        weights = weights * self.class_weight_[codes]
+
+        tasks = Tasks(self, X, y, sample_weight, 0)
+        table = table_of(self.coef_, self.intercept_)
+        examples = self._examples(content, codes, weights)
+        order, scores, self.n_iter_ = learn_batch(
+            table, examples, self._stiffness, self.hasher_.random_state, self.max_iter
+        )
+        remember(self._seen_tasks, content.tasks[weights > 0])
+        self._present = self._present | (np.bincount(codes, weights, len(self.classes_)) > 0)
+        if len(order):
+            latest = slice(-probability.enough_samples(scores.shape[1]), None)
+            ids = order[latest]
+            news = probability.evidence_of(scores[latest], codes[ids], weights[ids])
+            self._evidence = probability.faded(self._evidence, len(order)) + news
+        for name in _CERTIFICATE:
+            self.__dict__.pop(name, None)
+        tasks.finish()
+        return self
+
+    def _score(self, placed: Rows, intercepts: Array) -> Array:
+        rows = sparse_rows(placed.values, placed.keys, placed.offsets, 0, 0.0)
+        return score(table_of(self.coef_, intercepts), rows)
+
+    def _scores(self, X: Any) -> Array:
+        """A column for each machine."""
+        check_is_fitted(self)
+        return self._scores_of(self.hasher_._content(X, self))
+
+    def _scores_of(self, content: Content) -> Array:
+        content.tasks = only_seen(self._seen_tasks, content.tasks)
+        bits = code_bits(self.hasher_.n_bits, len(self.intercept_))
+        decide = partial(self._score, intercepts=self.intercept_)
+        scores = np.concatenate(self.hasher_._map(decide, content, bits, self.n_jobs))
+        if scores.shape[1] > 1 and not self._present.all():
+            # A class that has had no samples must lose even where all the others are unlikely.
+            scores[:, ~self._present] = scores.min(axis=1, keepdims=True) - 1
+        return scores
+
+    def decision_function(self, X: Any) -> Array:
+        """Return f: of shape (n_samples,) and positive for `classes_[1]`, or one for each class."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the highest decision value."""
+        scores = self._scores(X)
+        winners = (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
+        return self.classes_[winners]
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return probability.log_probabilities(self._scores(X), self._evidence)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return a softmax of the decision values, whose slope was learnt on held-out samples."""
+        return np.exp(self.predict_log_proba(X))
+
+    def explain(self, content: Any, task: Any = None, *, label: Any = None) -> list[Contribution]:
+        """List a message's features with their shared and personal weights, the strongest first.
+
+        The sum of value * (shared + personal), plus the intercept, is the decision value.
+
+        Parameters
+        ----------
+        content : str, list of tokens, dict, number or vector
+            One message. With several content columns, a sequence with a cell for each.
+        task : str, number or tuple, default=None
+            If it is missing or was never seen, the personal weights are 0.
+        label : class, default=None
+            The class that positive weights speak for. By default it is `classes_[1]` if there are
+            two classes, and otherwise the predicted one.
+
+        Returns
+        -------
+        list of named tuples (token, value, shared, personal)
+            A character n-gram is written in brackets, and a wildcard as an asterisk.
+        """
+        check_is_fitted(self)
+        hasher, n_machines = self.hasher_, len(self.intercept_)
+        columns = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
+        labels = [columns[position] for position in hasher._fitted_layout().content]
+        cells = [content] if len(labels) == 1 else content
+        if isinstance(cells, str | bytes | Mapping) or len(cells) != len(labels):
+            raise ValueError(f"content must be a sequence with a cell for each of {labels}.")
+        message = Content([(*cells, task)], Layout(list(range(len(labels))), len(labels)))
+        scores = self._scores_of(message)[0]
+        if label is None:
+            chosen = 1 if n_machines == 1 else int(scores.argmax())
+        elif label in (classes := self.classes_.tolist()):
+            chosen = classes.index(label)
+        else:
+            raise ValueError(f"label={label!r} is not one of the classes {classes}.")
+
+        keys, values, _ = message.features(slice(1), hasher._analysis())
+        keys, values = keys[values != 0], values[values != 0]
+        # Each feature as a message of its own: a row for its shared place, then its personal one.
+        alone = Rows(keys, np.ones(len(keys)), np.array([0, len(keys)]))
+        placed = hasher._place(alone, message.tasks, code_bits(hasher.n_bits, n_machines))
+        placed = placed._replace(offsets=np.arange(len(placed.keys) + 1))
+        found = self._score(placed, np.zeros(n_machines))
+        weights = np.zeros(2 * len(keys))
+        weights[: len(found)] = (
+            found[:, chosen] if n_machines > 1 else found[:, 0] * (2 * chosen - 1)
+        )
+        names = message.names(hasher._analysis(), labels)
+        tokens = [names[key] for key in keys.tolist()]
+        items = map(Contribution, tokens, values.tolist(), *weights.reshape(2, -1).tolist())
+        return sorted(items, key=lambda item: -abs(item.value * (item.shared + item.personal)))

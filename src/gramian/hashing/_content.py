@@ -200,6 +200,16 @@ class Content:
         else:
             self.tasks = task_keys(_column(X, layout.task))
 
+    @property
+    def largest(self) -> float:
+        """The largest size of any number given."""
+        if self._numbers is not None:
+            return float(abs(self._numbers).max())
+        groups = [map(dict.values, cells.dicts or ()) for cells in self._columns]
+        vectors = [cells.vectors or () for cells in self._columns]
+        numbers = np.fromiter(chain.from_iterable(chain(*groups, *vectors)), float)
+        return float(np.abs(numbers).max(initial=1.0))
+
     def sizes(self) -> Array:
         """Roughly how much work each row is, in characters."""
         sizes = np.full(len(self.tasks), 8)

@@ -158,7 +158,10 @@ class MultitaskHasher(TransformerMixin, Saved):
     def transform(self, X: Any) -> Any:
         """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""
         self._validate_params()
-        matrix = self._matrix(self._content(X), self.n_bits, self.n_jobs)
+        values, columns, offsets = self._csr_arrays(self._content(X), self.n_bits, self.n_jobs)
+        # Some of scikit-learn's estimators refuse 64-bit indices.
+        offsets = offsets.astype(sp.get_index_dtype(maxval=len(values)))
+        matrix = sp.csr_array((values, columns, offsets), (len(offsets) - 1, 1 << int(self.n_bits)))
         matrix.sort_indices()
         matrix.eliminate_zeros()
         return matrix
@@ -196,7 +199,9 @@ class MultitaskHasher(TransformerMixin, Saved):
         words = _checked_range("ngram_range", self.ngram_range)
         characters = _checked_range("char_ngram_range", self.char_ngram_range)
         if not (words or characters or self.max_edits):
-            raise ValueError("ngram_range and char_ngram_range are both None: text has no features.")
+            raise ValueError(
+                "ngram_range and char_ngram_range are both None: text has no features."
+            )
         flags = map(bool, (self.lowercase, self.binary, self.normalize))
         return Analysis(words, characters, int(self.max_edits), *flags)
 
@@ -220,8 +225,10 @@ class MultitaskHasher(TransformerMixin, Saved):
         run_tasks(work, len(chunks), thread_count(n_jobs))
         return results
 
-    def _matrix(self, content: Content, n_bits: int, n_jobs: int | None) -> Any:
-        """A CSR array whose rows have distinct columns, in no order."""
+    def _csr_arrays(
+        self, content: Content, n_bits: int, n_jobs: int | None
+    ) -> tuple[Array, Array, Array]:
+        """Values, columns and offsets. A row's columns are distinct, and in no order."""
 
         def merged(placed: Rows) -> tuple[Array, Array, Array]:
             rows = tally(*placed)
@@ -229,5 +236,4 @@ class MultitaskHasher(TransformerMixin, Saved):
 
         parts = zip(*self._map(merged, content, n_bits, n_jobs), strict=True)
         values, columns, lengths = map(np.concatenate, parts)
-        offsets = offsets_of(lengths).astype(sp.get_index_dtype(maxval=len(values)))
-        return sp.csr_array((values, columns, offsets), (len(lengths), 1 << int(n_bits)))
+        return values, columns, offsets_of(lengths)

@@ -50,7 +50,9 @@ def empty_filter(n_bits: int) -> Array:
 
 def _probes(seen: Array, keys: Array) -> tuple[Array, Array]:
     """The bytes and the bits in them that stand for each key."""
-    codes = keys.view(np.uint64)[:, None] + np.arange(_N_PROBES, dtype=np.uint64) * 0x632BE59BD9B4E019
+    codes = (
+        keys.view(np.uint64)[:, None] + np.arange(_N_PROBES, dtype=np.uint64) * 0x632BE59BD9B4E019
+    )
     for _ in range(2):
         codes = (codes ^ codes >> 32) * 0xD6E8FEB86659FD93
     places = codes >> 64 - (len(seen).bit_length() + 2)
