@@ -5,10 +5,12 @@ from benchmarks.measure import Run
 
 
 def main(run: Run) -> None:
-    if any(map(run.wants, ["speed", "stream", "bits", "labels"])):
+    if any(map(run.wants, ["speed", "shared", "stream", "bits", "labels"])):
         sets = corpora.load(run)
         if run.wants("speed"):
             speed.compare(*next(iter(sets.items())), run)
+        if run.wants("shared"):
+            quality.against_shared(sets, run)
         if run.wants("stream"):
             quality.streams(sets)
         if run.wants("bits"):

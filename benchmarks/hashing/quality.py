@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils import gen_batches
 
 from benchmarks.datasets import Split
@@ -30,6 +31,39 @@ def _report(title: str, name: str, axis: str, steps: list[Any], curves: dict[str
             axes.set(title=data, xlabel=axis, ylabel="test error, %")
             axes.grid(alpha=0.3)
             axes.legend()
+
+
+def _last_of_each_task(split: Split) -> Split:
+    """The training set, split again so that each task's last 30% are held out."""
+    tasks = np.array([task for _, task in split.X_train])
+    late = np.zeros(len(tasks), bool)
+    for task in np.unique(tasks):
+        own = np.flatnonzero(tasks == task)
+        late[own[int(0.7 * len(own)) :]] = True
+    early, held_out = ([split.X_train[i] for i in np.flatnonzero(ids)] for ids in (~late, late))
+    return Split(early, split.y_train[~late], held_out, split.y_train[late])
+
+
+def against_shared(sets: dict[str, Split], run: Run) -> None:
+    columns = "data", "parameters", "personal", "shared only", "fewer errors"
+    table = Table("Error in per cent, with and without personal weights", *columns)
+    costs = [1] if run.quick else [0.5, 1, 2, 4]
+    for data, split in sets.items():
+        inner = _last_of_each_task(split)
+        chosen = [
+            min(
+                ParameterGrid({"C": costs, "task_weight": weights}),
+                key=lambda each, inner=inner: error(_fit(*inner[:2], **each), inner),
+            )
+            for weights in ([0.25, 0.5, 1], [0])
+        ]
+        tuned = "chosen on the training set: C={C}, task_weight={task_weight}".format(**chosen[0])
+        for name, pair in {
+            "default": [{}, {"task_weight": 0}],
+            f"{tuned}; C={chosen[1]['C']}": chosen,
+        }.items():
+            personal, shared = (error(_fit(*split[:2], **each), split) for each in pair)
+            table.row(data, name, personal, shared, f"{1 - personal / max(shared, 1e-9):.0%}")
 
 
 def against_bits(sets: dict[str, Split], run: Run) -> None:

@@ -121,7 +121,7 @@ def test_inner_products_are_unbiased_and_their_variance_falls_with_the_size(rng)
 def test_columns_never_change():
     hasher = MultitaskHasher(ngram_range=(1, 2), char_ngram_range=(4, 4), max_edits=1, **RAW)
     rows = hasher.transform([("Né 1", "ann"), ({"a": 2, 3: 1}, 7), ([0.5, 2.0], (1, "x"))])
-    assert (rows @ np.arange(2**22)).round().tolist() == [-15861436, -3547385, 6707612]
+    assert (rows @ np.arange(2**22)).round().tolist() == [-15861436, -12146744, 6707612]
     assert permutations(5)[:2].tolist() == [[2, 4, 3, 0, 1], [1, 0, 4, 2, 3]]
 
 

@@ -15,13 +15,17 @@ from gramian._solvers.linear.rows import combine, square_norms
 from gramian._solvers.linear.solver import Solver
 
 # How much the constant feature may grow while the intercept is still on its way.
-_MOST_GROWTH = 30.0
+_MOST_GROWTH = 8.0
 
 
 def _balanced_bound(problem: Problem, dual: Array) -> float:
-    """The dual's value once Σβ = 0, which a free intercept demands, by shrinking one class's β."""
+    """The dual's value at a point nearby where Σβ = 0, which a free intercept demands."""
     up, down = dual[dual > 0].sum(), -dual[dual < 0].sum()
-    if up != down:
+    room = np.minimum(abs(dual), problem.costs - abs(dual))
+    if not problem.loss.smooth and abs(up - down) < room.sum():
+        # The dual is flat along the β that are between their bounds, so moving them costs least.
+        dual = dual - room * ((up - down) / room.sum())
+    elif up != down:
         dual = np.where((dual > 0) == (up > down), dual * (min(up, down) / max(up, down)), dual)
     weights = combine(problem.rows, dual)
     return -0.5 * inner(weights, weights) - problem.conjugate_sum(dual)

@@ -11,12 +11,14 @@ import numpy as np
 
 from gramian._core.jit import Array, borrowing, helper
 from gramian._core.lines import prefetch
+from gramian._core.matrix import read_only
 from gramian._core.simd import element
 from gramian._core.threads import run_tasks
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import inner
-from gramian._solvers.linear.rows import Rows, slices
+from gramian._solvers.linear.problem import Problem, inner
+from gramian._solvers.linear.rows import Rows, slices, sparse_rows
+from gramian._solvers.linear.solver import Solver
 
 N_KEYS = 256
 # A pair is set aside while its score could move by this much and leave its dual at a bound.
@@ -84,6 +86,8 @@ def _score(table: Table, rows: Rows, first: int, out: Array) -> None:
 
 def score(table: Table, rows: Rows, n_threads: int = 1) -> Array:
     """Each machine's decision value for each row. A row may repeat an index."""
+    # One compiled version then serves a model that was loaded as a memory map too.
+    table = table._replace(weights=read_only(table.weights), intercepts=read_only(table.intercepts))
     out = np.empty((rows.n_rows, len(table.intercepts)))
     pieces = list(slices(rows, rows.n_rows, 16.0 * out.shape[1]))
     run_tasks(
@@ -167,8 +171,52 @@ class _Descent:
         )
 
 
-def descend(table: Table, examples: Examples, seed: int, n_threads: int) -> Iterator[Progress]:
+def _private_slots(table: Table, indices: Array) -> tuple[Array, Array] | None:
+    """The distinct indices and each machine's entries for them, if no two of those collide."""
+    size = len(table.weights)
+    # Most text shows a collision in its first rows, which saves sorting the rest.
+    for some in (indices[: 1 << 16], indices):
+        codes = np.unique(some)
+        if len(codes) ** 2 * len(table.intercepts) > 20 * size:
+            return None
+        slots = (codes[:, None] >> table.shift) + table.offsets[codes % N_KEYS] & size - 1
+        if len(np.unique(slots)) < slots.size:
+            return None
+    return codes, slots
+
+
+def solve_together(
+    table: Table, examples: Examples, tol: float, seed: int, n_threads: int
+) -> Iterator[Progress]:
     """Improve a table of zeros in place, round after round. The intercepts are penalised too."""
+    if (private := _private_slots(table, examples.rows.indices)) is None:
+        return _descend(table, examples, seed, n_threads)
+    return _solve_apart(table, examples, *private, tol, seed)
+
+
+def _solve_apart(
+    table: Table, examples: Examples, codes: Array, slots: Array, tol: float, seed: int
+) -> Iterator[Progress]:
+    """Untied machines get the whole linear solver, whose Newton steps a few columns often need."""
+    rows = examples.rows
+    columns = codes.searchsorted(rows.indices)
+    rows = sparse_rows(rows.values, columns, rows.indptr, len(codes), rows.bias)
+    solvers = [
+        Solver(Problem(rows, targets.copy(), examples.costs, examples.loss), seed)
+        for targets in examples.targets(len(table.intercepts)).T
+    ]
+    while True:
+        for j, solver in enumerate(solvers):
+            if solver.objective - solver.bound > tol * solver.objective:
+                solver.iterate(tol * max(solver.bound, 1e-3 * solver.objective))
+            table.weights[slots[:, j]] = solver.weights[:-1]
+            table.intercepts[j] = solver.weights[-1]
+        dual = np.column_stack([solver.dual for solver in solvers])
+        objective, bound = np.sum([(each.objective, each.bound) for each in solvers], axis=0)
+        yield Progress(table.weights, table.intercepts, dual, objective, bound)
+
+
+def _descend(table: Table, examples: Examples, seed: int, n_threads: int) -> Iterator[Progress]:
     rows, n_machines, loss = examples.rows, len(table.intercepts), examples.loss
     descent = _Descent(table, examples, np.empty(0, np.float32), seed)
     pairs = (loss, examples.targets(n_machines).ravel(), np.repeat(examples.costs, n_machines))

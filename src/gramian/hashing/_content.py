@@ -76,7 +76,7 @@ def find_layout(X: Samples, text_column: Any, task_column: Any) -> Layout:
 
 
 class _Cells(NamedTuple):
-    """One column, sorted by kind. Each list is None, or is empty where a cell is of another kind."""
+    """One column, sorted by kind. A list has an empty cell where another list has the real one."""
 
     texts: list[str] | None = None
     tokens: list[Any] | None = None

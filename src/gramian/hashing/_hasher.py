@@ -148,12 +148,16 @@ class MultitaskHasher(TransformerMixin, Saved):
         return tags
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the parameters, and note the columns of X so that later input can be checked."""
+        """Check the parameters and X, and note its columns so that later input can be checked."""
         self._validate_params()
         self._analysis()
         if X is not None:
-            self._note_columns(X)
+            self._content(self._note_columns(X))
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Note the columns of X, and return its rows."""
+        return self.transform(self.fit()._note_columns(X))
 
     def transform(self, X: Any) -> Any:
         """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""

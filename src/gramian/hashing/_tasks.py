@@ -1,6 +1,7 @@
 """Task ids as keys, and a filter of fixed size that knows which were seen."""
 
 from datetime import date, datetime
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gramian.hashing._rows import NO_TASK
 from gramian.kernels._samples import is_missing
 from gramian.kernels._strings._sequences import number_tokens, symbols_of
 
+_SPREAD = 0x5851F42D4C957F2D
 _N_PROBES = 8
 _LEAST_BITS = 12
 
@@ -18,6 +20,10 @@ def _canonical(task: Any) -> Any:
     """One spelling for what NumPy, pandas and polars spell differently. None if it's missing."""
     if is_missing(task):
         return None
+    if isinstance(task, float | np.floating):
+        return int(task) if float(task).is_integer() else task
+    if isinstance(task, int | np.integer | np.bool_):
+        return int(task)
     if isinstance(task, np.datetime64):
         return _canonical(task.astype("datetime64[us]").item())
     if isinstance(task, date):
@@ -32,8 +38,12 @@ def task_keys(tasks: Any) -> Array:
         tasks = list(tasks) if tasks.dtype.kind == "M" else tasks.tolist()
     try:
         distinct, numbered = number_tokens([tasks])
-        distinct = [task if type(task) is str else _canonical(task) for task in distinct]
-        keys = symbols_of(distinct)
+        distinct = [task if type(task) in (str, int) else _canonical(task) for task in distinct]
+        whole = np.array([type(task) is int and abs(task) < 2**63 for task in distinct])
+        keys = np.empty(len(distinct), np.int64)
+        # Spreading whole numbers one to one is many times quicker than hashing each.
+        keys[whole] = np.array(list(compress(distinct, whole)), np.int64) * _SPREAD + _SPREAD // 3
+        keys[~whole] = symbols_of(compress(distinct, ~whole))
     except TypeError as error:
         raise ValueError(
             f"A task id is unusable: {error}. Use strings, numbers or tuples of them, and check "

@@ -10,7 +10,7 @@ from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, serial_blas
 from gramian._estimator.fitting import Tasks
 from gramian._solvers.free_intercept import solve_free
-from gramian._solvers.hashed import Examples, Progress, descend, score, stiffen
+from gramian._solvers.hashed import Examples, Progress, score, solve_together, stiffen
 from gramian._solvers.linear.problem import Problem, relative_gap
 from gramian._solvers.linear.rows import compact, multiply
 from gramian.hashing import _probability as probability
@@ -52,7 +52,7 @@ class Training:
             steps = solve_free(problem, tol, self.seed)
         else:
             table = table_of(np.zeros(self.size), np.zeros(self.n_machines))
-            steps = descend(table, examples, self.seed, n_threads)
+            steps = solve_together(table, examples, tol, self.seed, n_threads)
         for progress in steps:
             yield progress
             if relative_gap(progress.objective, progress.bound) <= tol:
@@ -83,8 +83,9 @@ class Training:
 
     def run(self, tol: float, max_iter: int, n_threads: int, tasks: Tasks) -> None:
         def train() -> None:
-            for self.last in islice(self._solutions(self.examples.costs, tol, n_threads), max_iter):
-                self.history.append((self.last.objective, self.last.bound))
+            for progress in islice(self._solutions(self.examples.costs, tol, n_threads), max_iter):
+                self.last = progress
+                self.history.append((progress.objective, progress.bound))
                 if tasks.step("iteration", lambda: self.attributes(copy=True)):
                     self.stopped = True
                     return
