@@ -69,7 +69,7 @@ def mfeat(folder: Path, seed: int) -> Task:
     return side_by_side(views, tables[0][order, -1].astype(int) % 2, 1000, 10.0)
 
 
-def alternate(task: Task, p: float) -> tuple[int, float, float]:
+def alternate(task: Task, p: float, patience: float) -> tuple[int, float, float]:
     """The closed-form update around scikit-learn's SVC. Gives the rounds, objective and gap."""
     start, (X, y, _, _) = time.perf_counter(), task.split
     matrices = np.empty((len(task.views), len(y), len(y)))
@@ -87,7 +87,7 @@ def alternate(task: Task, p: float) -> tuple[int, float, float]:
         energies, margins = outputs @ c, (2 * y - 1) * (weights @ outputs + model.intercept_)
         primal = weights @ energies / 2 + task.C * np.maximum(1 - margins, 0).sum()
         dual = np.abs(c).sum() - np.linalg.norm(energies, p / (p - 1) if p > 1 else np.inf) / 2
-        if primal - dual <= TOL * primal or time.perf_counter() - start > PATIENCE:
+        if primal - dual <= TOL * primal or time.perf_counter() - start > patience:
             return rounds, primal, 1 - dual / primal
         # With a large C, the SVM's own gap can exceed the target.
         if primal - np.abs(c).sum() + weights @ energies / 2 > TOL * primal / 2:
@@ -119,7 +119,8 @@ def speed(run: Run) -> None:
             model = task.model(NORMS[label]).fit(*task.split[:2])
             ours, _ = median_time(lambda m=model, t=task: m.fit(*t.split[:2]), run.repeats)
             theirs, (rounds, objective, gap) = median_time(
-                lambda m=model, t=task: alternate(t, m.p), run.repeats
+                lambda m=model, t=task: alternate(t, m.p, PATIENCE / (30 if run.quick else 1)),
+                run.repeats,
             )
             ratios.append(theirs / ours)
             ratio = ("> " if gap > TOL else "") + times(ratios[-1])

@@ -105,7 +105,8 @@ class Bank:
         factors = weights * self.scales
         live = np.flatnonzero(factors)
         depth = max(min(_STACK_BYTES // out.nbytes, len(live)), 1)
-        stack, total = np.empty((depth, *out.shape), self.dtype), np.zeros(out.size)
+        stack: Array = np.empty((depth, *out.shape), self.dtype)
+        total = np.zeros(out.size)
         terms = read_only(stack.reshape(depth, -1))
 
         def add(kernels: Array) -> None:

@@ -94,7 +94,7 @@ class Member:
             return np.zeros((len(bank), len(bank)))
         free = np.random.default_rng(0).permutation(free)[:_HESSIAN_SAMPLES]
         samples = problem.samples[free]
-        block = np.empty((len(free), len(free)), bank.dtype)
+        block: Array = np.empty((len(free), len(free)), bank.dtype)
         bank.block(weights, self.positions(samples), block)
         # Where the block is nearly singular, it is their boxes that hold the coefficients back.
         reach = np.abs(self.fitted).mean() / (problem.upper - problem.lower)[free]

@@ -1,5 +1,7 @@
 """How alike two Gram matrices are."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, gen_batches
@@ -12,7 +14,7 @@ _BLOCK_ENTRIES = 1 << 18
 _ROUNDING = 1e-14
 
 
-def _square(K: ArrayLike, name: str) -> Array:
+def _square(K: Any, name: str) -> Array:
     K = check_array(dense(K), dtype=[np.float64, np.float32], ensure_2d=False, input_name=name)
     if K.ndim != 2 or K.shape[0] != K.shape[1]:
         raise ValueError(

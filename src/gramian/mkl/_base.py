@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, Interval, Options, StrOptions
+from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian._solvers import machines
@@ -115,6 +116,7 @@ class BaseMKL(BaseSVM):
         self._derived = {}
         kept = np.flatnonzero(weights)
         weights, kernels = weights[kept], None
+        parts: dict[str, Encoding]
         if is_precomputed(self.kernel_):
             parts = {
                 name: _precomputed.encode_matrix(name, matrix).take(kept)

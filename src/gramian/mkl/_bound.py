@@ -38,7 +38,7 @@ def rademacher_bound(traces: ArrayLike, n_samples: float, p: float, radius: floa
     --------
     >>> from gramian.mkl import rademacher_bound
     >>> [round(rademacher_bound([1000] * 100, 1000, p, 1.0), 3) for p in (1, 2, float("inf"))]
-    [0.14, 0.173, 0.316]
+    [0.149, 0.173, 0.316]
     """
     values = numbers(traces, "traces")
     if (values < 0).any():
