@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from gramian.kernels import RBF, Linear, alignment
 
 
-@given(st.sampled_from([2, 3, 17, 600]), st.integers(0, 3), st.sampled_from([1e-200, 1, 1e200]))
+@given(st.sampled_from([2, 3, 17, 40, 520]), st.integers(0, 3), st.sampled_from([1e-200, 1, 1e200]))
 def test_equals_the_definition_at_any_scale_or_shift(n, seed, scale):
     X = np.random.default_rng(seed).normal(size=(n, 3))
     K1, K2 = RBF()(X), Linear()(X[:, :1])

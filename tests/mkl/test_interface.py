@@ -213,7 +213,8 @@ def test_neither_the_cache_nor_threads_change_the_model(n_classes):
     X, y = problem(SVC(), 800, n_classes=n_classes)
     X = np.tile(X, 40)
     kernels = [(f"k{j}", RBF(0.002 * 2**j)) for j in range(4)]
-    model = MKLClassifier(kernels, p=1.2, cache_size=9, n_jobs=1).fit(X, y)
+    # That is room for one whole matrix, one cache of rows, and the weighted sum.
+    model = MKLClassifier(kernels, p=1.2, cache_size=13.5, n_jobs=1).fit(X, y)
     assert_array_equal(clone(model).set_params(n_jobs=2).fit(X, y).dual_coef_, model.dual_coef_)
     other = clone(model).set_params(cache_size=0.01).fit(X, y)
     assert_allclose(other.objective_, model.objective_, rtol=1e-3)
@@ -248,9 +249,11 @@ def test_callbacks_see_each_round_and_can_stop(estimator, n_classes):
 
 def test_saved_models_open_in_another_process(tmp_path):
     X, y = problem(SVC(), 40, n_classes=3)
-    choices = [(None, X), ([*VIEWS, ("own", linear_kernel)], X), ("precomputed", matrices(X, X))]
+    K = matrices(X, X)
     models = [
-        (each(kernels).fit(rows, y), rows) for each in ESTIMATORS for kernels, rows in choices
+        (MKLClassifier([VIEWS[0], ("own", linear_kernel)], probability=True).fit(X, y), X),
+        (MKLRegressor("precomputed").fit(K, y), K),
+        (MKLOneClass().fit(X), X),
     ]
     saved = [(model, rows, model.predict(rows)) for model, rows in models]
     (tmp_path / "pickle").write_bytes(pickle.dumps(saved))

@@ -148,6 +148,14 @@ def test_p_1_gives_exact_zeros_in_few_rounds(rng):
     assert model.n_iter_ < 25
 
 
+@pytest.mark.parametrize("tol", [0.5, 1e-3])
+def test_p_1_leaves_no_tiny_weight(tol):
+    X, y = problem(SVC(), 1500)
+    kernels = [("signal", RBF(), [0, 3]), ("faint", 1e-6 * RBF(), [1])]
+    model = MKLClassifier(kernels, p=1, kernel_scaling=None, tol=tol).fit(X, y)
+    assert model.weights_.tolist() == [1, 0]
+
+
 def test_mfeat_ignores_the_noise(data, rng):
     names = ("fac", "fou", "kar", "mor", "pix", "zer")
     tables = [pd.read_csv(data / f"mfeat/mfeat-{name}.csv.gz").to_numpy() for name in names]

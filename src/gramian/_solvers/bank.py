@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gramian._core import evaluate
-from gramian._core.encoding import Encoding
+from gramian._core.combined import WeightedSum
+from gramian._core.encoding import Encoding, Fill
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.matrix import Matrix, add_rows, read_only
@@ -14,6 +15,9 @@ from gramian._core.threads import run_tasks, thread_count
 # In nanoseconds: with less work than this for each kernel, threads would only wait for the GIL.
 _SHORTEST_TASK = 1e5
 _STACK_BYTES = 1 << 24
+_CHUNK_ENTRIES = 1 << 17
+# A kernel gets a cache of its own rows if it makes up this share of the cost.
+_LEADING = 0.25
 _STRIP_ROWS = 500
 _MOST_STRIPS = 16
 # Below this share of the mean diagonal, a variance is rounding.
@@ -24,7 +28,8 @@ class Bank:
     """The kernels `scales[j] * parts[j]`.
 
     The budget goes to the costliest kernels first: as whole matrices while those fit, which all
-    pairs of classes and all passes then share, and the rest of it to caches of rows.
+    pairs of classes and all passes then share, and then as a cache with room for all rows in
+    float32. The rest, and up to half unless they all fit, is for the rows of the weighted sum.
     """
 
     def __init__(self, parts: Sequence[Encoding], cache_bytes: float, n_jobs: int | None) -> None:
@@ -32,16 +37,21 @@ class Bank:
         self.size = len(parts[0])
         self.scales = np.ones(len(parts))
         self.dtype: type = np.float64
-        grams = {}
+        matrix_bytes = 8.0 * self.size**2
+        all_fit = matrix_bytes * sum(map(Gram.is_worth_caching, parts)) <= cache_bytes
+        self.spare_bytes = 0.0 if all_fit else min(cache_bytes / 2, matrix_bytes)
+        cache_bytes -= self.spare_bytes
+        grams, total_cost = {}, sum(part.cost for part in parts)
         for j in sorted(range(len(parts)), key=lambda j: -parts[j].cost):
             part, share = parts[j], 0.0
-            if Gram.is_worth_caching(part) and 8 * self.size**2 <= cache_bytes:
+            if Gram.is_worth_caching(part) and matrix_bytes <= cache_bytes:
                 part = Matrix.of(part.kernel, evaluate.training_matrix(part, n_jobs))
-                cache_bytes -= 8 * self.size**2
-            elif Gram.is_worth_caching(part) and not part.collapses:
-                share = min(cache_bytes, 4.0 * self.size**2)
+                cache_bytes -= matrix_bytes
+            elif Gram.is_worth_caching(part) and matrix_bytes / 2 <= cache_bytes:
+                share = cache_bytes if part.cost >= _LEADING * total_cost else 0.0
                 cache_bytes -= share
             grams[j] = Gram(part, share, n_jobs)
+        self.spare_bytes += cache_bytes
         self.grams = [grams[j] for j in range(len(parts))]
         with np.errstate(over="ignore", invalid="ignore"):
             self.diagonals = np.array(
@@ -125,6 +135,16 @@ class Bank:
             add(live[start : start + depth])
         out[...] = total.reshape(out.shape)
 
+    def held_sum(self, weights: Array, ids: Array | None) -> Gram | None:
+        """The weighted sum with a cache of its own, unless it would bypass a kernel's cache."""
+        factors = weights * self.scales
+        grams = [self.grams[j] for j in np.flatnonzero(factors)]
+        if any(gram.cache_bytes for gram in grams):
+            return None
+        parts = [gram._samples if ids is None else gram._samples.take(ids) for gram in grams]
+        kernels = [part.kernel for part in parts]
+        return _Held(_Sum(kernels, parts, factors[factors > 0].tolist()), self)
+
     def add_products(self, kernels: Array, ids: Array | None, changes: Array, out: Array) -> None:
         """out[j] += K_j[ids][:, ids] @ changes for these kernels. None means all the samples."""
         moved = np.flatnonzero(changes)
@@ -143,6 +163,33 @@ class Bank:
             out[j] += self.scales[j] * sums
 
         self._for_each(task, kernels, len(moved) * len(changes))
+
+
+class _Sum(WeightedSum):
+    """Computes its terms in the precision asked for, a few rows at a time."""
+
+    def index(self) -> Fill:
+        fills, factors = [part.index() for part in self.parts], np.array(self.factors)[:, None]
+        first, step = np.zeros(1, np.intp), max(_CHUNK_ENTRIES // len(self) // 6, 1) * 6
+
+        def fill(rows: _Sum, out: Array) -> None:
+            for start in range(0, len(rows), step):
+                chunk = out[start : start + step]
+                total, term = np.zeros(chunk.size), read_only(chunk.reshape(1, -1))
+                for factor, fill_part, part in zip(factors, fills, rows.parts, strict=True):
+                    fill_part(part.take(slice(start, start + step)), chunk)
+                    add_rows(term, first, factor, total, 0, chunk.size)
+                chunk[...] = total.reshape(chunk.shape)
+
+        return fill
+
+
+class _Held(Gram):
+    """A Gram matrix that stays in the bank's precision."""
+
+    def __init__(self, samples: Encoding, bank: Bank) -> None:
+        super().__init__(samples, bank.spare_bytes, bank.n_jobs)
+        self.dtype, self._single_failed = bank.dtype, True
 
 
 def _mean(samples: Encoding, shares: Array, n_jobs: int | None) -> float:

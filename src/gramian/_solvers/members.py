@@ -20,6 +20,8 @@ from gramian._solvers.smo import Settings, Solver
 # With several kernels behind each value, larger working sets than a single machine's pay.
 _WORKING_SET_SIZES = (256, 1024)
 _HESSIAN_SAMPLES = 512
+# In rough nanoseconds, not counting the kernels: when callbacks are due again.
+_LONGEST_HOLD = 5e8
 
 
 class Member:
@@ -62,12 +64,23 @@ class Member:
         self.gap = selection.duality_gap(problem, beta, slopes, np.array([self.intercept]))
         self.value = float((beta * (problem.gain + slopes)).sum() / 2)
 
-    def improve(self, bank: Bank, weights: Array, reduction: float) -> float:
-        """Take one round of SMO, and return its effort, which is 0 if float64 allows no step."""
+    def improve(self, bank: Bank, weights: Array, reduction: float, hold: bool) -> float:
+        """Run SMO, and return its effort, which is 0 if float64 allows no step.
+
+        It takes one round. Or, to `hold` the weights until the violation has fallen to the share
+        `reduction`, it takes many, which can cache the weighted sum and set samples aside.
+        """
         if not self.violation:
             return 0.0
-        solver = _Round(_Mixture(bank, weights, self), reduction * self.violation)
-        if solver.run() != Status.STOPPED:
+        tol = reduction * self.violation
+        if hold and (gram := bank.held_sum(weights, self.ids)):
+            settings = Settings(tol, on_round=lambda now: now.working.effort > _LONGEST_HOLD)
+            solver = Solver(gram, self.problem, settings, self.beta)
+            solver.n_iter = self.n_steps
+        else:
+            solver = _Round(_Mixture(bank, weights, self), tol)
+        solver.run()
+        if solver.n_iter == self.n_steps:
             return 0.0
         self.working_set, self.n_steps = solver.working.variables, solver.n_iter
         self.indefinite |= solver.working.indefinite

@@ -23,12 +23,20 @@ _SWEEPS_PER_ROUND = 8
 # The closed form is kept while each step leaves less than this share of the weights' gap.
 _SLOW = 0.5
 _INTERLEAVED_ROUNDS = 40
+# The weights rest once their lag is within this share of the tolerance, unless the machines are
+# still rough: with a relative gap above the first limit, and a round's gain above the second.
+_LAG_SHARE = 0.6
+_ROUGH_GAP, _ROUGH_GAIN = 0.5, 0.02
+# A cache of the weighted sum pays if, at steady weights, the gap must fall below this share.
+_HOLD = 0.1
+_LEAST_REDUCTION = 1e-4
 # The Hessian allows for changes in the decision values of this many relative gaps.
 _SOFTNESS = 0.1
-# In rough nanoseconds of work: when to first ask whether the solver is getting anywhere, and what
-# a round counts for at least.
+# In rough nanoseconds of work: when to first ask whether the solver is getting anywhere, what a
+# round counts for at least, and when to end one.
 _FIRST_REVIEW = 1e9
 _ROUND_EFFORT = 1e7
+_LONGEST_ROUND = 5e8
 
 
 class JointSolver:
@@ -46,8 +54,10 @@ class JointSolver:
         self.effort = 0.0
         self.next_review = _FIRST_REVIEW
         self.reviewed = (math.inf, -math.inf)
-        self.best_dual = -math.inf
+        self.best_dual = self.last_value = -math.inf
         self.goal = self.last_lag = math.inf
+        self.steady = False
+        """Whether the weights will stay as they are until the machines reach their `goal`."""
         if max(len(member.beta) for member in members) > WORKING_SET_SIZE:
             bank.use_single(tol / 32)
         self._recompute()
@@ -84,6 +94,8 @@ class JointSolver:
         if self.bank.dtype == np.float32:
             self._recompute_exactly()
             self.history[-1] = (self.gap, self.primal)
+        if self.gap <= self.tol:
+            self.status = Status.CONVERGED
 
     def _recompute(self) -> None:
         for member in self.members:
@@ -98,20 +110,28 @@ class JointSolver:
 
     def _improve_machines(self) -> Status:
         """Return STOPPED, unless float64 lets no machine take another step."""
+        deadline = self.effort + _LONGEST_ROUND
+        gap = sum(member.gap for member in self.members)
         for _ in range(_SWEEPS_PER_ROUND if self.newton else 1):
             # The machines that are well within their share of the gap can wait.
-            least = 0.3 * sum(member.gap for member in self.members) / len(self.members)
+            least = 0.3 * gap / len(self.members)
             due = [
                 m for m in self.members if m.gap >= least or (self.fixed and m.violation > self.tol)
             ]
-            if not sum(self._visit(member) for member in due):
+            if not sum(self._visit(member, self.goal / gap if gap else 1.0) for member in due):
                 return Status.IMPRECISE
-            if sum(member.gap for member in self.members) <= self.goal:
+            gap = sum(member.gap for member in self.members)
+            if gap <= self.goal or self.effort > deadline:
                 break
         return Status.STOPPED
 
-    def _visit(self, member: Member) -> bool:
-        effort = member.improve(self.bank, self.weights, min(0.1, self.tol))
+    def _visit(self, member: Member, needed: float) -> bool:
+        """The machines' gap must fall to the share `needed`, and their violations about as much."""
+        if self.fixed:
+            needed = min(needed, self.tol / max(member.violation, self.tol))
+        hold = self.steady and needed < _HOLD and len(member.beta) > WORKING_SET_SIZE
+        reduction = max(needed / 2, _LEAST_REDUCTION) if hold else min(0.1, self.tol)
+        effort = member.improve(self.bank, self.weights, reduction, hold)
         self.effort += effort / len(self.members)
         return effort > 0
 
@@ -121,7 +141,8 @@ class JointSolver:
         self.energies = np.sum([member.energies() for member in self.members], axis=0)
         # The best weights leave out a kernel whose energy is negative.
         best = norm(np.maximum(self.energies, 0), conjugate(self.p))
-        self.lag = max(best - float((self.weights * self.energies).sum()), 0.0) / 2
+        reached = best if self.fixed else float((self.weights * self.energies).sum())
+        self.lag = max(best - reached, 0.0) / 2
         """The weights' part of the gap."""
         self.machine_gap = sum(member.gap for member in self.members)
         self.value = sum(member.value for member in self.members)
@@ -133,7 +154,7 @@ class JointSolver:
     def _is_done(self) -> bool:
         # With nothing to learn about the weights, this is an SVM, and as accurate as one.
         settled = not self.fixed or all(member.violation <= self.tol for member in self.members)
-        return self.gap <= self.tol and settled
+        return self.gap <= self.tol and settled and not self._lacks_zeros()
 
     def _is_stalled(self) -> bool:
         """Each time the effort has doubled, see whether the gap or the dual has moved."""
@@ -148,23 +169,35 @@ class JointSolver:
         )
 
     def _improve_weights(self) -> None:
-        allowed = self.tol * abs(self.primal)
-        if self.fixed or self.lag <= 0.6 * allowed:
+        """Take a step for the weights if one is due, and set the machines' next goal."""
+        allowed = self.tol * min(abs(self.primal), abs(self.value))
+        rough = self.gap > _ROUGH_GAP and self.value - self.last_value > _ROUGH_GAIN * abs(
+            self.value
+        )
+        self.last_value = self.value
+        self.steady = self.fixed or (
+            self.lag <= _LAG_SHARE * allowed and not (rough or self._lacks_zeros())
+        )
+        if self.steady:
             self.goal = allowed - self.lag
             return
-        energies = np.maximum(self.energies, 0)
-        accurate = self.machine_gap <= self.lag / _ACCURACY
+        self.goal = max(_ACCURACY * self.lag, (1 - _LAG_SHARE) * allowed)
+        accurate = self.machine_gap <= max(self.lag / _ACCURACY, self.goal)
         slow = accurate and (self.p == 1 or self.lag > _SLOW * self.last_lag)
+        self.last_lag = self.lag if accurate else math.inf
         if not self.newton and (slow or len(self.history) > _INTERLEAVED_ROUNDS):
             self.newton = Newton(self.p)
-        self.last_lag = self.lag if accurate else math.inf
-        self.goal = max(_ACCURACY * self.lag, 0.4 * allowed)
+        self.steady = self.newton is not None
         if not self.newton:
-            self.weights = closed_form(self.weights, energies, self.p)
-        elif accurate:
+            self.weights = closed_form(self.weights, np.maximum(self.energies, 0), self.p)
+        elif accurate and self.lag:
             self.weights = self._newton_step(self.newton)
         for member in self.members:
             member.assess(self.weights)
+
+    def _lacks_zeros(self) -> bool:
+        """At p = 1, the closed form leaves tiny weights where a Newton step would put zeros."""
+        return self.p == 1 and self.lag > 0 and not self.newton
 
     def _newton_step(self, newton: Newton) -> Array:
         usable = self.bank.scales > 0
