@@ -261,9 +261,11 @@ def test_saved_models_open_in_another_process(tmp_path):
     skops.io.dump(saved, tmp_path / "skops")
     names = skops.io.get_untrusted_types(file=tmp_path / "skops")
     assert not any("._" in name for name in names)
-    script = f"""
-import joblib, skops.io
-loaded = joblib.load("pickle") + joblib.load("joblib") + skops.io.load("skops", trusted={names})
-assert all((model.predict(X) == y).all() for model, X, y in loaded)
+    for model, rows, expected in skops.io.load(tmp_path / "skops", trusted=names):
+        assert_array_equal(model.predict(rows), expected)
+    script = """
+import joblib
+for model, X, y in joblib.load("pickle") + joblib.load("joblib"):
+    assert (model.predict(X) == y).all()
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -216,6 +216,15 @@ def test_a_hopeless_problem_ends_with_advice(rng):
         assert model.fit(X, y).fit_status_ == 1
 
 
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_hard_margin_is_certified(p):
+    X, _ = problem(SVC(), 700)
+    y = (X[:, 0] + X[:, 3] ** 2 > 1).astype(int)
+    model = MKLClassifier(VIEWS, p=p, C=1e6, kernel_scaling=None).fit(X, y)
+    primal, dual = primal_and_dual(model, matrices(X, X), y, np.ones(700))
+    assert primal - dual <= 1e-3 * primal
+
+
 def test_max_iter_warns_and_still_gives_a_true_gap():
     X, y = problem(SVC(), 700)
     with pytest.warns(ConvergenceWarning, match="max_iter"):

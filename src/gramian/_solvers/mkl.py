@@ -55,7 +55,7 @@ class JointSolver:
         self.next_review = _FIRST_REVIEW
         self.reviewed = (math.inf, -math.inf)
         self.best_dual = self.last_value = -math.inf
-        self.goal = self.last_lag = math.inf
+        self.goal = self.last_lag = self.least_gap = math.inf
         self.steady = False
         """Whether the weights will stay as they are until the machines reach their `goal`."""
         if max(len(member.beta) for member in members) > WORKING_SET_SIZE:
@@ -67,11 +67,10 @@ class JointSolver:
         while True:
             status = self._improve_machines()
             self._measure()
-            rounding = self.bank.error(self.weights) * max(
-                norm(abs(m.beta), 2) for m in self.members
-            )
+            if max_iter < 0 and self._is_stalled():
+                status = Status.STALLED
             if self.bank.dtype == np.float32 and (
-                self._is_done() or status != Status.STOPPED or rounding > 10 * self.tol
+                self._is_done() or status != Status.STOPPED or self._is_too_coarse()
             ):
                 self._recompute_exactly()
                 status = Status.STOPPED
@@ -83,10 +82,10 @@ class JointSolver:
                 self.status = Status.STOPPED
             elif len(self.history) == max_iter:
                 self.status = Status.MAX_ITER
-            elif status != Status.STOPPED and self.lag <= max(self.machine_gap, 0):
-                self.status = Status.IMPRECISE
-            elif max_iter < 0 and self._is_stalled():
-                self.status = Status.STALLED
+            elif status == Status.STALLED or (
+                status == Status.IMPRECISE and self.lag <= max(self.machine_gap, 0)
+            ):
+                self.status = status
             else:
                 self._improve_weights()
                 continue
@@ -96,6 +95,10 @@ class JointSolver:
             self.history[-1] = (self.gap, self.primal)
         if self.gap <= self.tol:
             self.status = Status.CONVERGED
+
+    def _is_too_coarse(self) -> bool:
+        size = max(norm(np.abs(member.beta), 2) for member in self.members)
+        return self.bank.error(self.weights) * size > 10 * self.tol
 
     def _recompute(self) -> None:
         for member in self.members:
@@ -149,6 +152,8 @@ class JointSolver:
         self.primal, self.dual = self.value + self.machine_gap, self.value - self.lag
         self.best_dual = max(self.best_dual, self.dual)
         gap = self.machine_gap + self.lag
+        # With a large C, the relative gap stays near 1 long after this has begun to fall.
+        self.least_gap = min(self.least_gap, gap)
         self.gap = gap / (abs(self.primal) or abs(self.dual)) if gap > 0 else 0.0
 
     def _is_done(self) -> bool:
@@ -163,18 +168,14 @@ class JointSolver:
             return False
         self.next_review = 2 * self.effort
         gap, dual = self.reviewed
-        self.reviewed = (min(gap for gap, _ in self.history), self.best_dual)
-        return (
-            self.reviewed[0] > 0.8 * gap and 20 * (self.best_dual - dual) <= self.primal - self.dual
-        )
+        self.reviewed = (self.least_gap, self.best_dual)
+        return self.least_gap > 0.8 * gap and 20 * (self.best_dual - dual) <= self.least_gap
 
     def _improve_weights(self) -> None:
         """Take a step for the weights if one is due, and set the machines' next goal."""
         allowed = self.tol * min(abs(self.primal), abs(self.value))
-        rough = self.gap > _ROUGH_GAP and self.value - self.last_value > _ROUGH_GAIN * abs(
-            self.value
-        )
-        self.last_value = self.value
+        gain, self.last_value = self.value - self.last_value, self.value
+        rough = self.gap > _ROUGH_GAP and gain > _ROUGH_GAIN * abs(self.value)
         self.steady = self.fixed or (
             self.lag <= _LAG_SHARE * allowed and not (rough or self._lacks_zeros())
         )
