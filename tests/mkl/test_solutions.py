@@ -148,6 +148,14 @@ def test_p_1_gives_exact_zeros_in_few_rounds(rng):
     assert model.n_iter_ < 25
 
 
+@pytest.mark.parametrize("tol", [0.5, 1e-3])
+def test_p_1_leaves_no_tiny_weight(tol):
+    X, y = problem(SVC(), 1500)
+    kernels = [("signal", RBF(), [0, 3]), ("faint", 1e-6 * RBF(), [1])]
+    model = MKLClassifier(kernels, p=1, kernel_scaling=None, tol=tol).fit(X, y)
+    assert model.weights_.tolist() == [1, 0]
+
+
 def test_mfeat_ignores_the_noise(data, rng):
     names = ("fac", "fou", "kar", "mor", "pix", "zer")
     tables = [pd.read_csv(data / f"mfeat/mfeat-{name}.csv.gz").to_numpy() for name in names]
@@ -206,6 +214,15 @@ def test_a_hopeless_problem_ends_with_advice(rng):
     model = MKLClassifier([("a", Polynomial(gamma=1.0)), ("b", RBF())], kernel_scaling=None)
     with pytest.warns(ConvergenceWarning, match="scaling the data"):
         assert model.fit(X, y).fit_status_ == 1
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_hard_margin_is_certified(p):
+    X, _ = problem(SVC(), 700)
+    y = (X[:, 0] + X[:, 3] ** 2 > 1).astype(int)
+    model = MKLClassifier(VIEWS, p=p, C=1e6, kernel_scaling=None).fit(X, y)
+    primal, dual = primal_and_dual(model, matrices(X, X), y, np.ones(700))
+    assert primal - dual <= 1e-3 * primal
 
 
 def test_max_iter_warns_and_still_gives_a_true_gap():
