@@ -16,10 +16,12 @@ import numpy as np
 
 from gramian._core.jit import Array, borrowing, helper
 from gramian._solvers.structured.simplex import ascend
-from gramian._solvers.structured.terms import Rows, Terms, add, clip, dot, make_terms
+from gramian._solvers.structured.terms import Rows, Terms, add, clip, dot, erase, make_terms
 
 START, CAPACITY, ATOMS, PARTS = range(4)
 END, WANTED_POOL, WANTED_PARTS = range(3)
+# What a pass keeps in its array of totals.
+LOSS, HINGE, GAP, SCALE, DAMPING = range(5)
 NO_ROOM = -1.0
 
 _MAX_ATOMS = 256
@@ -77,7 +79,7 @@ def _record_size(m: int, p: int) -> int:
     return m * (3 + m + p) + 2 * p
 
 
-@helper
+@borrowing
 def _copy(source: Array, start: int, size: int, target: Array, at: int) -> None:
     for k in range(size):
         target[np.uint64(at + k)] = source[np.uint64(start + k)]
@@ -85,7 +87,7 @@ def _copy(source: Array, start: int, size: int, target: Array, at: int) -> None:
 
 @borrowing
 def _repack(heads: Array, old: Array, new: Array) -> int:
-    end = 0
+    end = np.int64(0)
     for i in range(len(heads)):
         _copy(old, heads[i, START], _record_size(heads[i, ATOMS], heads[i, PARTS]), new, end)
         heads[i, START] = end
@@ -125,13 +127,13 @@ def _thin(blocks: Blocks, i: int, limit: int) -> int:
             share = pool[masses + b] / pool[masses + a]
             pool[start + a] += share * (pool[start + b] - pool[start + a])
             slopes[a] += share * (slopes[b] - slopes[a])
-            _mix(pool, coefficients + a * p, coefficients + b * p, p, 1, share)
-            _mix(pool, gram + a * m, gram + b * m, m, 1, share)
+            _mix(pool, coefficients + a * p, coefficients + b * p, p, np.int64(1), share)
+            _mix(pool, gram + a * m, gram + b * m, m, np.int64(1), share)
             _mix(pool, gram + a, gram + b, m, m, share)
     return count
 
 
-@helper
+@borrowing
 def _mix(pool: Array, into: int, other: int, size: int, stride: int, share: float) -> None:
     for k in range(size):
         pool[into + k * stride] += share * (pool[other + k * stride] - pool[into + k * stride])
@@ -183,7 +185,7 @@ def _insert(
 
     add(rows, parts, q, 1.0, blocks.blank)
     norm = dot(rows, parts, q, blocks.blank, blocks.products)
-    add(rows, parts, q, -1.0, blocks.blank)
+    erase(rows, parts, q, blocks.blank)
 
     new, n = blocks.sizes[END], last + 1
     gram = new + 3 * n
@@ -205,7 +207,7 @@ def _insert(
         pool[gram + a * n + last] = pool[gram + last * n + a] = product
     pool[new + last], pool[new + n + last], pool[new + 2 * n + last] = loss, 0.0, 0.0
     pool[gram + n * n - 1] = norm
-    _copy(blocks.masses, 0, last, blocks.slopes, 0)
+    _copy(blocks.masses, np.int64(0), last, blocks.slopes, np.int64(0))
     blocks.slopes[last] = value
 
     size = _record_size(n, q)
@@ -229,12 +231,13 @@ def step(
     w: Array,
     v: Array,
     lower: Array,
-    gained: Array,
+    totals: Array,
 ) -> float:
     """Offer example i an output whose hinge is `value`, and improve its block.
 
     Returns the block's gap before the step, or `NO_ROOM` with nothing changed. The change in the
-    dual's linear part is added to `gained[0]`.
+    dual's linear part is added to `totals[LOSS]`. The weights move `totals[DAMPING]` times as far
+    as the masses do..
     """
     pool, parts, slopes, masses = blocks.pool, blocks.parts, blocks.slopes, blocks.masses
     start, m, p = blocks.heads[i, START], blocks.heads[i, ATOMS], blocks.heads[i, PARTS]
@@ -260,8 +263,11 @@ def step(
     if not gap > 0.0:
         return 0.0
 
-    _copy(pool, start + m, m, masses, 0)
-    ascend(pool, start + 3 * m, m, slopes, masses, 0.05 * gap, m * (2 + blocks.patience))
+    _copy(pool, start + m, m, masses, np.int64(0))
+    damping = totals[DAMPING]
+    for a in range(m):
+        slopes[a] /= damping
+    ascend(pool, start + 3 * m, m, slopes, masses, 0.05 * gap / damping, m * (2 + blocks.patience))
     for k in range(p):
         parts.coefficients[k] = 0.0
     for a in range(m):
@@ -269,10 +275,10 @@ def step(
         pool[start + m + a] = masses[a]
         pool[start + 2 * m + a] = 0.0 if masses[a] > 0.0 else pool[start + 2 * m + a] + 1.0
         if change != 0.0:
-            gained[0] += change * pool[start + a]
+            totals[LOSS] += change * pool[start + a]
             at = start + m * (3 + m) + (2 + a) * p
             for k in range(p):
                 parts.coefficients[k] += change * pool[np.uint64(at + k)]
-    add(rows, parts, p, -1.0, v)
+    add(rows, parts, p, -damping, v)
     clip(v, lower, w)
     return gap

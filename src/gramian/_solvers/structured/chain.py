@@ -103,7 +103,7 @@ def _worst_by_slack(data: Chains, first: int, length: int, scale: float) -> None
     for t in range(length - 1, -1, -1):
         data.path[t] = tag if top > 0.0 else data.tags[first + t]
         if top > 0.0 and t:
-            loss -= int(data.costs[data.tags[first + t], tag])
+            loss = max(loss - int(data.costs[data.tags[first + t], tag]), 0)
             tag = best_link(best, (t - 1) * layer + loss * K, links, tag, K, K)
 
 

@@ -11,7 +11,17 @@ from numba.extending import overload
 
 from gramian._core.jit import INLINE_OPTIONS, Array, Function, borrowing
 from gramian._core.threads import stop_if_cancelled
-from gramian._solvers.structured.blocks import NO_ROOM, Blocks, make_blocks, step, with_room
+from gramian._solvers.structured.blocks import (
+    GAP,
+    HINGE,
+    LOSS,
+    NO_ROOM,
+    SCALE,
+    Blocks,
+    make_blocks,
+    step,
+    with_room,
+)
 from gramian._solvers.structured.terms import (
     Rows,
     Terms,
@@ -74,9 +84,6 @@ def searches(data_class: type, *, allocates: bool = False) -> Callable[[Function
 
 def search(data: Any, rows: Rows, item: int, w: Array, scale: float, terms: Terms) -> Any:
     return data.search(rows, item, w, scale, terms)
-
-
-LOSS, HINGE, GAP, SCALE = range(4)
 
 
 class _Examples(NamedTuple):
@@ -202,13 +209,13 @@ class Problem:
         lower = self.lower if drift else self.lower[:0]
         for batch in self._batches(order):
             self._sweep(*fixed, batch, w, v, lower, factor, drift, self._no_blocks, totals)
-        return _finite(totals)
+        return finite(totals)
 
     def improve(
-        self, order: Array, w: Array, v: Array, blocks: Blocks, searching: bool
+        self, order: Array, w: Array, v: Array, blocks: Blocks, searching: bool, damping: float
     ) -> tuple[Blocks, Array]:
         """Step on these examples' blocks, and return the blocks and the totals."""
-        totals = np.array([0.0, 0.0, 0.0, 1.0])
+        totals = np.array([0.0, 0.0, 0.0, 1.0, damping])
         rows, lower = self.oracle.rows, self.lower
         fixed = self.oracle.data, rows, self._examples
         for batch in self._batches(order) if searching else [order]:
@@ -219,7 +226,7 @@ class Problem:
                     done = _revisit(rows, batch, w, v, lower, blocks, totals)
                 if len(batch := batch[done:]):
                     blocks = with_room(blocks)
-        return blocks, _finite(totals)
+        return blocks, finite(totals)
 
     def risk(self, w: Array) -> float:
         """Σ Cᵢ ξᵢ at w."""
@@ -232,7 +239,7 @@ class Problem:
         return Plane(float(totals[LOSS]), slope)
 
 
-def _finite(totals: Array) -> Array:
+def finite(totals: Array) -> Array:
     if not np.isfinite(totals).all():
         raise ValueError("The scores overflowed. Scale the features down, or lower C.")
     return totals

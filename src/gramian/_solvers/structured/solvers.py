@@ -5,16 +5,17 @@ dual point is a mixture of each example's outputs. With v = tangent.slope − Σ
 w = max(v, lower), its value is Σ mass · loss − tangent.offset − ½‖w‖².
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._solvers.structured.blocks import make_blocks
-from gramian._solvers.structured.oracle import GAP, LOSS, Plane, Problem
+from gramian._core.jit import Array, borrowing
+from gramian._solvers.structured.blocks import GAP, LOSS, make_blocks
+from gramian._solvers.structured.oracle import Plane, Problem, finite
 from gramian._solvers.structured.simplex import ascend
+from gramian._solvers.structured.terms import clip
 
 _MAX_ROUNDS = 50
 # The average weighs the iterate at time t by about t to this power.
@@ -24,6 +25,21 @@ _RECENCY = 3
 def inner(a: Array, b: Array) -> float:
     # BLAS would wake its threads, which then spin beside the compiled loop.
     return float(np.einsum("i,i", a, b))
+
+
+def bounded(v: Array, lower: Array) -> Array:
+    return np.maximum(v, lower) if len(lower) else v
+
+
+@borrowing
+def _blend(target: Array, other: Array, share: float) -> None:
+    for j in range(len(target)):
+        target[j] += share * (other[j] - target[j])
+
+
+def _rate(count: int) -> float:
+    """The share of the newest of `count` iterates in their average."""
+    return (_RECENCY + 1) / (count + _RECENCY)
 
 
 class Iterate(NamedTuple):
@@ -53,11 +69,6 @@ class _Stochastic:
     def _pieces(self) -> list[Array]:
         return np.array_split(self.rng.permutation(self.problem.active), self.n_pieces)
 
-    def _shift(self, change: Array) -> None:
-        self.v += change
-        if self.w is not self.v:
-            np.maximum(self.v, self.problem.lower, out=self.w)
-
     def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
         """Yield the weights after each piece of a pass."""
         raise NotImplementedError
@@ -78,7 +89,7 @@ class _Stochastic:
         for number in range(1, max_iter + 1):
             for w in self._pass(number, tangent):
                 count += 1
-                average += (_RECENCY + 1) / (count + _RECENCY) * (w - average)
+                _blend(average, w, _rate(count))
             if number < min(due, max_iter):
                 yield Iterate(average)
                 continue
@@ -91,7 +102,16 @@ class _Stochastic:
 
 
 class FrankWolfe(_Stochastic):
-    """Block-coordinate Frank-Wolfe (Lacoste-Julien et al., 2013) with corrective steps."""
+    """Block-coordinate Frank-Wolfe (Lacoste-Julien et al., 2013) with corrective steps.
+
+    On its own, it needs passes in proportion to C, because each block's step throws the weights
+    about for the others. So each pass is damped by a proximal term around the weights w₀ that it
+    starts from: they are (1 − θ) w₀ + θ u, where u is the masses' own v. The duality gap has two
+    shares, the blocks' gaps and ½‖w − u‖². A small θ lowers the first and raises the second, so θ
+    is adapted to keep them in balance.
+    """
+
+    _BALANCE = 3.0
 
     def __init__(self, problem: Problem, rng: np.random.RandomState, cache_bytes: float) -> None:
         super().__init__(problem, rng)
@@ -100,25 +120,49 @@ class FrankWolfe(_Stochastic):
         patience = 50 // n + 2 * bool(problem.oracle.revisits)
         budget = int(min(cache_bytes / 8 / n, 2**40))
         self.blocks = make_blocks(problem.bounds, problem.n_weights, budget, patience)
-        self.slope = np.zeros_like(self.v)
-        self.linear = self.gaps = 0.0
+        self.slope, self.u, self.mean_u, self.start = np.zeros((4, problem.n_weights))
+        self.linear = self.mean_linear = self.gaps = 0.0
+        self.damping, self.n_sweeps = 0.25, 0
+
+    def _sweep(self, searching: bool) -> Generator[Array, None, float]:
+        """Step on every block, and return the sum of their gaps."""
+        self.v[:] = self.w
+        _blend(self.v, self.u, self.damping)
+        self.start[:] = self.v
+        clip(self.v, self.problem.lower, self.w)
+        gaps = 0.0
+        for piece in self._pieces():
+            self.blocks, totals = self.problem.improve(
+                piece, self.w, self.v, self.blocks, searching, self.damping
+            )
+            self.linear += totals[LOSS]
+            gaps += totals[GAP]
+            yield self.w
+        self.start -= self.v
+        self.start /= self.damping
+        self.u -= self.start
+        self.n_sweeps += 1
+        _blend(self.mean_u, self.u, _rate(self.n_sweeps))
+        self.mean_linear += _rate(self.n_sweeps) * (self.linear - self.mean_linear)
+        return gaps
 
     def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
         if number == 1:
-            self._shift(tangent.slope - self.slope)
-            self.slope = tangent.slope
-        self.gaps = 0.0
-        for searching in [True] + [False] * self.problem.oracle.revisits:
-            for piece in self._pieces():
-                self.blocks, totals = self.problem.improve(
-                    piece, self.w, self.v, self.blocks, searching
-                )
-                self.linear += totals[LOSS]
-                self.gaps += totals[GAP]
-                yield self.w
+            self.u += tangent.slope - self.slope
+            self.slope, self.n_sweeps = tangent.slope, 0
+        gaps = yield from self._sweep(searching=True)
+        np.subtract(self.w, bounded(self.u, self.problem.lower), out=self.start)
+        residual = 0.5 * inner(self.start, self.start)
+        self.gaps = gaps + residual
+        # The changes fade, so that the damping settles.
+        ratio = min(max(self._BALANCE * residual / max(gaps, 1e-300), 1 / 16), 16.0)
+        self.damping = min(max(self.damping * ratio ** min(0.25, 10 / number), 1e-9), 0.9)
+        for _ in range(self.problem.oracle.revisits):
+            yield from self._sweep(searching=False)
 
     def _dual(self) -> float:
-        return self.linear - 0.5 * inner(self.w, self.w)
+        u, mean = bounded(self.u, self.problem.lower), bounded(self.mean_u, self.problem.lower)
+        return max(self.linear - 0.5 * inner(u, u), self.mean_linear - 0.5 * inner(mean, mean))
 
     def _rival(self, gap: float) -> Array | None:
         return self.w if self.gaps < 2 * gap else None
@@ -130,6 +174,10 @@ class Subgradient(_Stochastic):
     They make the weights a weighted mean of all the subgradients, kept as v / scale so that a
     step touches only its own terms. After a whole pass, that mean is also a dual point.
     """
+
+    def _shift(self, change: Array) -> None:
+        self.v += change
+        clip(self.v, self.problem.lower, self.w)
 
     def _pass(self, number: int, tangent: Plane) -> Iterator[Array]:
         if number == 1:
@@ -176,7 +224,8 @@ class CuttingPlanes:
     def _put(self, row: int, plane: Plane, mass: float) -> None:
         self.offsets[row], self.slopes[row] = plane
         self.masses[row], self.idle[row] = mass, 0
-        products = self.slopes[: self.size] @ plane.slope
+        with np.errstate(over="ignore", invalid="ignore"):
+            products = finite(self.slopes[: self.size] @ plane.slope)
         self.gram[row, : self.size] = self.gram[: self.size, row] = products
 
     def _free_row(self) -> int:
@@ -199,8 +248,7 @@ class CuttingPlanes:
         gram = self.gram[:size, :size].flatten()
 
         def weights() -> Array:
-            v = tangent.slope - masses @ slopes
-            return np.maximum(v, self.lower) if len(self.lower) else v
+            return bounded(tangent.slope - masses @ slopes, self.lower)
 
         w = weights()
         # With bounds on w, the Gram matrix only bounds the curvature, so one solve falls short.

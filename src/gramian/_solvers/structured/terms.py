@@ -121,6 +121,23 @@ def add(rows: Rows, terms: Terms, count: int, factor: float, w: Array) -> None:
 
 
 @borrowing
+def erase(rows: Rows, terms: Terms, count: int, w: Array) -> None:
+    """Zero the weights that `add` touches. Subtracting again would leave its rounding errors."""
+    for t in range(count):
+        row, offset = terms.rows[t], terms.offsets[t]
+        if terms.coefficients[t] == 0.0:
+            continue
+        if row == UNIT:
+            w[offset] = 0.0
+        elif len(rows.indptr):
+            for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
+                w[np.uint64(offset + rows.stride * element(rows.indices, p))] = 0.0
+        else:
+            for j in range(rows.dense.shape[1]):
+                w[np.uint64(offset + j)] = 0.0
+
+
+@borrowing
 def clip(v: Array, lower: Array, w: Array) -> None:
     """Set w = max(v, lower). Where there are no bounds, w and v are one array."""
     for j in range(len(lower)):
