@@ -1,0 +1,239 @@
+"""A multiclass SVM that is told which changes to a sample leave its class alone."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+
+from gramian._base.params import GAMMA, POSITIVE_COUNT, StrOptions
+from gramian._core.jit import Array
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
+from gramian._solvers.structured.oracle import Oracle, searches
+from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
+from gramian.approximation import Nystroem
+from gramian.kernels._samples import as_vectors, dense
+from gramian.structured._base import Layout, check_invariances
+from gramian.structured._images import ImageTransform
+from gramian.structured._vectors import MatrixStructured
+
+
+class Classes(NamedTuple):
+    """Each class has `width` weights, the last of which multiplies `constant`."""
+
+    labels: Array
+    width: int
+    constant: float
+
+
+@searches(Classes)
+def _worst(
+    data: Classes, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+) -> tuple[int, float]:
+    own, last = data.labels[item] * data.width, data.width - 1
+    best, top = own, -np.inf
+    for at in range(0, w.size, data.width):
+        value = row_dot(rows, item, w, at) + data.constant * w[at + last] + scale * (at != own)
+        if value > top:
+            best, top = at, value
+    count = 0
+    if best != own:
+        for at, sign in ((best, 1.0), (own, -1.0)):
+            count = put(terms, count, item, at, sign)
+            count = put(terms, count, UNIT, at + last, sign * data.constant)
+    return count, 1.0 * (best != own)
+
+
+class InvariantSVC(ClassifierMixin, MatrixStructured):
+    """A multiclass SVM whose margin holds for transformed samples too (Teo et al., 2007).
+
+    It minimises ½ Σ ‖w_c‖² + C Σᵢ ξᵢ. A sample has one slack: the largest value of
+    1 − cost(t) + f_c(t(xᵢ)) − f_y(t(xᵢ)) over the transforms t and the wrong classes c, or 0. The
+    sample itself is always among them, at no cost. Unlike adding the copies to the data, this
+    charges for the worst one only. The copies are made once and kept in memory, and a pass scores
+    each of them.
+
+    Parameters
+    ----------
+    transforms : list, default=None
+        Each is an `ImageTransform`, a function that maps the matrix X to one of the same shape, or
+        a pair of either and its cost. `image_transforms` lists the usual ones. With none, this is
+        the SVM of Crammer and Singer.
+    C : float, default=1.0
+    kernel : str, Kernel or callable, default=None
+        If given, the samples and their copies are mapped by `Nystroem` with this kernel.
+    gamma : float, "scale" or "auto", default=None
+        For a named kernel, as in `Nystroem`.
+    n_components : int, default=1000
+        The most landmarks, which are drawn from the samples and their copies.
+    fit_intercept : bool, default=True
+        The intercepts are the weights of a constant feature 1, and are penalised with the others.
+    class_weight : dict or "balanced", default=None
+    solver, surrogate, tol, max_iter, cache_size, random_state
+        As in `StructuredSVM`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_features), or with one row for two classes
+        With a kernel, its columns are those of `feature_map_`.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    feature_map_ : Nystroem or None
+    objective_, dual_objective_, duality_gap_, convergence_, n_iter_
+        As in `StructuredSVM`.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from gramian.structured import InvariantSVC, image_transforms
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = InvariantSVC(image_transforms(shift=0.5)).fit(X[:100] / 16, y[:100])
+    >>> model.predict(X[200:203] / 16), y[200:203]
+    (array([1, 7, 6]), array([1, 7, 6]))
+    """
+
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    feature_map_: Nystroem | None
+
+    _parameter_constraints = {
+        **MatrixStructured._parameter_constraints,
+        "transforms": [list, tuple, None],
+        "kernel": [str, callable, None],
+        "gamma": [*GAMMA, None],
+        "n_components": [POSITIVE_COUNT],
+        "fit_intercept": ["boolean"],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        transforms: Any = None,
+        *,
+        C: float = 1.0,
+        kernel: Any = None,
+        gamma: float | str | None = None,
+        n_components: int = 1000,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        solver: str = "frank-wolfe",
+        surrogate: str = "hinge",
+        tol: float = 1e-2,
+        max_iter: int = 1000,
+        cache_size: float = 200.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.transforms = transforms
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_components = n_components
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.surrogate = surrogate
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.random_state = random_state
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a dense or sparse matrix, which the transforms get in float64, and labels."""
+        oracle, weights, layout = self._training_problem(X, y, sample_weight)
+        self._solve(oracle, weights, layout, Tasks(self, X, y, sample_weight, None))
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a score for each class, or for two classes one that favours the second."""
+        X = self._matrix(X, reset=False)
+        if self.feature_map_ is not None:
+            X = np.asarray(self.feature_map_.transform(X))
+        scores = X @ self.coef_.T + self.intercept_
+        return scores.ravel() if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the highest score. No transform is applied."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _copies(self, X: Any) -> tuple[Any, list[float]]:
+        """Each row followed by its transformed copies, and the costs of those."""
+        transforms = check_invariances(
+            [(t, t.cost) if isinstance(t, ImageTransform) else t for t in self.transforms or ()],
+            "transforms",
+        )
+        costs = [0.0, *(cost for _, cost in transforms)]
+        if not transforms:
+            return X, costs
+        (n, width), step, blocks = X.shape, len(costs), [X]
+        if not sp.issparse(X):
+            copies = np.empty((n * step, width))
+            copies[::step] = X
+        for number, (transform, _) in enumerate(transforms):
+            changed = transform(X.copy())
+            if np.shape(changed) != X.shape:
+                raise ValueError(
+                    f"transforms[{number}] must map all of X to a matrix of the same shape, "
+                    f"{X.shape}. It gave {np.shape(changed)}."
+                )
+            try:
+                changed = as_vectors(changed)
+            except ValueError as error:
+                raise ValueError(f"transforms[{number}] gave unusable values. {error}") from None
+            if sp.issparse(X):
+                blocks.append(sp.csr_array(changed))
+            else:
+                copies[number + 1 :: step] = dense(changed)
+        if sp.issparse(X):
+            copies = sp.vstack(blocks, format="csr")[np.arange(n * step).reshape(step, n).T.ravel()]
+        return copies, costs
+
+    def _feature_map(self, copies: Any) -> Nystroem | None:
+        if self.kernel is None:
+            return None
+        if isinstance(self.kernel, str) and self.kernel == "precomputed":
+            raise ValueError("A precomputed kernel has no values for the transformed samples.")
+        size = min(self.n_components, copies.shape[0])
+        return Nystroem(
+            self.kernel, gamma=self.gamma, n_components=size, random_state=self.random_state
+        ).fit(copies)
+
+    def _training_problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Oracle, Array, Layout]:
+        X = self._matrix(X, reset=True)
+        classes, codes = np.unique(check_labels(self, y, X.shape[0]), return_inverse=True)
+        weights = check_weights(sample_weight, len(codes))
+        weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
+        check_two_classes(np.bincount(codes, weights))
+        kept = np.flatnonzero(weights)
+        # A class without weight is left out of the problem, and is never predicted.
+        present, codes = np.unique(codes[kept], return_inverse=True)
+        copies, costs = self._copies(X if weights.all() else X[kept])
+        if (feature_map := self._feature_map(copies)) is not None:
+            copies = np.asarray(feature_map.transform(copies))
+        labels, width = plain(codes.repeat(len(costs)), np.int64), copies.shape[1] + 1
+        oracle = Oracle(
+            Classes(labels, width, float(self.fit_intercept)),
+            len(labels),
+            len(present) * width,
+            4,
+            make_rows(copies),
+            starts=len(costs) * np.arange(len(kept) + 1),
+            costs=np.tile(costs, len(kept)),
+            revisits=min(len(costs), 10),
+        )
+        layout = {"classes_": classes, "feature_map_": feature_map, "_present": present}
+        return oracle, weights[kept], layout
+
+    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
+        learned = w.reshape(len(layout["_present"]), -1)
+        # Below the mean of the other classes' scores, one is never the highest.
+        table = np.tile(learned.mean(axis=0), (len(layout["classes_"]), 1))
+        table[:, -1] -= 1
+        table[layout["_present"]] = learned
+        if len(table) == 2:
+            table = table[1:] - table[:1]
+        return {"coef_": table[:, :-1].copy(), "intercept_": table[:, -1].copy()}

@@ -1,0 +1,296 @@
+"""Learning to match the nodes of two graphs."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gramian._base.params import StrOptions
+from gramian._core.jit import Array
+from gramian._estimator.fitting import atomic_fit
+from gramian._estimator.targets import check_weights
+from gramian._solvers.matching import (
+    LABEL,
+    MATCHED,
+    PENALTY,
+    REWARD,
+    Matchings,
+    Pairs,
+    match,
+    node_gains,
+)
+from gramian._solvers.structured.oracle import Oracle
+from gramian.structured._base import Layout, ListStructured, as_list, check_examples
+from gramian.structured._pairs import Reader, check_alike, check_clamped, check_partners, pack
+
+_OVERFLOW = "The compatibilities overflow. Scale the attributes down."
+
+
+class GraphMatchingSVM(ListStructured):
+    """Learns to match the nodes of one graph or point set to those of another.
+
+    A matching scores ⟨w, φ(u, v)⟩ + b for each matched pair of nodes, and the best one is found by
+    linear assignment, in O(n² d + n³) for n nodes with d attributes. Training minimises
+    ½‖w‖² + C Σᵢ ξᵢ, where ξᵢ bounds the number of nodes that are matched wrongly in pair i
+    (Caetano et al., 2009). The features are put on a common scale first, so that C doesn't depend
+    on the attributes' units.
+
+    X is a list of pairs (first, second). Each side is an array of shape (n_nodes, n_attributes), a
+    `gramian.Graph` or a networkx graph. For each pair, y has the position in the second of the
+    partner of each node of the first, or -1 if it has none.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+    inference : "linear" or "graduated", default="linear"
+        "graduated" adds r − p (a − b)² for each arc of weight a that is mapped onto an arc of
+        weight b, and learns r and p too. An undirected edge is two arcs. The best matching is then
+        approximated by graduated assignment, in O(n² + n × edges) a step and O(n²) memory. An
+        array's edges are its Delaunay triangulation if it has two columns, and otherwise join each
+        row to its five nearest. Their weights are their lengths over the mean length.
+    descriptor : callable, default=None
+        Maps each side's attribute array to the one that φ sees, as `shape_context` does. An
+        array's edges come from the original.
+    features : callable, default=None
+        φ(u, v): a vector, given two nodes' attributes. It is called once for every two nodes, and
+        the results are stored. By default, minus the squared difference of each attribute.
+    allow_unmatched : bool or "auto", default="auto"
+        Whether nodes of both sides may stay unmatched at once, where no pair of them scores above
+        zero. If not, the whole of the smaller side is matched. "auto" allows it if y does.
+    node_attribute : str or None, default="attributes"
+        The attribute of a graph's nodes that holds a number or a vector.
+    node_label : str or None, default="label"
+        If the nodes have this attribute, φ gets one more feature: -1 where the labels differ.
+    edge_weight : str or None, default="weight"
+        The attribute of a graph's edges. A missing "weight" is 1.
+    solver, surrogate, invariances, tol, max_iter, cache_size, random_state
+        As in `StructuredSVM`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        w, in the units of φ. The labels' weight, if any, is last.
+    intercept_ : float
+        b, which is 0 unless nodes may stay unmatched.
+    edge_coef_ : ndarray of shape (2,)
+        r and p, which are 0 for linear inference.
+    scale_ : ndarray of shape (n_features,)
+        What each feature was divided by in training. It is 0 for a feature that never varied.
+    allow_unmatched_ : bool
+    n_attributes_ : int
+        How many attributes φ sees of each node.
+    objective_, dual_objective_, duality_gap_, convergence_, n_iter_
+        As in `StructuredSVM`. The gap is NaN for graduated inference.
+
+    Examples
+    --------
+    The first attribute identifies a node, and the second misleads.
+
+    >>> from gramian.structured import GraphMatchingSVM
+    >>> X = [([[0, 9], [1, 0], [2, 5]], [[1, 9], [2, 0], [0, 4]])]
+    >>> model = GraphMatchingSVM().fit(X, [[2, 0, 1]])
+    >>> model.predict([([[5, 0], [7, 9]], [[7, 1], [5, 8], [9, 9]])])
+    [array([1, 0])]
+    """
+
+    coef_: Array
+    intercept_: float
+    edge_coef_: Array
+    allow_unmatched_: bool
+    n_attributes_: int
+    _labelled: bool
+
+    _parameter_constraints = {
+        **ListStructured._parameter_constraints,
+        "inference": [StrOptions({"linear", "graduated"})],
+        "descriptor": [callable, None],
+        "features": [callable, None],
+        "allow_unmatched": ["boolean", StrOptions({"auto"})],
+        "node_attribute": [str, None],
+        "node_label": [str, None],
+        "edge_weight": [str, None],
+    }
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        inference: str = "linear",
+        descriptor: Callable[[Array], Any] | None = None,
+        features: Callable[[Array, Array], Any] | None = None,
+        allow_unmatched: bool | str = "auto",
+        node_attribute: str | None = "attributes",
+        node_label: str | None = "label",
+        edge_weight: str | None = "weight",
+        solver: str = "frank-wolfe",
+        surrogate: str = "hinge",
+        invariances: Any = None,
+        tol: float = 1e-2,
+        max_iter: int = 1000,
+        cache_size: float = 200.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.inference = inference
+        self.descriptor = descriptor
+        self.features = features
+        self.allow_unmatched = allow_unmatched
+        self.node_attribute = node_attribute
+        self.node_label = node_label
+        self.edge_weight = edge_weight
+        self.solver = solver
+        self.surrogate = surrogate
+        self.invariances = invariances
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.random_state = random_state
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from pairs and their true matchings. `sample_weight` has an entry for each pair."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X: Any, *, clamped: Any = None) -> list[Array]:
+        """Return for each pair the partner of each node of its first side, or -1.
+
+        `clamped` has for each pair None or a dict ``{node: partner}`` of matches that are known.
+        The partner -1 keeps a node unmatched.
+        """
+        check_is_fitted(self)
+        inputs = as_list(X, "X")
+        known = [None] * len(inputs) if clamped is None else as_list(clamped, "clamped")
+        if len(known) != len(inputs):
+            raise ValueError(f"clamped has {len(known)} entries for {len(inputs)} pairs.")
+        return [self._match(pair, i, known[i]) for i, pair in enumerate(inputs)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of all first sides' nodes that get the right partner, or rightly none."""
+        check_is_fitted(self)
+        inputs, outputs = check_examples(self, X, y)
+        weights = check_weights(sample_weight, len(inputs))
+        right = total = 0.0
+        for i, predicted in enumerate(self.predict(inputs)):
+            second = inputs[i][1]
+            m = second.n_nodes if hasattr(second, "n_nodes") else _length(second)
+            truth = check_partners(outputs[i], len(predicted), m, f"y[{i}]")
+            right += weights[i] * np.count_nonzero(predicted == truth)
+            total += weights[i] * len(truth)
+        if not total:
+            raise ValueError("There is nothing to score: no first side has any nodes.")
+        return float(right / total)
+
+    def _reader(self, with_edges: bool) -> Reader:
+        return Reader(
+            with_edges, self.node_attribute, self.node_label, self.edge_weight, self.descriptor
+        )
+
+    def _match(self, pair: Any, position: int, clamped: Any) -> Array:
+        sides = self._reader(bool(self.edge_coef_.any())).sides([pair], [position])
+        check_alike(sides, self.n_attributes_, self._labelled)
+        n, m = (side.n_nodes for side in sides)
+        partners = check_clamped(clamped, n, m, f"clamped[{position}]")
+        pairs = pack(sides, self.n_attributes_, self.features, len(self.coef_) - self._labelled)
+        no_label = [] if self._labelled else [0.0]
+        coef = np.concatenate([self.coef_, no_label, [self.intercept_], self.edge_coef_])
+        gain = node_gains(pairs, 0, coef)
+        if not np.isfinite(gain).all():
+            raise ValueError(_OVERFLOW)
+        match(pairs, 0, coef, gain, self.allow_unmatched_, partners)
+        return partners
+
+    def _encode(
+        self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
+    ) -> tuple[Oracle, Layout]:
+        sides = self._reader(self.inference == "graduated").sides(X, positions)
+        known = layout or {}
+        width, labelled = check_alike(sides, known.get("n_attributes_"), known.get("_labelled"))
+        partners, partial = [], self.allow_unmatched != "auto" and bool(self.allow_unmatched)
+        for first, second, given, i in zip(sides[::2], sides[1::2], y, positions, strict=True):
+            truth = check_partners(given, first.n_nodes, second.n_nodes, f"y[{i}]")
+            partners += [truth, np.full(second.n_nodes, -1)]
+            if np.count_nonzero(truth >= 0) < min(first.n_nodes, second.n_nodes):
+                partial = True
+                if not self.allow_unmatched:
+                    raise ValueError(
+                        f"y[{i}] leaves nodes of both sides unmatched, but allow_unmatched=False."
+                    )
+        n_features = None if layout is None else len(layout["_units"]) + LABEL
+        pairs = pack(sides, width, self.features, n_features)
+        if layout is None:
+            layout = {
+                "n_attributes_": width,
+                "allow_unmatched_": partial,
+                "_labelled": labelled,
+                "_units": _units(pairs),
+            }
+        units = layout["_units"].copy()
+        units[MATCHED] *= layout["allow_unmatched_"]
+        data = Matchings(pairs, np.concatenate(partners), units, layout["allow_unmatched_"])
+        exact = self.inference == "linear"
+        return Oracle(data, len(X), len(units), len(units), exact=exact, revisits=5), layout
+
+    def _merge_layouts(self, layouts: list[Layout]) -> Layout:
+        if len({(len(each["_units"]), each["_labelled"]) for each in layouts}) > 1:
+            raise ValueError("The parts of X differ in their nodes' attributes or labels.")
+        units = np.array([each["_units"] for each in layouts])
+        return {
+            **layouts[0],
+            "allow_unmatched_": any(each["allow_unmatched_"] for each in layouts),
+            "_units": units.sum(axis=0) / np.maximum(np.count_nonzero(units, axis=0), 1),
+        }
+
+    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
+        units, stop = layout["_units"], LABEL + layout["_labelled"]
+        coef = w * units
+        return {
+            "coef_": coef[:stop],
+            "intercept_": float(coef[MATCHED]),
+            "edge_coef_": coef[REWARD:],
+            "scale_": 1 / np.where(units[:stop] > 0, units[:stop], np.inf),
+        }
+
+
+def _length(side: Any) -> int:
+    return side.shape[0] if hasattr(side, "shape") else len(side)
+
+
+def _mean_squared_difference(first: Array, second: Array) -> Array:
+    """Along the last axis, over all choices of one from each. Constant values give exactly 0."""
+    first, second = first - first[..., :1], second - first[..., :1]
+    return first.var(axis=-1) + second.var(axis=-1) + (first.mean(-1) - second.mean(-1)) ** 2
+
+
+def _units(pairs: Pairs) -> Array:
+    """One over each feature's typical size among candidate matches, or 0 if it has none."""
+    sizes = np.zeros(len(pairs.attributes) + pairs.table.shape[1] - LABEL)
+    bounds = [pairs.starts[i : i + 3] for i in range(0, len(pairs.starts) - 1, 2)]
+    bounds = [each for each in bounds if np.diff(each).all()]
+    if not bounds:
+        raise ValueError("There is nothing to learn from: every pair has a side with no nodes.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        for each in bounds:
+            a, b, c = each
+            sizes[: len(pairs.attributes)] += _mean_squared_difference(
+                pairs.attributes[:, a:b], pairs.attributes[:, b:c]
+            ) / len(bounds)
+            a, b, c = pairs.offsets[each]
+            if a < b < c:
+                sizes[REWARD] = 1
+                spread = _mean_squared_difference(pairs.values[a:b], pairs.values[b:c])
+                sizes[PENALTY] += spread / len(bounds)
+        if pairs.table.size:
+            sizes[:LABEL] = (pairs.table - pairs.table[0]).std(axis=0)
+    sizes[LABEL] = pairs.labels.any()
+    if not np.isfinite(sizes).all():
+        raise ValueError(_OVERFLOW)
+    if not sizes.any():
+        raise ValueError(
+            "There is nothing to match by: the nodes have no attributes or labels that vary. "
+            'To match by edges alone, use inference="graduated".'
+        )
+    # The intercept has to offset all the other features together.
+    sizes[MATCHED] = np.count_nonzero(sizes) ** -0.5
+    return 1 / np.where(sizes > 1e-300, sizes, np.inf)

@@ -1,0 +1,281 @@
+"""A linear classifier for measures that are not a sum over the samples."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.utils import Tags
+
+from gramian._base.params import POSITIVE_COUNT, Interval, StrOptions
+from gramian._core.jit import Array
+from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.targets import check_labels, check_two_classes, check_weights
+from gramian._solvers.orderings import worst_for_auc, worst_for_f1, worst_for_precision
+from gramian._solvers.structured.oracle import Oracle, Problem
+from gramian._solvers.structured.solvers import Solution, minimize
+from gramian._solvers.structured.terms import UNIT, Rows, Terms
+from gramian.structured._base import Layout
+from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
+
+# Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
+Worst = Callable[[Array, float, Array], float]
+
+
+class Labellings:
+    """The whole training set as one example, with the positives first.
+
+    The rows are centred, and the last weight multiplies a constant of their typical length, so that
+    its penalty is slight and doesn't depend on the origin.
+    """
+
+    worst: Worst
+
+    def __init__(self, X: Any, positive: Array) -> None:
+        self.P, self.N = np.count_nonzero(positive), np.count_nonzero(~positive)
+        self.X = X[np.argsort(~positive, kind="stable")]
+        self.mean = self.pending = np.asarray(X.mean(axis=0)).ravel()
+        if sp.issparse(X):
+            squares = self.X.data @ self.X.data / len(positive) - self.mean @ self.mean
+        else:
+            self.X -= self.mean
+            self.pending = np.zeros_like(self.mean)
+            squares = np.einsum("ij,ij", self.X, self.X) / len(positive)
+        self.constant = math.sqrt(max(squares, 0.0))
+        self.lead, self.offsets = np.empty(len(positive)), np.arange(X.shape[1] + 1)
+
+    def scores(self, w: Array) -> Array:
+        return row_scores(self.X, w[:-1]) + (self.constant * w[-1] - self.pending @ w[:-1])
+
+    def search(
+        self, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+    ) -> tuple[int, float]:
+        loss = self.worst(self.scores(w), float(scale), self.lead)
+        total = self.lead.sum()
+        terms.rows[:], terms.offsets[:] = UNIT, self.offsets
+        terms.coefficients[:-1] = total * self.pending - row_scores(self.X.T, self.lead)
+        terms.coefficients[-1] = -total * self.constant
+        return len(w), loss
+
+    def cuts(self, w: Array) -> tuple[Array, Array, Array]:
+        """Each threshold between two distinct scores, and the hits and false alarms above it."""
+        scores = self.scores(w)
+        order = np.argsort(-scores)
+        ranked = np.append(scores[order], scores.min() - 2)
+        last = np.flatnonzero(ranked[:-1] != ranked[1:])
+        hits = np.cumsum(order < self.P)[last]
+        return (ranked[last] + ranked[last + 1]) / 2, hits, last + 1 - hits
+
+
+class MultivariateSVC(ClassifierMixin, MatrixStructured):
+    """A linear two-class SVM that is trained for F1, ROC AUC or precision at k (Joachims, 2005).
+
+    The whole training set is one example. It minimises ½‖w‖² + C ξ, where ξ bounds the training
+    loss: 2P (1 − F1), P (1 − AUC), or the positives missing from the top k, for P positives. These
+    count about 1 for each mistake, so C has the scale that it has in `LinearSVC`. A pass costs two
+    products with X and at most one sort. The intercept is then set to suit the measure.
+
+    Parameters
+    ----------
+    measure : "f1", "roc_auc" or "precision_at_k", default="f1"
+        What is trained for, and what `score` returns. `predict` uses the threshold that on the
+        training set gives the best F1, the best balanced accuracy, or k positives.
+    C : float, default=1.0
+    k : int, float or None, default=None
+        For "precision_at_k": a number of samples, a share of them, or by default as many as there
+        are positives, where precision equals recall.
+    pos_label : label, default=None
+        The class to be found. By default, the second of `classes_`.
+    solver, tol, max_iter, cache_size
+        As in `StructuredSVM`, but the defaults are "cutting-plane" and a `tol` of 0.001.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    pos_label_ : label
+    coef_ : ndarray of shape (1, n_features)
+    intercept_ : ndarray of shape (1,)
+        As everywhere in scikit-learn, positive decision values mean ``classes_[1]``.
+    objective_, dual_objective_, duality_gap_, convergence_, n_iter_
+        As in `StructuredSVM`, for the last problem solved and before the intercept was set.
+    n_features_in_, feature_names_in_
+
+    Notes
+    -----
+    Where the classes overlap much, the plain bounds on F1 and precision are least at w = 0. So for
+    F1, a negative's score counts F / (2 − F) times that of a positive, which is the ratio of costs
+    that is best when the F1 is F. A first, rough fit for AUC gives F. If the solution is still no
+    better than w = 0, that ratio is halved, or k is doubled, and the fit is repeated.
+
+    Examples
+    --------
+    >>> from gramian.structured import MultivariateSVC
+    >>> X, y = [[0], [1], [2], [3], [5], [6]], ["ham"] * 4 + ["spam"] * 2
+    >>> MultivariateSVC(measure="f1", pos_label="spam").fit(X, y).predict([[3.5], [4.5]]).tolist()
+    ['ham', 'spam']
+    """
+
+    classes_: Array
+    pos_label_: Any
+    coef_: Array
+    intercept_: Array
+
+    _parameter_constraints = {
+        **MatrixStructured._parameter_constraints,
+        "measure": [StrOptions({"f1", "roc_auc", "precision_at_k"})],
+        "k": [POSITIVE_COUNT, Interval(Real, 0, 1, closed="neither"), None],
+        "pos_label": [Real, str, "boolean", None],
+    }
+
+    def __init__(
+        self,
+        measure: str = "f1",
+        *,
+        C: float = 1.0,
+        k: float | None = None,
+        pos_label: Any = None,
+        solver: str = "cutting-plane",
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        cache_size: float = 200.0,
+    ) -> None:
+        self.measure = measure
+        self.C = C
+        self.k = k
+        self.pos_label = pos_label
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a dense or sparse matrix and labels of two classes."""
+        matrix = self._matrix(X, reset=True)
+        labels = check_labels(self, y, matrix.shape[0])
+        layout = self._classes(labels)
+        data = Labellings(matrix, labels == layout["pos_label_"])
+        sign = 1.0 if layout["pos_label_"] == layout["classes_"][1] else -1.0
+        size, tasks = matrix.shape[1] + 1, Tasks(self, X, y, None, None)
+        problem = Problem(Oracle(data, 1, size, size), np.array([self.C], float))
+
+        def finished(now: Solution) -> Solution:
+            intercept = data.constant * now.w[-1] - data.mean @ now.w[:-1]
+            return replace(now, w=sign * np.append(now.w[:-1], intercept - self._cut(data, now.w)))
+
+        def on_pass(now: Solution) -> bool:
+            return tasks.step("pass", lambda: self._attributes(finished(now), layout, True))
+
+        def solve(worst: Worst, tol: float) -> Solution:
+            data.worst = worst
+            return minimize(self._make_solver(problem), size, tol, self.max_iter, None, on_pass)
+
+        def auc(scores: Array, weight: float, out: Array) -> float:
+            return worst_for_auc(scores, data.P, weight, out)
+
+        if self.measure == "precision_at_k":
+            bounds = _precision_bounds(data, self._top(data.P + data.N, data.P))
+        else:
+            rough = self.measure == "f1"
+            solution = solve(auc, max(self.tol, 0.05) if rough else self.tol)
+            bounds = _f1_bounds(data, solution.w) if rough and not solution.stopped else iter(())
+        for worst in bounds:
+            solution = solve(worst, self.tol)
+            if solution.stopped or problem.risk(solution.w) < problem.risk(np.zeros(size)):
+                break
+        self._adopt(finished(solution), layout, True)
+        tasks.finish()
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return scores, which are positive for ``classes_[1]``."""
+        return row_scores(self._matrix(X, reset=False), self.coef_[0]) + self.intercept_[0]
+
+    def predict(self, X: Any) -> Array:
+        """Return labels. Each depends on its own row only."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(np.intp)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the measure. For precision at k, tied samples share their positions."""
+        scores = self.decision_function(X)
+        labels = check_labels(self, y, len(scores))
+        weights = check_weights(sample_weight, len(scores))
+        if unknown := set(np.unique(labels).tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"y has the label {unknown.pop()!r}, which is not in classes_.")
+        positive, second = labels == self.pos_label_, self.pos_label_ == self.classes_[1]
+        if self.measure == "f1":
+            return float(f1_score(positive, (scores > 0) == second, sample_weight=weights))
+        scores = scores if second else -scores
+        if self.measure == "roc_auc":
+            return float(roc_auc_score(positive, scores, sample_weight=weights))
+        order = np.argsort(-scores)
+        # A sample takes up as many positions as it weighs.
+        ranked, weights, hits = scores[order], weights[order], (positive * weights)[order]
+        weights, hits = share_among_ties(weights, ranked), share_among_ties(hits, ranked)
+        k = self._top(weights.sum(), hits.sum())
+        return float(np.interp(k, np.r_[0, weights.cumsum()], np.r_[0, hits.cumsum()]) / k)
+
+    def _classes(self, labels: Array) -> Layout:
+        classes, counts = np.unique(labels, return_counts=True)
+        check_two_classes(counts)
+        if len(classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. "
+                "Wrap MultivariateSVC in OneVsRestClassifier."
+            )
+        names = classes.tolist()
+        if self.pos_label is not None and self.pos_label not in names:
+            raise ValueError(f"pos_label={self.pos_label!r} is not one of the classes, {names}.")
+        positive = 1 if self.pos_label is None else names.index(self.pos_label)
+        return {"classes_": classes, "pos_label_": names[positive]}
+
+    def _top(self, n_samples: float, n_positives: float) -> float:
+        if self.k is None:
+            return n_positives or 1
+        return min(self.k if self.k >= 1 else max(round(self.k * n_samples), 1), n_samples)
+
+    def _cut(self, data: Labellings, w: Array) -> float:
+        thresholds, hits, alarms = data.cuts(w)
+        if self.measure == "f1":
+            merits = hits / (data.P + hits + alarms)
+        elif self.measure == "roc_auc":
+            merits = hits / data.P - alarms / data.N
+        else:
+            merits = -np.abs(hits + alarms - self._top(data.P + data.N, data.P))
+        return float(thresholds[merits.argmax()])
+
+    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
+        return {"coef_": w[None, :-1], "intercept_": w[-1:]}
+
+
+def _f1_bounds(data: Labellings, w: Array) -> Iterator[Worst]:
+    """Bounds in which the negatives count less and less, down to where the classes balance."""
+    _, hits, alarms = data.cuts(w)
+    # This is F / (2 − F).
+    ratio = float((hits / (data.P + alarms)).max())
+    while True:
+        yield lambda scores, weight, out, r=ratio: worst_for_f1(scores, data.P, r, weight, out)
+        if ratio <= data.P / data.N / 2:
+            return
+        ratio /= 2
+
+
+def _precision_bounds(data: Labellings, k: float) -> Iterator[Worst]:
+    """Bounds for ever larger k, up to where they compare the classes' means."""
+    top = min(int(k), max(data.P, data.N))
+    while True:
+        yield lambda scores, weight, out, k=top: worst_for_precision(scores, data.P, k, weight, out)
+        if top >= data.N:
+            return
+        top = min(2 * top, data.N)
