@@ -56,7 +56,7 @@ def test_best_matching_equals_exhaustive_search(seed, n, m, partial):
 @given(SEEDS, st.integers(0, 70))
 def test_sort_is_stable(seed, n):
     values = draw_scores(seed, n)
-    assert descending(values, n).tolist() == np.argsort(-values, kind="stable").tolist()
+    assert descending(values).tolist() == np.argsort(-values, kind="stable").tolist()
 
 
 def check_worst(loss, out, scores, weight, constraints):

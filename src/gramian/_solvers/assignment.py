@@ -76,8 +76,9 @@ def best_matching(gain: Array, partial: bool) -> Array:
 
 
 @jit
-def descending(values: Array, count: int) -> Array:
-    """The order of `values[:count]` from the largest down, by a stable merge sort."""
+def descending(values: Array) -> Array:
+    """The order of the values from the largest down, by a stable merge sort."""
+    count = values.size
     order, merged = np.empty(count, np.int64), np.empty(count, np.int64)
     for at in range(count):
         order[at] = at

@@ -35,7 +35,7 @@ def worst_ranking(
     keys = np.empty(n, np.float64)
     for i in range(n):
         keys[i] = unit * scores[i] - weight * slope * gains[i]
-    order = descending(keys, n)
+    order = descending(keys)
 
     # A document stays out of the top if k others have higher keys and no higher gains.
     least = np.empty(k + 1, np.float64)
@@ -92,32 +92,25 @@ def worst_ranking(
     return loss
 
 
-@jit
-def _best_first(scores: Array, start: int, stop: int, floor: float) -> Array:
-    """Those of the samples `start:stop` that score at least `floor`, from the best down."""
-    kept, values = np.empty(stop - start, np.int64), np.empty(stop - start, np.float64)
-    count = np.int64(0)
-    for i in range(start, stop):
-        if not scores[i] < floor:
-            kept[count], values[count] = i, scores[i]
-            count += 1
-    order = descending(values, count)
-    for at in range(count):
-        order[at] = kept[order[at]]
-    return order
+def _best_first(scores: Array, P: int, floor: float) -> tuple[Array, Array]:
+    """The positives, and the negatives that score at least `floor`, each from the best down."""
+    kept = P + np.flatnonzero(~(scores[P:] < floor))
+    return np.argsort(-scores[:P]), kept[np.argsort(-scores[kept])]
 
 
-@jit
 def worst_for_f1(scores: Array, P: int, ratio: float, weight: float, out: Array) -> float:
     """Δ is 2P (1 − F1), for P positives that come first. A negative's score counts `ratio` times.
 
     Given the number of hits, the objective is concave in the number of false alarms, which a
     bisection finds. That replaces the quadratic search of Joachims (2005).
     """
-    zero = np.int64(0)
-    positives = _best_first(scores, zero, P, -np.inf)
     # One false alarm adds less than 1 to Δ.
-    negatives = _best_first(scores, P, scores.size, -weight / ratio)
+    return _f1(scores, *_best_first(scores, P, -weight / ratio), ratio, weight, out)
+
+
+@jit
+def _f1(scores: Array, positives: Array, negatives: Array, ratio: float, weight: float, out: Array) -> float:
+    P = positives.size
     sums = np.empty(negatives.size + 1, np.float64)
     sums[0] = 0.0
     for at in range(negatives.size):
@@ -146,11 +139,14 @@ def worst_for_f1(scores: Array, P: int, ratio: float, weight: float, out: Array)
     return 2.0 * P * (1 - 2.0 * best_hits / (P + best_hits + best_alarms))
 
 
-@jit
 def worst_for_auc(scores: Array, P: int, weight: float, out: Array) -> float:
     """Δ is P (1 − AUC): each misordered pair counts 1 / N, and so does its difference in score."""
-    N = scores.size - P
-    positives = _best_first(scores, np.int64(0), P, -np.inf)
+    return _auc(scores, np.argsort(-scores[:P]), weight, out)
+
+
+@jit
+def _auc(scores: Array, positives: Array, weight: float, out: Array) -> float:
+    P, N = positives.size, scores.size - positives.size
     bars, passes = np.empty(P, np.float64), np.empty(P + 1, np.int64)
     for at in range(P):
         bars[at], passes[at] = scores[positives[at]] - weight, 0
@@ -173,7 +169,6 @@ def worst_for_auc(scores: Array, P: int, weight: float, out: Array) -> float:
     return loss
 
 
-@jit
 def worst_for_precision(scores: Array, P: int, k: int, weight: float, out: Array) -> float:
     """Δ is how many more positives the top k could hold.
 
@@ -181,8 +176,14 @@ def worst_for_precision(scores: Array, P: int, k: int, weight: float, out: Array
     of the negatives taken. For k ≤ P that is the "avg" surrogate of Kar, Narasimhan and Jain
     (2015). Unlike the surrogate of Joachims, it bounds Δ for every k.
     """
-    positives = _best_first(scores, np.int64(0), P, -np.inf)
-    negatives = _best_first(scores, P, scores.size, -np.inf)
+    below = max(scores.size - P - k, 0)
+    floor = np.partition(scores[P:], below)[below]
+    return _precision(scores, *_best_first(scores, P, floor), k, weight, out)
+
+
+@jit
+def _precision(scores: Array, positives: Array, negatives: Array, k: int, weight: float, out: Array) -> float:
+    P = positives.size
     most = min(k, P)
     left_out = taken = 0.0
     for at in range(most, P):

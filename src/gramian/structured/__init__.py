@@ -1,11 +1,24 @@
 """Structured SVMs: sequences, segments, matchings and rankings."""
 
 from gramian._base.saved import publish
+from gramian.structured._images import ImageTransform, image_transforms
+from gramian.structured._invariant import InvariantSVC
 from gramian.structured._learner import StructuredModel, StructuredSVM
+from gramian.structured._matching import GraphMatchingSVM
+from gramian.structured._multivariate import MultivariateSVC
+from gramian.structured._ranking import RankingSVM
+from gramian.structured._shape_context import shape_context
 
 __all__ = [
+    "GraphMatchingSVM",
+    "ImageTransform",
+    "InvariantSVC",
+    "MultivariateSVC",
+    "RankingSVM",
     "StructuredModel",
     "StructuredSVM",
+    "image_transforms",
+    "shape_context",
 ]
 
 publish(__name__)

@@ -24,6 +24,7 @@ from gramian._solvers.structured.oracle import Oracle
 from gramian.structured._base import Layout, ListStructured, as_list, check_examples
 from gramian.structured._pairs import Reader, check_alike, check_clamped, check_partners, pack
 
+_FAR_SMALLER = 20
 _OVERFLOW = "The compatibilities overflow. Scale the attributes down."
 
 
@@ -283,6 +284,11 @@ def _units(pairs: Pairs) -> Array:
                 sizes[PENALTY] += spread / len(bounds)
         if pairs.table.size:
             sizes[:LABEL] = (pairs.table - pairs.table[0]).std(axis=0)
+        if sizes[:LABEL].any():
+            # The bins of a histogram should share one scale, here their mean variance, or the rare
+            # ones would be blown up. Only a feature far smaller than the rest gets its own.
+            common = sizes[:LABEL][sizes[:LABEL] > 0].mean()
+            sizes[:LABEL] = np.minimum(common, _FAR_SMALLER * sizes[:LABEL]) / 2
     sizes[LABEL] = pairs.labels.any()
     if not np.isfinite(sizes).all():
         raise ValueError(_OVERFLOW)

@@ -37,7 +37,7 @@ class Labellings:
     worst: Worst
 
     def __init__(self, X: Any, positive: Array) -> None:
-        self.P, self.N = np.count_nonzero(positive), np.count_nonzero(~positive)
+        self.P, self.N = int(positive.sum()), int((~positive).sum())
         self.X = X[np.argsort(~positive, kind="stable")]
         self.mean = self.pending = np.asarray(X.mean(axis=0)).ravel()
         if sp.issparse(X):

@@ -121,7 +121,7 @@ class RankingSVM(MatrixStructured):
         How many positions count.
     C : float, default=1.0
     solver, surrogate, tol, max_iter, cache_size, random_state
-        As in `StructuredSVM`, but `tol` is 0.001 by default.
+        As in `StructuredSVM`, but the defaults are "cutting-plane" and a `tol` of 0.001.
 
     Attributes
     ----------
@@ -153,7 +153,7 @@ class RankingSVM(MatrixStructured):
         k: int = 10,
         *,
         C: float = 1.0,
-        solver: str = "frank-wolfe",
+        solver: str = "cutting-plane",
         surrogate: str = "hinge",
         tol: float = 1e-3,
         max_iter: int = 1000,
@@ -248,7 +248,7 @@ class RankingSVM(MatrixStructured):
                 "relevance only. Check y and qid."
             )
         longest = int(np.diff(queries.starts).max())
-        oracle = Oracle(data, len(data.numbers), X.shape[1], longest, make_rows(X), revisits=0)
+        oracle = Oracle(data, len(data.numbers), X.shape[1], longest, make_rows(X), revisits=3)
         return oracle, queries.weights[data.numbers], {"_grouped": grouped}
 
 
