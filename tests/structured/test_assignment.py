@@ -15,7 +15,7 @@ from gramian._solvers.orderings import (
     worst_for_precision,
     worst_ranking,
 )
-from tests.structured import exhaustive
+from tests.structured import outputs
 
 SEEDS = st.integers(0, 10**6)
 WEIGHTS = st.sampled_from([0.0, 1.0, 1.0])
@@ -48,7 +48,7 @@ def test_best_matching_equals_exhaustive_search(seed, n, m, partial):
     gain = draw_scores(seed, n, m)
     totals = {
         partners: sum(gain[u, v] for u, v in enumerate(partners) if v >= 0)
-        for partners in exhaustive.matchings(n, m, partial)
+        for partners in outputs.matchings(n, m, partial)
     }
     assert totals[tuple(best_matching(gain, partial))] == pytest.approx(max(totals.values()))
 
@@ -73,7 +73,7 @@ def test_worst_ranking_equals_exhaustive_search(seed, grades, k, weight):
     gains /= gains[:k] @ discounts[: len(gains)]
     scores, out = draw_scores(seed, len(gains)), np.empty(len(gains))
     loss = worst_ranking(scores, gains, discounts, 0.2, 0.1, weight, out)
-    check_worst(loss, out, scores, weight, exhaustive.rankings(gains, k, 0.2, 0.1))
+    check_worst(loss, out, scores, weight, outputs.rankings(gains, k, 0.2, 0.1))
 
 
 @given(SEEDS, st.integers(20, 80), st.integers(1, 10), st.sampled_from([2, 5, 1000]))
@@ -93,14 +93,14 @@ def test_worst_ranking_of_a_long_query_equals_the_full_assignment(seed, n, k, n_
 def test_worst_for_f1_equals_exhaustive_search(seed, P, N, ratio, weight):
     scores, out = draw_scores(seed, P + N), np.empty(P + N)
     loss = worst_for_f1(scores, P, ratio, weight, out)
-    check_worst(loss, out, scores, weight, exhaustive.f1_labellings(P, N, ratio))
+    check_worst(loss, out, scores, weight, outputs.f1_labellings(P, N, ratio))
 
 
 @given(SEEDS, st.integers(1, 3), st.integers(1, 3), WEIGHTS)
 def test_worst_for_auc_equals_exhaustive_search(seed, P, N, weight):
     scores, out = draw_scores(seed, P + N), np.empty(P + N)
     loss = worst_for_auc(scores, P, weight, out)
-    check_worst(loss, out, scores, weight, exhaustive.pair_labellings(P, N))
+    check_worst(loss, out, scores, weight, outputs.pair_labellings(P, N))
 
 
 @given(SEEDS, st.integers(1, 40), st.integers(1, 40))
@@ -114,6 +114,6 @@ def test_worst_for_auc_is_the_hinge_loss_of_all_pairs(seed, P, N):
 def test_worst_for_precision_equals_exhaustive_search(seed, P, N, k, weight):
     scores, out, k = draw_scores(seed, P + N), np.empty(P + N), min(k, P + N)
     loss = worst_for_precision(scores, P, k, weight, out)
-    check_worst(loss, out, scores, weight, exhaustive.top_choices(P, N, k))
+    check_worst(loss, out, scores, weight, outputs.top_choices(P, N, k))
     hits = (np.argsort(-scores)[:k] < P).sum()
     assert weight * loss - out @ scores >= weight * (min(k, P) - hits) - 1e-9

@@ -7,6 +7,8 @@ from gramian.structured._learner import StructuredModel, StructuredSVM
 from gramian.structured._matching import GraphMatchingSVM
 from gramian.structured._multivariate import MultivariateSVC
 from gramian.structured._ranking import RankingSVM
+from gramian.structured._segment import SegmentSVM
+from gramian.structured._sequence import SequenceSVM
 from gramian.structured._shape_context import shape_context
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "InvariantSVC",
     "MultivariateSVC",
     "RankingSVM",
+    "SegmentSVM",
+    "SequenceSVM",
     "StructuredModel",
     "StructuredSVM",
     "image_transforms",
