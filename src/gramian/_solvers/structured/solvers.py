@@ -14,7 +14,7 @@ import numpy as np
 from gramian._core.jit import Array, borrowing
 from gramian._solvers.structured.blocks import GAP, LOSS, make_blocks
 from gramian._solvers.structured.oracle import Plane, Problem, finite
-from gramian._solvers.structured.simplex import ascend
+from gramian._solvers.structured.simplex import ascend, polish
 from gramian._solvers.structured.terms import clip
 
 _MAX_ROUNDS = 50
@@ -257,6 +257,8 @@ class CuttingPlanes:
             if values.max() - masses @ values <= tol:
                 break
             ascend(gram, 0, size, values, masses, tol, 1000 + 20 * size)
+            # Newton steps cost the cube of the size, so they are kept for when pair steps stall.
+            polish(self.gram[:size, :size], values, masses, 5 * tol, min(10**8 // size**3, 30))
             w = weights()
         self.idle[:size] = np.where(masses > 0, 0, self.idle[:size] + 1)
         return w, masses @ offsets - tangent.offset - 0.5 * inner(w, w)
