@@ -1,6 +1,7 @@
 """InvariantSVC on few digits, and MultivariateSVC's F1 on a rare class."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,20 @@ def invariances(run: Run) -> None:
     data = datasets.usps(run.data) if run.data else datasets.digits()
     # The bundled digits are half as wide.
     name, size, shift = ("usps", 500, 1) if run.data else ("digits", 100, 0.5)
-    n_seeds, grid = (1, [0.01, 0.1]) if run.quick else (10, [0.001, 0.01, 0.1, 1])
+    n_seeds, grid = (1, [1.0]) if run.quick else (10, [0.3, 1.0, 3.0, 10.0])
     title = f"Invariances: {name}, {size} training digits, {n_seeds} seeds"
-    table = Table(title, "model", "test error %", "fit s")
-    for label, transforms in [
-        ("no transforms", None),
-        ("image_transforms", image_transforms(shift=shift)),
-    ]:
-        errors, seconds = [], []
+    table = Table(title, "kernel", "transforms", "test error %", "fit s")
+    for (kernel, unit), transforms in product(
+        [("rbf", 3), ("linear", 0.01)], [None, image_transforms(shift=shift)]
+    ):
+        model, errors, seconds = InvariantSVC(transforms, kernel=kernel), [], []
         for seed in range(n_seeds):
             rows = np.random.default_rng(seed).permutation(len(data.y_train))[:size]
-            search = GridSearchCV(InvariantSVC(transforms), {"C": grid}, cv=3)
+            search = GridSearchCV(model, {"C": unit * np.array(grid)}, cv=3)
             search.fit(data.X_train[rows], data.y_train[rows])
             errors.append(1 - search.score(data.X_test, data.y_test))
             seconds.append(search.refit_time_)
-        table.row(label, _spread(errors), np.median(seconds))
+        table.row(kernel, len(transforms or ()), _spread(errors), np.median(seconds))
 
 
 def _tuned_threshold(X: Any, y: Any, grid: list[float]) -> tuple[Any, float]:

@@ -16,7 +16,7 @@ LABEL, MATCHED, REWARD, PENALTY = range(-4, 0)
 
 
 class Pairs(NamedTuple):
-    """Graphs end to end. Pair i is graphs 2i and 2i + 1, and graph g has the nodes from `starts[g]`.
+    """Graphs end to end. Pair i is graphs 2i and 2i + 1. Graph g's nodes start at `starts[g]`.
 
     The node features of pair i are the rows of `table` from `table_starts[i]` on, or, where there
     is no table, minus the squared differences of the columns of `attributes`. Node v's arcs start

@@ -109,7 +109,9 @@ def worst_for_f1(scores: Array, P: int, ratio: float, weight: float, out: Array)
 
 
 @jit
-def _f1(scores: Array, positives: Array, negatives: Array, ratio: float, weight: float, out: Array) -> float:
+def _f1(
+    scores: Array, positives: Array, negatives: Array, ratio: float, weight: float, out: Array
+) -> float:
     P = positives.size
     sums = np.empty(negatives.size + 1, np.float64)
     sums[0] = 0.0
@@ -182,7 +184,9 @@ def worst_for_precision(scores: Array, P: int, k: int, weight: float, out: Array
 
 
 @jit
-def _precision(scores: Array, positives: Array, negatives: Array, k: int, weight: float, out: Array) -> float:
+def _precision(
+    scores: Array, positives: Array, negatives: Array, k: int, weight: float, out: Array
+) -> float:
     P = positives.size
     most = min(k, P)
     left_out = taken = 0.0

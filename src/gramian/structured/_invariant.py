@@ -6,16 +6,19 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 
-from gramian._base.params import GAMMA, POSITIVE_COUNT, StrOptions
+from gramian._base.params import POSITIVE_COUNT, StrOptions
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
 from gramian._solvers.structured.oracle import Oracle, searches
 from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
 from gramian.approximation import Nystroem
+from gramian.kernels import Kernel
 from gramian.kernels._samples import as_vectors, dense
 from gramian.structured._base import Layout, check_invariances
 from gramian.structured._images import ImageTransform
+from gramian.structured._token_model import _Landmarks
 from gramian.structured._vectors import MatrixStructured
 
 
@@ -45,7 +48,7 @@ def _worst(
     return count, 1.0 * (best != own)
 
 
-class InvariantSVC(ClassifierMixin, MatrixStructured):
+class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
     """A multiclass SVM whose margin holds for transformed samples too (Teo et al., 2007).
 
     It minimises ½ Σ ‖w_c‖² + C Σᵢ ξᵢ. A sample has one slack: the largest value of
@@ -60,24 +63,29 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
         Each is an `ImageTransform`, a function that maps the matrix X to one of the same shape, or
         a pair of either and its cost. `image_transforms` lists the usual ones. With none, this is
         the SVM of Crammer and Singer.
-    C : float, default=1.0
-    kernel : str, Kernel or callable, default=None
-        If given, the samples and their copies are mapped by `Nystroem` with this kernel.
-    gamma : float, "scale" or "auto", default=None
-        For a named kernel, as in `Nystroem`.
+    C : float, default=10.0
+        The worst of several copies is harder to fit than a sample, so this is more than in `SVC`.
+    kernel : str, Kernel or callable, default="rbf"
+        The samples and their copies are mapped to this kernel's `Nystroem` features. With "linear"
+        or None they are used as they are.
+    degree, gamma, coef0
+        For a named kernel, as in `SVC`.
     n_components : int, default=1000
-        The most landmarks, which are drawn from the samples and their copies.
+        The most landmarks, which are drawn from the samples and their copies. Training holds 8
+        bytes for each landmark and each copy.
     fit_intercept : bool, default=True
         The intercepts are the weights of a constant feature 1, and are penalised with the others.
     class_weight : dict or "balanced", default=None
     solver, surrogate, tol, max_iter, cache_size, random_state
         As in `StructuredSVM`.
+    n_jobs : int, default=None
+        The number of threads for the kernel.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (n_classes, n_features), or with one row for two classes
-        With a kernel, its columns are those of `feature_map_`.
+        Unless the kernel is linear, its columns are those of `feature_map_`.
     intercept_ : ndarray of shape (n_classes,) or (1,)
     feature_map_ : Nystroem or None
     objective_, dual_objective_, duality_gap_, convergence_, n_iter_
@@ -89,8 +97,8 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
     >>> from sklearn.datasets import load_digits
     >>> from gramian.structured import InvariantSVC, image_transforms
     >>> X, y = load_digits(return_X_y=True)
-    >>> model = InvariantSVC(image_transforms(shift=0.5)).fit(X[:100] / 16, y[:100])
-    >>> model.predict(X[200:203] / 16), y[200:203]
+    >>> model = InvariantSVC(image_transforms(shift=0.5), n_components=100).fit(X[:100], y[:100])
+    >>> model.predict(X[200:203]), y[200:203]
     (array([1, 7, 6]), array([1, 7, 6]))
     """
 
@@ -101,9 +109,9 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
 
     _parameter_constraints = {
         **MatrixStructured._parameter_constraints,
+        **KernelEstimator._parameter_constraints,
         "transforms": [list, tuple, None],
-        "kernel": [str, callable, None],
-        "gamma": [*GAMMA, None],
+        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid"}), callable, None],
         "n_components": [POSITIVE_COUNT],
         "fit_intercept": ["boolean"],
         "class_weight": [dict, StrOptions({"balanced"}), None],
@@ -113,9 +121,11 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
         self,
         transforms: Any = None,
         *,
-        C: float = 1.0,
-        kernel: Any = None,
-        gamma: float | str | None = None,
+        C: float = 10.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
         n_components: int = 1000,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -125,11 +135,14 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
         max_iter: int = 1000,
         cache_size: float = 200.0,
         random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.transforms = transforms
         self.C = C
         self.kernel = kernel
+        self.degree = degree
         self.gamma = gamma
+        self.coef0 = coef0
         self.n_components = n_components
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -139,6 +152,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
         self.max_iter = max_iter
         self.cache_size = cache_size
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -151,7 +165,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
         """Return a score for each class, or for two classes one that favours the second."""
         X = self._matrix(X, reset=False)
         if self.feature_map_ is not None:
-            X = np.asarray(self.feature_map_.transform(X))
+            X = self.feature_map_.transform(X)
         scores = X @ self.coef_.T + self.intercept_
         return scores.ravel() if len(self.classes_) == 2 else scores
 
@@ -192,28 +206,34 @@ class InvariantSVC(ClassifierMixin, MatrixStructured):
             copies = sp.vstack(blocks, format="csr")[np.arange(n * step).reshape(step, n).T.ravel()]
         return copies, costs
 
-    def _feature_map(self, copies: Any) -> Nystroem | None:
-        if self.kernel is None:
-            return None
-        if isinstance(self.kernel, str) and self.kernel == "precomputed":
-            raise ValueError("A precomputed kernel has no values for the transformed samples.")
+    def _mapped(self, X: Any, weights: Array, copies: Any) -> tuple[Any, Nystroem | None]:
+        """The copies' features. What the kernel takes from the data comes from the originals."""
+        if self.kernel is None or (isinstance(self.kernel, str) and self.kernel == "linear"):
+            return copies, None
+        kernel = self._given_kernel()
+        if isinstance(kernel, Kernel):
+            kernel = kernel._resolved(kernel._samples(X), weights)
         size = min(self.n_components, copies.shape[0])
-        return Nystroem(
-            self.kernel, gamma=self.gamma, n_components=size, random_state=self.random_state
-        ).fit(copies)
+        feature_map = _Landmarks(
+            kernel, n_components=size, random_state=self.random_state, n_jobs=self.n_jobs
+        )
+        features = feature_map.set_output(transform="default").fit_transform(copies)
+        # Saved files name public classes only.
+        feature_map.__class__ = Nystroem
+        return features, feature_map
 
     def _training_problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Oracle, Array, Layout]:
         X = self._matrix(X, reset=True)
         classes, codes = np.unique(check_labels(self, y, X.shape[0]), return_inverse=True)
-        weights = check_weights(sample_weight, len(codes))
-        weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
+        given = check_weights(sample_weight, len(codes))
+        weights = given * weigh_classes(self.class_weight, classes, codes, given)[codes]
         check_two_classes(np.bincount(codes, weights))
         kept = np.flatnonzero(weights)
         # A class without weight is left out of the problem, and is never predicted.
         present, codes = np.unique(codes[kept], return_inverse=True)
-        copies, costs = self._copies(X if weights.all() else X[kept])
-        if (feature_map := self._feature_map(copies)) is not None:
-            copies = np.asarray(feature_map.transform(copies))
+        X = X if weights.all() else X[kept]
+        copies, costs = self._copies(X)
+        copies, feature_map = self._mapped(X, given[kept], copies)
         labels, width = plain(codes.repeat(len(costs)), np.int64), copies.shape[1] + 1
         oracle = Oracle(
             Classes(labels, width, float(self.fit_intercept)),

@@ -168,7 +168,7 @@ class GraphMatchingSVM(ListStructured):
         return [self._match(pair, i, known[i]) for i, pair in enumerate(inputs)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of all first sides' nodes that get the right partner, or rightly none."""
+        """Return the share of the first sides' nodes whose partner, or lack of one, is right."""
         check_is_fitted(self)
         inputs, outputs = check_examples(self, X, y)
         weights = check_weights(sample_weight, len(inputs))

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramian._core.jit import Array
-from gramian.kernels._samples import as_vectors
+from gramian.kernels._samples import as_vectors, is_frame
 from gramian.structured._base import BaseStructured
 
 
@@ -23,10 +23,10 @@ class MatrixStructured(BaseStructured):
     def _matrix(self, X: Any, reset: bool) -> Any:
         if not reset:
             check_is_fitted(self)
-        matrix = as_vectors(X)
-        named = X if hasattr(X, "columns") else matrix
-        validate_data(self, named, reset=reset, skip_check_array=True)
-        return matrix
+        # A frame's names are checked before its values.
+        X = X if is_frame(X) else as_vectors(X)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return as_vectors(X) if is_frame(X) else X
 
 
 def row_scores(X: Any, w: Array) -> Array:
