@@ -138,7 +138,7 @@ def test_the_search_reports_the_edge_features_of_its_matching(rng):
 
 def test_matches_bare_graphs_and_respects_clamps(rng):
     bare = graphs(rng, 5, attributes=False)
-    with pytest.raises(ValueError, match='nothing to match by.*"graduated"'):
+    with pytest.raises(ValueError, match=r'nothing to match by.*"graduated"'):
         GraphMatchingSVM().fit(*bare)
     model = GraphMatchingSVM(inference="graduated").fit(*bare)
     assert model.score(*graphs(rng, 10, attributes=False)) > 0.9
@@ -247,7 +247,7 @@ def test_own_features(rng):
 
     train, test = mirrored(8), mirrored(8)
     model = GraphMatchingSVM(features=lambda u, v: -np.abs(u[:, None] - v).ravel()).fit(*train)
-    assert model.score(*test) > 0.95 > 0.7 > GraphMatchingSVM().fit(*train).score(*test)
+    assert model.score(*test) > 0.95 > 0.85 > GraphMatchingSVM().fit(*train).score(*test)
     assert set(model.coef_.argsort()[-2:]) == {2, 4}
     scalar = GraphMatchingSVM(features=lambda u, v: np.linalg.norm(u[:2] - v[:0:-1])).fit(*train)
     assert scalar.score(*test) > 0.95

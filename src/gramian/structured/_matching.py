@@ -13,19 +13,15 @@ from gramian._estimator.targets import check_weights
 from gramian._solvers.matching import (
     LABEL,
     MATCHED,
-    PENALTY,
     REWARD,
     Matchings,
-    Pairs,
     match,
     node_gains,
 )
 from gramian._solvers.structured.oracle import Oracle
 from gramian.structured._base import Layout, ListStructured, as_list, check_examples
+from gramian.structured._pair_scales import OVERFLOW, feature_units
 from gramian.structured._pairs import Reader, check_alike, check_clamped, check_partners, pack
-
-_FAR_SMALLER = 20
-_OVERFLOW = "The compatibilities overflow. Scale the attributes down."
 
 
 class GraphMatchingSVM(ListStructured):
@@ -198,7 +194,7 @@ class GraphMatchingSVM(ListStructured):
         coef = np.concatenate([self.coef_, no_label, [self.intercept_], self.edge_coef_])
         gain = node_gains(pairs, 0, coef)
         if not np.isfinite(gain).all():
-            raise ValueError(_OVERFLOW)
+            raise ValueError(OVERFLOW)
         match(pairs, 0, coef, gain, self.allow_unmatched_, partners)
         return partners
 
@@ -219,17 +215,17 @@ class GraphMatchingSVM(ListStructured):
                         f"y[{i}] leaves nodes of both sides unmatched, but allow_unmatched=False."
                     )
         n_features = None if layout is None else len(layout["_units"]) + LABEL
-        pairs = pack(sides, width, self.features, n_features)
+        pairs, truths = pack(sides, width, self.features, n_features), np.concatenate(partners)
         if layout is None:
             layout = {
                 "n_attributes_": width,
                 "allow_unmatched_": partial,
                 "_labelled": labelled,
-                "_units": _units(pairs),
+                "_units": feature_units(pairs, truths),
             }
         units = layout["_units"].copy()
         units[MATCHED] *= layout["allow_unmatched_"]
-        data = Matchings(pairs, np.concatenate(partners), units, layout["allow_unmatched_"])
+        data = Matchings(pairs, truths, units, layout["allow_unmatched_"])
         exact = self.inference == "linear"
         return Oracle(data, len(X), len(units), len(units), exact=exact, revisits=5), layout
 
@@ -256,47 +252,3 @@ class GraphMatchingSVM(ListStructured):
 
 def _length(side: Any) -> int:
     return side.shape[0] if hasattr(side, "shape") else len(side)
-
-
-def _mean_squared_difference(first: Array, second: Array) -> Array:
-    """Along the last axis, over all choices of one from each. Constant values give exactly 0."""
-    first, second = first - first[..., :1], second - first[..., :1]
-    return first.var(axis=-1) + second.var(axis=-1) + (first.mean(-1) - second.mean(-1)) ** 2
-
-
-def _units(pairs: Pairs) -> Array:
-    """One over each feature's typical size among candidate matches, or 0 if it has none."""
-    sizes = np.zeros(len(pairs.attributes) + pairs.table.shape[1] - LABEL)
-    bounds = [pairs.starts[i : i + 3] for i in range(0, len(pairs.starts) - 1, 2)]
-    bounds = [each for each in bounds if np.diff(each).all()]
-    if not bounds:
-        raise ValueError("There is nothing to learn from: every pair has a side with no nodes.")
-    with np.errstate(over="ignore", invalid="ignore"):
-        for each in bounds:
-            a, b, c = each
-            sizes[: len(pairs.attributes)] += _mean_squared_difference(
-                pairs.attributes[:, a:b], pairs.attributes[:, b:c]
-            ) / len(bounds)
-            a, b, c = pairs.offsets[each]
-            if a < b < c:
-                sizes[REWARD] = 1
-                spread = _mean_squared_difference(pairs.values[a:b], pairs.values[b:c])
-                sizes[PENALTY] += spread / len(bounds)
-        if pairs.table.size:
-            sizes[:LABEL] = (pairs.table - pairs.table[0]).std(axis=0)
-        if sizes[:LABEL].any():
-            # The bins of a histogram should share one scale, here their mean variance, or the rare
-            # ones would be blown up. Only a feature far smaller than the rest gets its own.
-            common = sizes[:LABEL][sizes[:LABEL] > 0].mean()
-            sizes[:LABEL] = np.minimum(common, _FAR_SMALLER * sizes[:LABEL]) / 2
-    sizes[LABEL] = pairs.labels.any()
-    if not np.isfinite(sizes).all():
-        raise ValueError(_OVERFLOW)
-    if not sizes.any():
-        raise ValueError(
-            "There is nothing to match by: the nodes have no attributes or labels that vary. "
-            'To match by edges alone, use inference="graduated".'
-        )
-    # The intercept has to offset all the other features together.
-    sizes[MATCHED] = np.count_nonzero(sizes) ** -0.5
-    return 1 / np.where(sizes > 1e-300, sizes, np.inf)
