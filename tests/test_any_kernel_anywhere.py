@@ -2,7 +2,6 @@
 
 import pickle
 
-import networkx as nx
 import numpy as np
 import pytest
 import skops.io
@@ -10,51 +9,21 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import gramian
-from gramian import kernels as k
+from gramian.kernels import Kernel
 from gramian.kernels._samples import take
+from tests.catalogue import CASES, N
 
-N = 60
-RNG = np.random.default_rng(0)
-VECTORS = RNG.random((N, 12))
-STRINGS = ["".join(RNG.choice(list("ACGT"), 30)) for _ in range(N)]
-TEXTS = [" ".join(text[at : at + 3] for at in range(0, 30, 3)) for text in STRINGS]
-TREES = [f"(S (A ({s[0]} {s[1:3]}) (B {s[3:5]})) ({s[5]} (C {s[6:9]})))" for s in STRINGS]
-GRAPHS = [nx.gnm_random_graph(8, 6 + i % 9, seed=i) for i in range(N)]
-for graph, labels, vectors in zip(GRAPHS, STRINGS, VECTORS, strict=True):
-    nx.set_node_attributes(graph, dict(enumerate(labels)), "label")
-    nx.set_node_attributes(graph, dict(enumerate(vectors[:, None])), "attributes")
-NETWORK = nx.to_scipy_sparse_array(nx.gnm_random_graph(600, 2400, seed=0))
-NODES = RNG.permutation(600)[:N]
-ROWS = [
-    (text, vector, i % 3) for i, (text, vector) in enumerate(zip(STRINGS, VECTORS, strict=True))
-]
 
-CASES = [
-    *[(kernel, VECTORS) for kernel in (k.Linear(), k.RBF(), k.Laplacian(), k.Polynomial())],
-    *[(kernel, VECTORS) for kernel in (k.Matern(), k.BSpline(), k.Sinc(), k.Vovk(), k.Chi2())],
-    (k.PowerSeries([1, 1, 1]) * k.HistogramIntersection(), VECTORS),
-    (k.Normalized(k.ConditionalExpectation()), VECTORS),
-    (k.Convolution(k.RBF(50.0)), list(VECTORS)),
-    (k.Multitask(k.OnColumns(k.Spectrum(), 0) + 2 * k.OnColumns(k.RBF(), 1), 2), ROWS),
-    *[(kernel, STRINGS) for kernel in (k.Spectrum(), k.Mismatch(4, 1), k.GappedKmer(5, 2))],
-    *[
-        (kernel, STRINGS)
-        for kernel in (k.SuffixArray(), k.Subsequence(3, 0.5), k.WeightedDegree(3))
-    ],
-    (k.LocalAlignment((2, -1), 3, 1, 0.5), STRINGS),
-    *[(kernel, TEXTS) for kernel in (k.BagOfWords(weights="idf"), k.FuzzyWords())],
-    *[(k.ParseTree(fragments=name), TREES) for name in ("subset", "subtree", "partial")],
-    *[(kernel, GRAPHS) for kernel in (k.WeisfeilerLehman(), k.ShortestPath(), k.Propagation())],
-    (k.RandomWalk(), GRAPHS),
-    (k.RegularizedLaplacian(NETWORK, 0.1), NODES),
-    (k.Diffusion(NETWORK, 2.0), NODES),
-    (k.PStepRandomWalk(NETWORK, p=3), NODES),
-    (k.Spectral(NETWORK, np.cosh), NODES),
-]
+def largest_penalty(model, X, y):
+    return model.C + 0.01 * model.score(X, y)
+
+
 ESTIMATORS = [
     *(getattr(gramian, name)(tol=1e-9) for name in ("SVC", "NuSVC", "RampSVC", "OneClassSVM")),
     gramian.SVR(tol=1e-9),
     gramian.NuSVR(tol=1e-9),
+    gramian.SVCCV(Cs=[0.5, 1, 2], cv=2, scoring=largest_penalty, tol=1e-9),
+    gramian.SVRCV(Cs=[1], cv=2, tol=1e-9),
     gramian.KernelRidge(),
     gramian.KernelRidge(n_centers=10, random_state=0),
     gramian.KernelRidgeClassifier(),
@@ -91,3 +60,51 @@ def test_equals_the_precomputed_model(kernel, X, subtests):
     names = skops.io.get_untrusted_types(data=saved)
     assert not any(name.startswith("gramian") and "._" in name for name in names)
     assert_allclose(output(skops.io.loads(saved, trusted=names), test), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(("kernel", "X"), CASES, ids=[type(each).__name__ for each, _ in CASES])
+def test_in_estimators_that_take_kernels_their_own_way(kernel, X, subtests):
+    train, test = take(X, slice(45)), take(X, slice(45, N))
+    K_train, K_test = kernel(train), kernel(test, train)
+    for learner, machine in [
+        (gramian.MKLClassifier, gramian.SVC),
+        (gramian.MKLRegressor, gramian.SVR),
+        (gramian.MKLOneClass, gramian.OneClassSVM),
+    ]:
+        with subtests.test(estimator=learner.__name__):
+            model = learner([("only", kernel)], kernel_scaling=None, tol=1e-8).fit(train, Y)
+            reference = machine(kernel="precomputed", tol=1e-9).fit(K_train, Y)
+            assert_allclose(output(model, test), output(reference, K_test), rtol=1e-4, atol=1e-4)
+
+    # With every token a landmark, the features have the kernel's own inner products.
+    values, vectors = np.linalg.eigh(K_train / K_train.max())
+    features = vectors * np.sqrt(np.maximum(values, 0) * K_train.max())
+    C, parts = 0.1 / K_train.max(), [slice(at, at + 5) for at in range(0, 45, 5)]
+    tags = [[["O", "B-X", "B-Y"][label] for label in Y[part]] for part in parts]
+    for tagger in (gramian.SequenceSVM(C), gramian.SegmentSVM(C)):
+        with subtests.test(estimator=repr(tagger)):
+            model = (
+                clone(tagger).set_params(kernel=kernel).fit([take(train, p) for p in parts], tags)
+            )
+            reference = tagger.fit([features[part] for part in parts], tags)
+            assert model.objective_ == pytest.approx(reference.objective_, rel=tagger.tol)
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        model = gramian.InvariantSVC(kernel=kernel, C=C).fit(train, Y)
+        reference = gramian.InvariantSVC(kernel="linear", C=C).fit(features, Y)
+        assert model.objective_ == pytest.approx(reference.objective_, rel=model.tol)
+
+
+def test_nothing_is_left_out():
+    kernels = [part for kernel, _ in CASES for part in (kernel, *kernel.get_params().values())]
+    public = [getattr(gramian.kernels, name) for name in gramian.kernels.__all__]
+    expected = {each for each in public if isinstance(each, type) and issubclass(each, Kernel)}
+    assert expected - set(map(type, kernels)) == {Kernel}
+
+    own_way = {"InvariantSVC", "KernelPerceptron", "SegmentSVM", "SequenceSVM"}
+    # These two need a spectrum or explicit features, and have their own lists of kernels.
+    special = {"KernelFeatures", "RandomFourierFeatures"}
+    estimators = [getattr(gramian, name) for name in gramian.__all__]
+    expected = {
+        e.__name__ for e in estimators if hasattr(e, "fit") and "kernel" in e._get_param_names()
+    }
+    assert expected == {type(each).__name__ for each in ESTIMATORS} | own_way | special

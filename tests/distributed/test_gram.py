@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from gramian import LinearSVC, distributed
 from gramian.kernels import RBF, BagOfWords, Linear, OnColumns, Spectrum
 from gramian.kernels._samples import take
-from tests.test_any_kernel_anywhere import CASES, STRINGS, TEXTS, VECTORS
+from tests.catalogue import CASES, STRINGS, TEXTS, VECTORS
 
 
 @pytest.mark.parametrize(("kernel", "X"), CASES, ids=[type(each).__name__ for each, _ in CASES])

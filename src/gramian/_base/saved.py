@@ -21,6 +21,11 @@ class Saved(BaseEstimator):
         state = {**self.__dict__, "_format_version": FORMAT_VERSION}
         if "_derived" in state:
             state["_derived"] = {}
+        for name, value in self.__dict__.items():
+            # skops writes a dict as JSON, which has no room for keys such as pairs of tags.
+            if type(state[name]) is dict and not all(type(key) is str for key in state[name]):
+                state.setdefault("_as_items", []).append(name)
+                state[name] = list(value.items())
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -30,6 +35,8 @@ class Saved(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, and this release of "
                 f"gramian reads formats up to {FORMAT_VERSION}. Upgrade gramian to open it."
             )
+        for name in state.pop("_as_items", []):
+            state[name] = dict(state[name])
         self.__dict__.update(state)
 
     @classmethod

@@ -1,0 +1,66 @@
+"""Saved models open in another process, and in this release whichever one wrote them."""
+
+import pickle
+import pickletools
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import skops.io
+
+import gramian
+from gramian._base import saved
+from tests.saved import models
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def entries():
+    return models.entries()
+
+
+@pytest.mark.parametrize("version", range(1, saved.FORMAT_VERSION + 1))
+def test_files_of_every_format_give_their_predictions(version):
+    folders = sorted(HERE.glob(f"format-{version}*"))
+    assert folders
+    for folder in folders:
+        models.check(folder)
+
+
+def test_new_files_open_in_another_process(entries, tmp_path):
+    models.write(tmp_path / "new", entries)
+    code = "import sys; from tests.saved import models; models.check(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "new"], cwd=HERE.parents[1], check=True)
+
+
+def test_every_public_class_is_saved_under_its_public_name(entries):
+    names = set(skops.io.get_untrusted_types(data=skops.io.dumps(entries)))
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(entries)) if type(text) is str}
+    assert not [name for name in names | texts if name.startswith("gramian") and "._" in name]
+
+    packages = [each for each in vars(gramian).values() if hasattr(each, "__all__")]
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    classes = {
+        f"{each.__module__}.{each.__name__}" for each in public if hasattr(each, "set_params")
+    }
+    committed = {
+        name
+        for path in HERE.glob("format-*/models.skops")
+        for name in skops.io.get_untrusted_types(file=path)
+    }
+    bases = {"gramian.kernels.Kernel", "gramian.structured.StructuredModel"}
+    assert classes - names == classes - committed == bases
+
+
+def test_a_newer_format_is_refused(entries, monkeypatch):
+    with monkeypatch.context() as future:
+        future.setattr(saved, "FORMAT_VERSION", saved.FORMAT_VERSION + 1)
+        files = [pickle.dumps(model) for model, _, _ in entries]
+        archive = skops.io.dumps(entries[0][0])
+    for content in files:
+        with pytest.raises(ValueError, match=r"saved in format \d.*Upgrade gramian"):
+            pickle.loads(content)
+    with pytest.raises(ValueError, match="Upgrade gramian"):
+        skops.io.loads(archive, trusted=["gramian.svm.SVC", "gramian.kernels.RBF"])
