@@ -15,7 +15,7 @@ from gramian.io import read_svmlight
 _CLOSE = 1e-3
 # scikit-learn's tol bounds a gradient, so the loosest that is close enough has to be found.
 _TOLERANCES = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6)
-_MAX_ITER = 5000
+_MAX_ITER = 2000
 
 
 def _load(run: Run, name: str) -> tuple[Any, Any]:
@@ -54,7 +54,7 @@ def compare(run: Run) -> None:
         return
     table = Table(
         "LinearSVC.fit, without an intercept, to within 0.1% of the optimum",
-        *("data", "loss", "C", "optimum", "gramian (s)", "excess"),
+        *("data", "loss", "C", "objective at a gap of 1e-4", "gramian (s)", "excess"),
         *("scikit-learn (s)", "excess", "ratio"),
     )
     ratios: dict[str, list[float]] = {"hinge": [], "squared_hinge": []}

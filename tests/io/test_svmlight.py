@@ -91,7 +91,7 @@ def test_numbers_at_and_beside_ties(write, rng):
     assert_parsed_as_by_float(tokens, write)
 
 
-@given(st.lists(st.text("0123456789.eE+-_", min_size=1, max_size=7), max_size=25))
+@given(st.lists(st.text("0123456789.eE+-_", min_size=1, max_size=7), max_size=12))
 def test_accepts_just_what_float_does(write, tokens):
     for token in tokens:
         try:

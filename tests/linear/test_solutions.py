@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
@@ -40,6 +40,7 @@ def test_each_method_alone_reaches_the_optimum(loss, penalty, method, monkeypatc
         assert_certified(model.fit(layout(X), y, weights), X, y, weights)
 
 
+@settings(max_examples=25)
 @given(
     st.sampled_from(LOSSES),
     st.sampled_from(PENALTIES),

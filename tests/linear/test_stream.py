@@ -84,6 +84,13 @@ def test_classes_and_columns_that_come_late(order, class_weight, cache_size, rng
     assert model.classes_.tolist() == sorted(order)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_large_c_with_a_small_cache(loss):
+    X, y = problem(n=400)
+    model = machine(loss, C=100, cache_size=SMALL, tol=1e-3)
+    assert_as_fit(model.fit_stream(batches(X, y)), X, y)
+
+
 def test_a_cache_smaller_than_one_sample():
     X, y = problem()
     assert_as_fit(machine("hinge", C=0.02, cache_size=1e-6).fit_stream(batches(X, y)), X, y)

@@ -146,7 +146,7 @@ class Source:
 
         kinds = set()
         for number, batch in enumerate(self._source):
-            if isinstance(batch, tuple | list) and getattr(batch[0], "shape", ())[:1] == (0,):
+            if isinstance(batch, tuple) and batch and getattr(batch[0], "shape", ())[:1] == (0,):
                 continue
             try:
                 X, labels, weights = self._checked(batch)

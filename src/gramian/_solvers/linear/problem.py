@@ -59,7 +59,7 @@ class Problem(NamedTuple):
 
 
 def relative_gap(objective: float, bound: float) -> float:
-    return max(objective - bound, 0.0) / objective if objective > 0 else 0.0
+    return max(1.0 - bound / objective, 0.0) if objective > 0 else 0.0
 
 
 class Solution(NamedTuple):
@@ -81,6 +81,11 @@ class Solution(NamedTuple):
     @property
     def n_iter(self) -> int:
         return len(self.history)
+
+
+def typical(values: Array) -> float:
+    """A mean that a few huge values don't sway."""
+    return float(np.minimum(values, np.quantile(values, 0.95)).mean())
 
 
 class Proximal:

@@ -17,7 +17,15 @@ from gramian._solvers.linear import losses
 from gramian._solvers.linear.cache import Cache
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.machines import Block, Coding, Machines, survey
-from gramian._solvers.linear.problem import Eased, Penalty, Problem, Proximal, Solution, inner
+from gramian._solvers.linear.problem import (
+    Eased,
+    Penalty,
+    Problem,
+    Proximal,
+    Solution,
+    inner,
+    typical,
+)
 from gramian._solvers.linear.rows import MAX_WIDTH, Rows, combine, square_norms
 from gramian._solvers.linear.solver import solve_part
 from gramian._solvers.linear.trainer import Trainer
@@ -100,7 +108,7 @@ class DualCachedLoops:
         """
         if not block.first:
             costs = coding.of(0, block.labels, block.weights)[1]
-            self._stiffness = inner(costs, square_norms(block.rows)) / len(costs)
+            self._stiffness = typical(costs * square_norms(block.rows))
         end, width = block.first + block.rows.n_rows, block.rows.width
         room, wide = len(self.machines.duals), self.machines.shared.shape[1] - 1
         if end > room or width > wide or coding.costs.shape != self.machines.coding.costs.shape:
@@ -135,7 +143,7 @@ class DualCachedLoops:
             norms = square_norms(block.rows)
             for k in range(len(stiffness)):
                 targets, costs = machines.coding.of(k, block.labels, block.weights)
-                stiffness[k] += inner(costs, norms) / len(machines.duals)
+                stiffness[k] += typical(costs * norms) * len(norms) / len(machines.duals)
                 if duals is not None:
                     dual = duals[some, k].copy()
                     losses.make_feasible(machines.loss, targets, costs, dual)
