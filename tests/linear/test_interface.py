@@ -21,7 +21,7 @@ from tests.linear.reference import LOSSES, machine, problem
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "model",
-    [LinearSVC(tol=1e-15, max_iter=30), LinearSVR(tol=1e-15, max_iter=60)],
+    [LinearSVC(tol=1e-13, max_iter=15, n_jobs=1), LinearSVR(tol=1e-15, max_iter=60)],
     ids=repr,
 )
 def test_check_estimator(model):
