@@ -19,6 +19,7 @@ from benchmarks.measure import Run, Table, median_time, times
 from gramian.hashing import HashedMultitaskClassifier
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_RESERVED = str.maketrans(":|\0\r\n", ";!   ")
 
 
 def _texts(pairs: list[Any]) -> list[str]:
@@ -44,13 +45,21 @@ def _models() -> dict[str, Any]:
     }
 
 
-def _write_examples(path: Path, pairs: list[Any], y: Any) -> None:
-    """The features that gramian uses, in Vowpal Wabbit's format."""
+def _as_it_is(text: str) -> str:
+    """The least that Vowpal Wabbit's format needs. It splits at spaces itself."""
+    return " " + text.lower().translate(_RESERVED)
+
+
+def _distinct_tokens(text: str) -> str:
+    """The features that gramian uses."""
+    words = dict.fromkeys(_TOKEN.findall(text.lower()))
+    return f":{max(len(words), 1) ** -0.5:.4f} {' '.join(words).translate(_RESERVED)}"
+
+
+def _write_examples(path: Path, pairs: list[Any], y: Any, features: Any) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for (text, user), label in zip(pairs, y, strict=True):
-            words = dict.fromkeys(_TOKEN.findall(text.lower()))
-            line = " ".join(words).replace(":", "COLON").replace("|", "BAR").replace("\0", "NUL")
-            file.write(f"{2 * label - 1} |u {user} |w:{max(len(words), 1) ** -0.5:.4f} {line}\n")
+        for (text, user), label in zip(pairs, y.tolist(), strict=True):
+            file.write(f"{2 * label - 1} |u {user} |w{features(text)}\n")
 
 
 def _run_vowpal_wabbit(*arguments: object) -> None:
@@ -65,18 +74,20 @@ def _vowpal_wabbit(split: Split, table: Table, ours: float, run: Run) -> None:
     pairs, y = [split.X_train[i] for i in order], split.y_train[order]
     with tempfile.TemporaryDirectory() as folder:
         train, test, model, scores = (Path(folder, name) for name in ("a", "b", "c", "d"))
-        writing, _ = median_time(partial(_write_examples, train, pairs, y), 1)
-        _write_examples(test, split.X_test, split.y_test)
-        for loss, passes in [("hinge", 1), ("logistic", 1), ("hinge", 3), ("logistic", 3)]:
-            options = ["-d", train, "-f", model, "-b", 22, "-q", "uw", "--loss_function", loss]
-            if passes > 1:
-                options += ["--passes", passes, "-c", "-k", "--holdout_off"]
-            seconds, _ = median_time(partial(_run_vowpal_wabbit, *options), min(run.repeats, 3))
-            _run_vowpal_wabbit("-d", test, "-i", model, "-t", "-p", scores)
-            wrong = 100 * np.mean((np.loadtxt(scores) > 0) != split.y_test)
-            name = f"Vowpal Wabbit, {loss}, --passes {passes}"
-            table.row(name, seconds, times(seconds / ours), "", wrong)
-    print(f"\nVowpal Wabbit's times leave out the {writing:.2g} s to tokenise and write its file.")
+        for name, features in {"raw text": _as_it_is, "our features": _distinct_tokens}.items():
+            writing, _ = median_time(partial(_write_examples, train, pairs, y, features), 1)
+            _write_examples(test, split.X_test, split.y_test, features)
+            for loss, passes in [("hinge", 1), ("logistic", 1), ("hinge", 3)]:
+                options = ["-d", train, "-f", model, "-b", 22, "-q", "uw", "--loss_function", loss]
+                if passes > 1:
+                    options += ["--passes", passes, "-c", "-k", "--holdout_off"]
+                seconds, _ = median_time(partial(_run_vowpal_wabbit, *options), min(run.repeats, 3))
+                _run_vowpal_wabbit("-d", test, "-i", model, "-t", "-p", scores)
+                wrong = 100 * np.mean((np.loadtxt(scores) > 0) != split.y_test)
+                method = f"Vowpal Wabbit, {name}, {loss}, --passes {passes}"
+                parts = f"{writing:.2f} + {seconds:.2f}"
+                table.row(method, parts, times((writing + seconds) / ours), "", wrong)
+    print("\nVowpal Wabbit's times are those to write its input file, and to train on it.")
 
 
 def compare(name: str, split: Split, run: Run) -> None:
@@ -85,8 +96,7 @@ def compare(name: str, split: Split, run: Run) -> None:
     ours = 0.0
     for method, model in _models().items():
         model.fit(split.X_train[::20], split.y_train[::20]).predict(split.X_test[:10])
-        repeats = run.repeats if "gramian" in method else min(run.repeats, 3)
-        seconds, _ = median_time(partial(model.fit, split.X_train, split.y_train), repeats)
+        seconds, _ = median_time(partial(model.fit, split.X_train, split.y_train), run.repeats)
         predicting, wrong = median_time(partial(error, model, split), 1)
         table.row(method, seconds, times(seconds / ours) if ours else "", predicting, wrong)
         ours = ours or seconds

@@ -191,7 +191,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         self.hasher_ = MultitaskHasher(**self._hashing_parameters(), random_state=int(seed))
-        content = self.hasher_._content(self.hasher_._note_columns(X))
+        content = self.hasher_._fit_content(X)
         self.n_features_in_ = self.hasher_.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(self.hasher_, "feature_names_in_"):

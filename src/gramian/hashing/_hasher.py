@@ -21,7 +21,7 @@ from gramian.hashing._text import Analysis
 from gramian.kernels._columns import _width
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged
-from gramian.kernels._samples import Samples, is_frame
+from gramian.kernels._samples import is_frame
 
 Result = TypeVar("Result")
 
@@ -152,17 +152,20 @@ class MultitaskHasher(TransformerMixin, Saved):
         self._validate_params()
         self._analysis()
         if X is not None:
-            self._content(self._note_columns(X))
+            self._fit_content(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Note the columns of X, and return its rows."""
-        return self.transform(self.fit()._note_columns(X))
+        return self._matrix(self.fit()._fit_content(X))
 
     def transform(self, X: Any) -> Any:
         """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""
         self._validate_params()
-        values, columns, offsets = self._csr_arrays(self._content(X), self.n_bits, self.n_jobs)
+        return self._matrix(self._content(X))
+
+    def _matrix(self, content: Content) -> Any:
+        values, columns, offsets = self._csr_arrays(content, self.n_bits, self.n_jobs)
         # Some of scikit-learn's estimators refuse 64-bit indices.
         offsets = offsets.astype(sp.get_index_dtype(maxval=len(values)))
         matrix = sp.csr_array((values, columns, offsets), (len(offsets) - 1, 1 << int(self.n_bits)))
@@ -170,17 +173,16 @@ class MultitaskHasher(TransformerMixin, Saved):
         matrix.eliminate_zeros()
         return matrix
 
-    def _note_columns(self, X: Any) -> Samples:
+    def _fit_content(self, X: Any) -> Content:
         table = as_table(X, self.task_column is not None)
-        find_layout(table, self.text_column, self.task_column)
         _check_feature_names(self, table, reset=True)
         self.n_features_in_ = _width(table)
-        return table
+        return Content(table, self._fitted_layout())
 
     def _fitted_layout(self) -> Layout:
         header = SimpleNamespace(shape=(0, self.n_features_in_))
         if hasattr(self, "feature_names_in_"):
-            header.columns = self.feature_names_in_
+            header.columns = self.feature_names_in_.tolist()
         return find_layout(header, self.text_column, self.task_column)
 
     def _content(self, X: Any, owner: object = None) -> Content:
