@@ -199,7 +199,7 @@ def sparsity(run: Run) -> None:
         axes.set(
             xlabel="true sparsity: kernels on noise, %", ylabel="test error, %", ylim=(0, None)
         )
-        axes.legend()
+        axes.legend(loc="lower center", ncols=3)
 
 
 def main(run: Run) -> None:
