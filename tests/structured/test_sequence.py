@@ -162,6 +162,8 @@ def test_costs_shift_the_predictions(rng):
     X, y = sequences(rng, [5] * 30, n_tags=2)
     plain, wary = (SequenceSVM(cost=cost).fit(X, y).predict(X) for cost in (None, {(1, 0): 10}))
     assert np.sum(wary) > np.sum(plain)
+    frame = pd.DataFrame([[0, 10], [1, 0]], index=[1, 0], columns=[1, 0])
+    assert SequenceSVM(cost=frame).fit(X, y).predict(X) == wary
 
 
 @pytest.mark.parametrize(
@@ -249,6 +251,7 @@ EYE = np.eye(2)
         ([[{"a": 1}], EYE], ["a", "ab"], {}, r"X\[1\]\[0\], expected a dict"),
         ([EYE * 1e200], ["ab"], {"solver": "cutting-plane"}, "overflowed"),
         ([EYE], ["ab"], {"cost": np.zeros((3, 3))}, "classes="),
+        ([sp.csr_array((2, 3 * 10**9))], ["ab"], {}, "the limit is"),
         ([EYE], ["ab"], {"cost": EYE}, "0 for a right tag"),
         ([EYE], ["ab"], {"cost": {("a", "b"): 0.5}, "rescaling": "slack"}, "whole number"),
         ([EYE], ["ab"], {"classes": ["a"]}, "'b', which is not in classes"),

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -85,6 +86,7 @@ class StructuredModel(Saved):
         raise NotImplementedError
 
     @classmethod
+    @cache
     def _get_param_names(cls) -> list[str]:
         # scikit-learn refuses *args, which a model that is never searched has no reason to avoid.
         named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

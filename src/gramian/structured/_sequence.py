@@ -51,7 +51,8 @@ class SequenceSVM(TokenModel):
         The weight of each sequence's slack. The slacks are summed, not averaged.
     cost : dict or array of shape (n_classes, n_classes), default=None
         The loss of a token, by (true tag, predicted tag). A mistake that a dict leaves out costs 1,
-        so by default the loss is the number of wrong tags. An array follows `classes_`.
+        so by default the loss is the number of wrong tags. An array follows `classes_`, and a
+        data frame its own labels.
     classes : list, default=None
         All the tags, in order. By default they are those of y, sorted.
     forbidden_transitions : list of pairs, default=None
@@ -178,10 +179,11 @@ class SequenceSVM(TokenModel):
             ):
                 if true in codes and found in codes:
                     costs[codes[true], codes[found]] = cost
-        elif self.cost is not None and (costs := np.array(self.cost, float, order="C")).shape != (
-            K,
-            K,
-        ):
+        elif hasattr(self.cost, "loc") and set(tags := classes.tolist()) <= set(self.cost.index):
+            costs = np.array(self.cost.loc[tags, tags], float, order="C")
+        elif self.cost is not None:
+            costs = np.array(self.cost, float, order="C")
+        if costs.shape != (K, K):
             raise ValueError(
                 f"cost has the shape {costs.shape}, but there are {K} tags. If y may lack some "
                 "tags, list them all in classes=, or give the costs as a dict."

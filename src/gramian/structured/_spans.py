@@ -1,6 +1,6 @@
 """Segmentations as users write them: lists of spans, or BIO tags."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -41,7 +41,7 @@ def _checked(spans: Any, length: int, position: int) -> list[Span]:
         raise ValueError(f"y[{position}] must be a list of spans. Got {spans!r:.60}.")
     checked = []
     for span in spans:
-        is_triple = not isinstance(span, str | Set) and np.iterable(span) and len(span) == 3
+        is_triple = isinstance(span, tuple | list | np.ndarray) and len(span) == 3
         if not is_triple or not all(isinstance(edge, Integral) for edge in span[:2]):
             raise ValueError(f"y[{position}] has {span!r}, but a span is (start, end, label).")
         if not 0 <= span[0] < span[1] <= length:

@@ -182,7 +182,7 @@ def numeric_matrix(
     else:
         if sparse is None:
             sample = np.concatenate([block[:64] for block in blocks[:: len(blocks) // 64 + 1]])
-            sparse = width < 64 or np.count_nonzero(sample) < 0.4 * sample.size
+            sparse = bool(width < 64 or np.count_nonzero(sample) < 0.4 * sample.size)
         if sparse:
             matrix = _sparse_stack(blocks, int(starts[-1]), width)
         else:

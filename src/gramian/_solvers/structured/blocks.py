@@ -16,7 +16,17 @@ import numpy as np
 
 from gramian._core.jit import Array, borrowing, helper
 from gramian._solvers.structured.simplex import ascend
-from gramian._solvers.structured.terms import Rows, Terms, add, clip, dot, erase, make_terms
+from gramian._solvers.structured.terms import (
+    Rows,
+    Terms,
+    add,
+    clip,
+    dot,
+    erase,
+    int64,
+    make_terms,
+    new_weights,
+)
 
 START, CAPACITY, ATOMS, PARTS = range(4)
 END, WANTED_POOL, WANTED_PARTS = range(3)
@@ -55,7 +65,9 @@ def make_blocks(bounds: Array, n_weights: int, budget: int, patience: int) -> Bl
     pool[1 : 4 * n : 4] = bounds
     sizes = np.array([4 * n, 0, 0], np.int64)
     by_atom = np.empty(_MAX_ATOMS), np.empty(_MAX_ATOMS), np.empty(_MAX_ATOMS, np.int64)
-    return Blocks(heads, pool, sizes, budget, patience, np.zeros(n_weights), *_by_part(0), *by_atom)
+    return Blocks(
+        heads, pool, sizes, budget, patience, new_weights(n_weights), *_by_part(0), *by_atom
+    )
 
 
 def _by_part(size: int) -> tuple[Terms, Array, Array, Array]:
@@ -87,7 +99,7 @@ def _copy(source: Array, start: int, size: int, target: Array, at: int) -> None:
 
 @borrowing
 def _repack(heads: Array, old: Array, new: Array) -> int:
-    end = np.int64(0)
+    end = int64(0)
     for i in range(len(heads)):
         _copy(old, heads[i, START], _record_size(heads[i, ATOMS], heads[i, PARTS]), new, end)
         heads[i, START] = end
@@ -127,8 +139,8 @@ def _thin(blocks: Blocks, i: int, limit: int) -> int:
             share = pool[masses + b] / pool[masses + a]
             pool[start + a] += share * (pool[start + b] - pool[start + a])
             slopes[a] += share * (slopes[b] - slopes[a])
-            _mix(pool, coefficients + a * p, coefficients + b * p, p, np.int64(1), share)
-            _mix(pool, gram + a * m, gram + b * m, m, np.int64(1), share)
+            _mix(pool, coefficients + a * p, coefficients + b * p, p, int64(1), share)
+            _mix(pool, gram + a * m, gram + b * m, m, int64(1), share)
             _mix(pool, gram + a, gram + b, m, m, share)
     return count
 
@@ -169,7 +181,7 @@ def _insert(
         mask = 2 * mask + 1
     for slot in range(mask + 1):
         blocks.table[slot] = -1
-    n_old = np.int64(0)
+    n_old = int64(0)
     for k in range(p):
         for a in range(last):
             if pool[old_coefficients + kept[a] * p + k] != 0.0:
@@ -207,7 +219,7 @@ def _insert(
         pool[gram + a * n + last] = pool[gram + last * n + a] = product
     pool[new + last], pool[new + n + last], pool[new + 2 * n + last] = loss, 0.0, 0.0
     pool[gram + n * n - 1] = norm
-    _copy(blocks.masses, np.int64(0), last, blocks.slopes, np.int64(0))
+    _copy(blocks.masses, int64(0), last, blocks.slopes, int64(0))
     blocks.slopes[last] = value
 
     size = _record_size(n, q)
@@ -263,7 +275,7 @@ def step(
     if not gap > 0.0:
         return 0.0
 
-    _copy(pool, start + m, m, masses, np.int64(0))
+    _copy(pool, start + m, m, masses, int64(0))
     damping = totals[DAMPING]
     for a in range(m):
         slopes[a] /= damping

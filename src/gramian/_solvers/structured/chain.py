@@ -13,7 +13,7 @@ from gramian._core.jit import Array, borrowing, helper
 from gramian._core.simd import DOUBLE_LANES, element, load, store
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, put
+from gramian._solvers.structured.terms import UNIT, Rows, Terms, int64, put
 
 
 class Chains(NamedTuple):
@@ -126,12 +126,12 @@ def _worst(
     if data.slack:
         _worst_by_slack(data, first, length, scale)
     else:
-        viterbi(data.scores, np.int64(0), length, data.links, K, data.best, path)
+        viterbi(data.scores, int64(0), length, data.links, K, data.best, path)
 
     loss = 0.0
     for t in range(length):
         loss += data.costs[data.tags[first + t], path[t]]
-    count, found, true = np.int64(0), np.int64(-1), np.int64(-1)
+    count, found, true = int64(0), int64(-1), int64(-1)
     size = loss if data.slack else 1.0
     for t in range(length + 1):
         found_before, true_before = found, true

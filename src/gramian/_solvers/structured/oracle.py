@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import overload
 
 from gramian._core.jit import INLINE_OPTIONS, Array, Function, borrowing
+from gramian._core.memory import memory_limit
 from gramian._core.threads import stop_if_cancelled
 from gramian._solvers.structured.blocks import (
     GAP,
@@ -28,6 +29,7 @@ from gramian._solvers.structured.terms import (
     add,
     clip,
     dot,
+    int64,
     make_rows,
     make_terms,
     plain,
@@ -35,6 +37,8 @@ from gramian._solvers.structured.terms import (
 
 _COMPILED: set[type] = set()
 _SECONDS_PER_CALL = 0.1
+# How many vectors as long as the weights a solver keeps.
+_N_VECTORS = 8
 
 
 @dataclass
@@ -117,8 +121,7 @@ def _sweep(
     for done in range(len(order)):
         i, scale = order[done], totals[SCALE]
         # The true output is always a candidate, which approximate inference may overlook.
-        # A plain 0 would have numba compile all that it is passed to twice.
-        count, loss, value = np.int64(0), 0.0, 0.0
+        count, loss, value = int64(0), 0.0, 0.0
         for item in range(examples.starts[i], examples.starts[i + 1]):
             size, delta = search(data, rows, item, w, scale, spare)
             delta -= examples.costs[item]
@@ -149,7 +152,7 @@ def _revisit(
     rows: Rows, order: Array, w: Array, v: Array, lower: Array, blocks: Blocks, totals: Array
 ) -> int:
     for done in range(len(order)):
-        none = np.int64(0)
+        none = int64(0)
         gap = step(blocks, order[done], rows, blocks.parts, none, 0.0, -np.inf, w, v, lower, totals)
         if gap == NO_ROOM:
             return done
@@ -167,6 +170,11 @@ class Problem:
     """An oracle and each example's bound Cᵢ, which is C times its weight."""
 
     def __init__(self, oracle: Oracle, bounds: Array) -> None:
+        if (size := 8 * _N_VECTORS * oracle.n_weights) > 2**26 and size > memory_limit():
+            raise MemoryError(
+                f"Training {oracle.n_weights:,} weights needs {size / 1e9:,.1f} GB, which is more "
+                "than there is. Use fewer features."
+            )
         self.oracle = oracle
         self.bounds = plain(bounds)
         self.active = np.flatnonzero(self.bounds).astype(np.int64)

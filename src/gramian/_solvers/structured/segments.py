@@ -16,7 +16,7 @@ from gramian._core.jit import Array, borrowing, helper
 from gramian._solvers.structured.chain import bar_links, link_index
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, put
+from gramian._solvers.structured.terms import UNIT, Rows, Terms, int64, put
 
 
 class Segments(NamedTuple):
@@ -120,7 +120,7 @@ def _worst(
     data: Segments, rows: Rows, item: int, w: Array, scale: float, terms: Terms
 ) -> tuple[int, float]:
     first = data.starts[item]
-    count, loss = np.int64(0), 0.0
+    count, loss = int64(0), 0.0
     _segment(data, rows, item, w, scale)
     for t in range(data.starts[item + 1] - first):
         loss += data.path[t] != data.codes[first + t]

@@ -15,7 +15,7 @@ from gramian._core.jit import Array, borrowing
 from gramian._solvers.structured.blocks import GAP, LOSS, make_blocks
 from gramian._solvers.structured.oracle import Plane, Problem, finite
 from gramian._solvers.structured.simplex import ascend, polish
-from gramian._solvers.structured.terms import clip
+from gramian._solvers.structured.terms import clip, new_weights
 
 _MAX_ROUNDS = 50
 # The average weighs the iterate at time t by about t to this power.
@@ -60,7 +60,7 @@ class _Stochastic:
 
     def __init__(self, problem: Problem, rng: np.random.RandomState) -> None:
         self.problem, self.rng = problem, rng
-        self.v = np.zeros(problem.n_weights)
+        self.v = new_weights(problem.n_weights)
         self.w = self.v.copy() if len(problem.lower) else self.v
         # Averaging touches every weight, so it is done only as often as a pass outweighs that.
         n = len(problem.active)
@@ -85,7 +85,7 @@ class _Stochastic:
             primal = inner(w, 0.5 * w - tangent.slope) + self.problem.risk(w) - tangent.offset
             return Iterate(w.copy(), primal, self._dual() - tangent.offset)
 
-        average, count, due = np.zeros_like(self.v), 0, 5
+        average, count, due = new_weights(len(self.v)), 0, 5
         for number in range(1, max_iter + 1):
             for w in self._pass(number, tangent):
                 count += 1
@@ -261,7 +261,7 @@ class CuttingPlanes:
             polish(self.gram[:size, :size], values, masses, 5 * tol, min(10**8 // size**3, 30))
             w = weights()
         self.idle[:size] = np.where(masses > 0, 0, self.idle[:size] + 1)
-        return w, masses @ offsets - tangent.offset - 0.5 * inner(w, w)
+        return w, float(masses @ offsets) - tangent.offset - 0.5 * inner(w, w)
 
     def iterate(self, tangent: Plane, max_iter: int) -> Iterator[Iterate]:
         w, primal, dual, reach = self.best, np.inf, 0.0, 0.2

@@ -11,9 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import DOUBLE_LANES, element, fma, load, splat, store, total
+from gramian._core.simd import DOUBLE_LANES, aligned_zeros, element, fma, load, splat, store, total
 
 UNIT = -1
+
+# For constants. numba compiles a function a second time if it is passed a plain literal.
+int64: Any = np.int64
 
 
 class Rows(NamedTuple):
@@ -42,8 +45,15 @@ def plain(array: Any, dtype: Any = np.float64) -> Array:
     return np.require(array, dtype, ["C", "W", "A", "E"])
 
 
+def new_weights(size: int) -> Array:
+    """Zeros that start on a cache line, where long dense rows meet them faster."""
+    return aligned_zeros(size, np.float64)
+
+
 def make_rows(X: Any = None, stride: int = 1) -> Rows:
     if sp.issparse(X):
+        if X.shape[1] >= 2**31:
+            raise ValueError(f"X has {X.shape[1]:,} features, and the limit is 2**31 - 1.")
         X = X.tocsr()
         indptr, indices = plain(X.indptr, np.int64), plain(X.indices, np.int32)
         return Rows(np.empty((0, 0)), indptr, indices, plain(X.data), int(stride))
