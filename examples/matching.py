@@ -21,11 +21,14 @@ def two_views() -> tuple:
 X, y = zip(*(two_views() for _ in range(40)), strict=True)
 X_train, y_train, X_test, y_test = X[:15], y[:15], X[15:], np.array(y[15:])
 
-plain = [linear_sum_assignment(cdist(*map(shape_context, pair)))[1] for pair in X_test]
+costs = [cdist(*map(shape_context, pair), "sqeuclidean") for pair in X_test]
+plain = [linear_sum_assignment(cost)[1] for cost in costs]
 print(f"{np.mean(plain == y_test):.0%} right with shape contexts and no learning")
 
 for inference in ("linear", "graduated"):
-    model = GraphMatchingSVM(inference=inference, descriptor=shape_context).fit(X_train, y_train)
+    # With sixty weights and few pairs, a small C keeps the model from overfitting.
+    model = GraphMatchingSVM(C=0.02, inference=inference, descriptor=shape_context)
+    model.fit(X_train, y_train)
     print(f"{model.score(X_test, y_test):.0%} right with learned {inference} assignment")
 
 known = [dict(enumerate(partners[:3])) for partners in y_test]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ from gramian.structured._base import Layout
 from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
 
 # Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
-Worst = Callable[[Array, float, Array], float]
+Worst = Callable[..., float]
 
 
 class Labellings:
@@ -55,7 +56,7 @@ class Labellings:
     def search(
         self, rows: Rows, item: int, w: Array, scale: float, terms: Terms
     ) -> tuple[int, float]:
-        loss = self.worst(self.scores(w), float(scale), self.lead)
+        loss = self.worst(self.scores(w), weight=float(scale), out=self.lead)
         total = self.lead.sum()
         terms.rows[:], terms.offsets[:] = UNIT, self.offsets
         terms.coefficients[:-1] = total * self.pending - row_scores(self.X.T, self.lead)
@@ -180,14 +181,13 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
             data.worst = worst
             return minimize(self._make_solver(problem), size, tol, self.max_iter, None, on_pass)
 
-        def auc(scores: Array, weight: float, out: Array) -> float:
-            return worst_for_auc(scores, data.P, weight, out)
-
         if self.measure == "precision_at_k":
             bounds = _precision_bounds(data, self._top(data.P + data.N, data.P))
         else:
             rough = self.measure == "f1"
-            solution = solve(auc, max(self.tol, 0.05) if rough else self.tol)
+            solution = solve(
+                partial(worst_for_auc, P=data.P), max(self.tol, 0.05) if rough else self.tol
+            )
             bounds = _f1_bounds(data, solution.w) if rough and not solution.stopped else iter(())
         for worst in bounds:
             solution = solve(worst, self.tol)
@@ -265,7 +265,7 @@ def _f1_bounds(data: Labellings, w: Array) -> Iterator[Worst]:
     # This is F / (2 − F).
     ratio = float((hits / (data.P + alarms)).max())
     while True:
-        yield lambda scores, weight, out, r=ratio: worst_for_f1(scores, data.P, r, weight, out)
+        yield partial(worst_for_f1, P=data.P, ratio=ratio)
         if ratio <= data.P / data.N / 2:
             return
         ratio /= 2
@@ -275,7 +275,7 @@ def _precision_bounds(data: Labellings, k: float) -> Iterator[Worst]:
     """Bounds for ever larger k, up to where they compare the classes' means."""
     top = min(int(k), max(data.P, data.N))
     while True:
-        yield lambda scores, weight, out, k=top: worst_for_precision(scores, data.P, k, weight, out)
+        yield partial(worst_for_precision, P=data.P, k=top)
         if top >= data.N:
             return
         top = min(2 * top, data.N)
