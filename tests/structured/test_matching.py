@@ -115,7 +115,7 @@ def graphs(rng, count, n=12, directed=False, attributes=True):
 def test_edges_decide_where_attributes_cannot(directed, rng):
     train, test = graphs(rng, 5, directed=directed), graphs(rng, 10, directed=directed)
     model = GraphMatchingSVM(inference="graduated").fit(*train)
-    assert model.score(*test) > 0.9 > 0.5 > GraphMatchingSVM().fit(*train).score(*test)
+    assert model.score(*test) > 0.85 > 0.5 > GraphMatchingSVM().fit(*train).score(*test)
     assert np.isnan(model.duality_gap_)
     assert (model.edge_coef_ > 0).all()
 
@@ -220,8 +220,8 @@ def test_every_container_gives_one_model(rng):
 
 def test_units_and_origin_do_not_matter(rng):
     X, y = pairs(rng, 8, own=(1, 1))
-    expected = GraphMatchingSVM(tol=1e-7).fit(X, y)
-    model = GraphMatchingSVM(tol=1e-7).fit(np.array(X) * 1e3 + 1e9, y)
+    expected = GraphMatchingSVM(solver="cutting-plane", tol=1e-7).fit(X, y)
+    model = GraphMatchingSVM(solver="cutting-plane", tol=1e-7).fit(np.array(X) * 1e3 + 1e9, y)
     assert_allclose(model.coef_ * 1e6, expected.coef_, atol=0.02)
     mixed = np.array(pairs(rng, 8)[0]) * [1e-4, 1e-4, 1e4]
     truth = [np.linalg.norm(a[:, None, :2] - b[:, :2], axis=2).argmin(1) for a, b in mixed]

@@ -99,7 +99,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
     >>> X, y = load_digits(return_X_y=True)
     >>> model = InvariantSVC(image_transforms(shift=0.5), n_components=100).fit(X[:100], y[:100])
     >>> model.predict(X[200:203]), y[200:203]
-    (array([1, 7, 6]), array([1, 7, 6]))
+    (array([1, 5, 0]), array([1, 5, 0]))
     """
 
     classes_: Array

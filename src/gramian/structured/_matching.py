@@ -22,6 +22,7 @@ from gramian._solvers.structured.oracle import Oracle
 from gramian.structured._base import Layout, ListStructured, as_list, check_examples
 from gramian.structured._pair_scales import OVERFLOW, feature_units
 from gramian.structured._pairs import Reader, check_alike, check_clamped, check_partners, pack
+from gramian.structured._vectors import without
 
 
 class GraphMatchingSVM(ListStructured):
@@ -99,7 +100,7 @@ class GraphMatchingSVM(ListStructured):
     _labelled: bool
 
     _parameter_constraints = {
-        **ListStructured._parameter_constraints,
+        **without(ListStructured._parameter_constraints, "rescaling"),
         "inference": [StrOptions({"linear", "graduated"})],
         "descriptor": [callable, None],
         "features": [callable, None],

@@ -22,7 +22,7 @@ from gramian._solvers.structured.oracle import Oracle, Problem
 from gramian._solvers.structured.solvers import Solution, minimize
 from gramian._solvers.structured.terms import UNIT, Rows, Terms
 from gramian.structured._base import Layout
-from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
+from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties, without
 
 # Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
 Worst = Callable[..., float]
@@ -127,7 +127,7 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
     intercept_: Array
 
     _parameter_constraints = {
-        **MatrixStructured._parameter_constraints,
+        **without(MatrixStructured._parameter_constraints, "surrogate", "random_state"),
         "measure": [StrOptions({"f1", "roc_auc", "precision_at_k"})],
         "k": [POSITIVE_COUNT, Interval(Real, 0, 1, closed="neither"), None],
         "pos_label": [Real, str, "boolean", None],
