@@ -23,7 +23,19 @@ from gramian.approximation import (
     RandomFourierFeatures,
 )
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
+from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
 from gramian.kernels import Graph, KernelFeatures
+from gramian.linear import LinearSVC, LinearSVR
+from gramian.mkl import MKLClassifier, MKLOneClass, MKLRegressor
+from gramian.structured import (
+    GraphMatchingSVM,
+    InvariantSVC,
+    MultivariateSVC,
+    RankingSVM,
+    SegmentSVM,
+    SequenceSVM,
+    StructuredSVM,
+)
 from gramian.svm import SVC, SVCCV, SVR, SVRCV, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
 
 __version__ = "0.1.0"
@@ -34,14 +46,24 @@ __all__ = [
     "SVR",
     "SVRCV",
     "Graph",
+    "GraphMatchingSVM",
     "GraphRegularizedClassifier",
     "GraphRegularizedRegressor",
+    "HashedMultitaskClassifier",
+    "InvariantSVC",
     "KernelFeatures",
     "KernelGPRegressor",
     "KernelPCA",
     "KernelPerceptron",
     "KernelRidge",
     "KernelRidgeClassifier",
+    "LinearSVC",
+    "LinearSVR",
+    "MKLClassifier",
+    "MKLOneClass",
+    "MKLRegressor",
+    "MultitaskHasher",
+    "MultivariateSVC",
     "NuSVC",
     "NuSVR",
     "Nystroem",
@@ -49,17 +71,19 @@ __all__ = [
     "PivotedCholesky",
     "RampSVC",
     "RandomFourierFeatures",
+    "RankingSVM",
+    "SegmentSVM",
+    "SequenceSVM",
+    "StructuredSVM",
     "approximation",
     "distributed",
     "graph",
+    "hashing",
     "io",
     "kernels",
+    "linear",
+    "mkl",
     "plot",
+    "structured",
     "svm",
 ]
-
-for _package in (hashing, linear, mkl, structured):
-    for _name in _package.__all__:
-        if hasattr(getattr(_package, _name), "fit"):
-            globals()[_name] = getattr(_package, _name)
-            __all__.append(_name)
