@@ -10,8 +10,8 @@ from sklearn import svm
 from sklearn.linear_model import LogisticRegression
 
 from gramian._solvers.linear import newton, solver
-from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Penalty, Problem, relative_gap
+from gramian._solvers.linear.consensus import Consensus, Part, balanced
+from gramian._solvers.linear.problem import Problem
 from gramian._solvers.linear.rows import as_rows
 from gramian.linear import LinearSVC, LinearSVR
 from tests.linear.reference import LOSSES, PENALTIES, machine, objective, optimum, problem
@@ -134,23 +134,23 @@ def test_probabilities():
     assert not hasattr(LinearSVC(), "predict_proba")
 
 
-@pytest.mark.parametrize("penalty", [Penalty(), Penalty(0.5, 0.5)])
-def test_shards_improved_side_by_side_reach_the_optimum(penalty):
-    X, y = problem()
-    loss, signs, shared = Loss.named("hinge"), 2.0 * y - 1, np.zeros(X.shape[1] + 1)
-    shards = [
-        Problem(as_rows(X[k::3], 1.0), signs[k::3].copy(), np.ones(50), loss, penalty)
-        for k in range(3)
-    ]
-    duals = [np.zeros(50)] * 3
-    for seed in range(150):
-        pairs = zip(shards, duals, strict=True)
-        results = [solver.improve(s, shared, d, seed, sigma=3, n_passes=1) for s, d in pairs]
-        duals, shared = [dual for dual, _ in results], shared + sum(add for _, add in results)
-    weights = penalty.weights(shared)
-    primal = penalty.value(weights) + sum(shard.loss_sum(weights) for shard in shards)
-    conjugates = sum(map(Problem.conjugate_sum, shards, duals))
-    bound = penalty.lower_bound(shared, lambda _: conjugates)
-    best = optimum(machine("hinge", penalty="elasticnet", l1_ratio=penalty.l1), X, y)
-    assert bound <= best * (1 + 1e-7) <= primal * (1 + 2e-7)
-    assert relative_gap(primal, bound) < 2e-2
+@settings(max_examples=15)
+@given(st.sampled_from(LOSSES), st.sampled_from(PENALTIES), st.integers(1, 4), st.booleans())
+def test_consensus_of_parts_reaches_the_optimum(loss, penalty, n_parts, sparse):
+    model = machine(loss, penalty=penalty, C=0.5)
+    X, y = problem(regression="epsilon" in loss)
+    targets = y if "epsilon" in loss else 2.0 * y - 1
+    parts, columns = [], []
+    # Sorted targets make the parts as unlike as they can be.
+    for ids in np.array_split(np.argsort(y), n_parts):
+        costs, some = np.full(len(ids), model.C), sp.csr_array(X[ids]) if sparse else X[ids]
+        rows, own = balanced(as_rows(some, 1.0), costs, n_parts)
+        parts.append(Part(Problem(rows, targets[ids], costs, model._loss())))
+        columns.append(own)
+    whole = Consensus(model._penalty(), X.shape[1] + 1, columns)
+    while whole.gap > 1e-3 and whole.solution.n_iter < 1000:
+        whole.update([p.answer(r, 0) for p, r in zip(parts, whole.requests(), strict=True)])
+        parts[0].dual = None  # as when a worker is lost
+    best = optimum(model, X, y)
+    assert whole.solution.bound <= best * (1 + 1e-6) <= whole.solution.objective * (1 + 2e-6)
+    assert whole.gap <= 1e-3

@@ -8,7 +8,6 @@ import numpy as np
 from gramian._core.jit import Array
 from gramian._solvers.linear import descent, losses, newton
 from gramian._solvers.linear.problem import (
-    Penalty,
     Problem,
     Proximal,
     Solution,
@@ -203,26 +202,3 @@ def solve_part(
         if solver.objective - solver.bound <= max(goal, 1e-14 * abs(solver.objective)):
             break
     return solver
-
-
-def improve(
-    problem: Problem,
-    shared: Array,
-    dual: Array,
-    seed: int,
-    *,
-    sigma: float = 1.0,
-    n_passes: float = 5.0,
-    goal: float = 0.0,
-) -> tuple[Array, Array]:
-    """Raise the dual of a larger problem, of which these samples are a part.
-
-    `shared` is Σβx over all samples, and the penalty needs `l2` > 0. A change counts `sigma` times
-    in the scores, so that those of `sigma` parts can be added up (CoCoA+; Ma et al., ICML 2015).
-    This ends after about `n_passes` passes' work, or at an absolute gap of `goal` on this part.
-    It returns the new duals and the change that they make to `shared`.
-    """
-    rows, (l1, l2) = problem.rows, problem.penalty
-    local = problem._replace(penalty=Penalty(l1 / sigma, l2 / sigma))
-    solver = solve_part(local, shared / sigma, dual, seed, n_passes * (rows.work + _OVERHEAD), goal)
-    return solver.dual, combine(rows, solver.dual - dual)

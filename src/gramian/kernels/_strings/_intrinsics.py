@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gramian._core.simd import lanewise
@@ -50,18 +47,3 @@ def where_equal(typer: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 @intrinsic
 def count_bits(typer: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
-
-
-@intrinsic
-def prefetch(typer: Any, array: Any, offset: Any) -> Any:
-    """Start to bring an element into the cache."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # For reading, into every level, as data.
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, types.intp), lower
