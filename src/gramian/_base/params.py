@@ -2,9 +2,9 @@
 
 from numbers import Integral, Real
 
-from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils._param_validation import Interval, Options, RealNotInt, StrOptions
 
-__all__ = ["Interval", "Options", "StrOptions"]
+__all__ = ["Interval", "Options", "RealNotInt", "StrOptions"]
 
 REAL = Interval(Real, None, None, closed="neither")
 POSITIVE = Interval(Real, 0, None, closed="neither")
