@@ -83,7 +83,9 @@ def _pygmtools(solver: str, unit: float, X: list[Any]) -> list[Any]:
             affinity = np.diag(np.exp(scores).ravel("F"))
             rows, columns = u[:, None] + len(a) * v, u2[:, None] + len(a) * v2
             affinity[rows, columns] = np.exp(-((a[u, u2][:, None] - b[v, v2]) ** 2))
-            scores = getattr(pygmtools, solver)(affinity, len(a), len(b))
+            # IPFP divides 0 by 0 once it has converged.
+            with np.errstate(invalid="ignore"):
+                scores = getattr(pygmtools, solver)(affinity, len(a), len(b))
         partners.append(pygmtools.hungarian(scores).argmax(axis=1))
     return partners
 

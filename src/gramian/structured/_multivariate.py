@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.utils import Tags
 
-from gramian._base.params import POSITIVE_COUNT, Interval, StrOptions
+from gramian._base.params import POSITIVE_COUNT, Interval, RealNotInt, StrOptions
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights
@@ -129,7 +129,7 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
     _parameter_constraints = {
         **without(MatrixStructured._parameter_constraints, "surrogate", "random_state"),
         "measure": [StrOptions({"f1", "roc_auc", "precision_at_k"})],
-        "k": [POSITIVE_COUNT, Interval(Real, 0, 1, closed="neither"), None],
+        "k": [POSITIVE_COUNT, Interval(RealNotInt, 0, 1, closed="neither"), None],
         "pos_label": [Real, str, "boolean", None],
     }
 
