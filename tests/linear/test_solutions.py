@@ -138,7 +138,7 @@ def test_probabilities():
 @given(st.sampled_from(LOSSES), st.sampled_from(PENALTIES), st.integers(1, 4), st.booleans())
 def test_consensus_of_parts_reaches_the_optimum(loss, penalty, n_parts, sparse):
     model = machine(loss, penalty=penalty, C=0.5)
-    X, y = problem(regression="epsilon" in loss)
+    X, y = problem(loss)
     targets = y if "epsilon" in loss else 2.0 * y - 1
     parts, columns = [], []
     # Sorted targets make the parts as unlike as they can be.
