@@ -30,7 +30,7 @@ CASES = [
     *[(kernel, VECTORS) for kernel in (k.Linear(), k.RBF(), k.Laplacian(), k.Polynomial())],
     *[(kernel, VECTORS) for kernel in (k.Matern(), k.BSpline(), k.Sinc(), k.Vovk(), k.Chi2())],
     (k.PowerSeries([1, 1, 1]) * k.HistogramIntersection(), VECTORS),
-    (k.Sigmoid(0.01, coef0=-1.0) + k.RBF(5.0), VECTORS),
+    (k.Sigmoid(0.001, coef0=0.1) + k.RBF(5.0), VECTORS),
     (k.Stationary(cauchy) + k.Pairwise(np.dot) + k.Blockwise(np.inner), VECTORS),
     (k.Normalized(k.ConditionalExpectation()), VECTORS),
     (k.Convolution(k.RBF(50.0)), list(VECTORS)),

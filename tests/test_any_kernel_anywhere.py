@@ -105,6 +105,6 @@ def test_nothing_is_left_out():
     special = {"KernelFeatures", "RandomFourierFeatures"}
     estimators = [getattr(gramian, name) for name in gramian.__all__]
     expected = {
-        e.__name__ for e in estimators if hasattr(e, "fit") and "kernel" in e._get_param_names()
+        e.__name__ for e in estimators if "kernel" in getattr(e, "_get_param_names", list)()
     }
     assert expected == {type(each).__name__ for each in ESTIMATORS} | own_way | special

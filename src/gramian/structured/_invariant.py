@@ -63,7 +63,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         Each is an `ImageTransform`, a function that maps the matrix X to one of the same shape, or
         a pair of either and its cost. `image_transforms` lists the usual ones. With none, this is
         the SVM of Crammer and Singer.
-    C : float, default=10.0
+    C : float, default=1.0
         The worst of several copies is harder to fit than a sample, so this is more than in `SVC`.
     kernel : str, Kernel or callable, default="rbf"
         The samples and their copies are mapped to this kernel's `Nystroem` features. With "linear"
@@ -121,7 +121,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         self,
         transforms: Any = None,
         *,
-        C: float = 10.0,
+        C: float = 1.0,
         kernel: Any = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",

@@ -37,6 +37,13 @@ def name_array(names: Any) -> Array:
     return np.fromiter(names, object, len(names))
 
 
+def _is_object(token: Any) -> bool:
+    """Whether a token is text, or a row that mixes text with other things."""
+    if isinstance(token, list | tuple):
+        return len({isinstance(cell, str) for cell in token}) == 2
+    return isinstance(token, str)
+
+
 class _Landmarks(Nystroem):
     """Calls a plain function on two matrices, as `SVC` does, and not on two rows."""
 
@@ -91,7 +98,7 @@ class TokenModel(ListStructured):
         linear = self.kernel is None or (isinstance(self.kernel, str) and self.kernel == "linear")
         layout: Layout = {"feature_names_": None, "n_token_features_": None, "feature_map_": None}
         takes = getattr(self.kernel, "_takes", "any" if callable(self.kernel) else "vectors")
-        if takes == "objects" or (takes == "any" and isinstance(first_token(X, starts), str)):
+        if takes == "objects" or (takes == "any" and _is_object(first_token(X, starts))):
             tokens: Any = list(chain.from_iterable(X))
         elif is_named(first_token(X, starts)):
             tokens = _named(X, starts, positions, vocabulary := Vocabulary())
