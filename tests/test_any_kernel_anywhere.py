@@ -88,10 +88,11 @@ def test_in_estimators_that_take_kernels_their_own_way(kernel, X, subtests):
             )
             reference = tagger.fit([features[part] for part in parts], tags)
             assert model.objective_ == pytest.approx(reference.objective_, rel=tagger.tol)
-    if isinstance(X, np.ndarray) and X.ndim == 2:
-        model = gramian.InvariantSVC(kernel=kernel, C=C).fit(train, Y)
-        reference = gramian.InvariantSVC(kernel="linear", C=C).fit(features, Y)
-        assert model.objective_ == pytest.approx(reference.objective_, rel=model.tol)
+    shifted = [(lambda samples: take(samples, (np.arange(45) + 3) % 45), 0.5)]
+    model = gramian.InvariantSVC(shifted, kernel=kernel, C=C).fit(train, Y)
+    reference = gramian.InvariantSVC(shifted, kernel="linear", C=C).fit(features, Y)
+    assert model.objective_ == pytest.approx(reference.objective_, rel=model.tol)
+    assert model.decision_function(test).shape == (N - 45, 3)
 
 
 def test_nothing_is_left_out():

@@ -5,6 +5,7 @@ import pytest
 
 from gramian import kernels as k
 from gramian.kernels import Kernel, check_kernel, check_mercer
+from tests.naming import described
 
 BOX = k.Stationary(lambda d: abs(d).max(axis=-1) <= 1)
 TRIANGLE = k.Stationary(lambda d: np.maximum(1 - np.linalg.norm(d, axis=-1), 0))
@@ -45,7 +46,7 @@ def test_asymmetry_is_reported():
         k.Stationary(lambda d: np.cos(d[..., 0])),
         2 * k.RBF(1.0) * k.Sinc() + TRIANGLE,
     ],
-    ids=repr,
+    ids=described,
 )
 def test_valid_profiles_have_no_negative_spectrum(kernel):
     assert check_mercer(kernel)

@@ -13,6 +13,7 @@ from sklearn.metrics import pairwise
 
 from gramian import kernels as k
 from gramian.kernels import check_kernel, check_mercer
+from tests.naming import described
 
 
 def differences(X, Y):
@@ -65,7 +66,7 @@ MATRICES = arrays(np.float64, st.tuples(st.integers(1, 9), st.just(5)), elements
 
 
 def names(cases):
-    return [repr(kernel)[:50] for kernel, _ in cases]
+    return [described(kernel)[:50] for kernel, _ in cases]
 
 
 @pytest.mark.parametrize(("kernel", "formula"), CASES, ids=names(CASES))
@@ -78,7 +79,9 @@ def test_equals_its_definition(kernel, formula, X, Y, container):
 
 
 @pytest.mark.parametrize("container", [np.array, sp.csr_matrix])
-@pytest.mark.parametrize("kernel", [*KERNELS, k.RBF(), k.Laplacian(), k.Polynomial()], ids=repr)
+@pytest.mark.parametrize(
+    "kernel", [*KERNELS, k.RBF(), k.Laplacian(), k.Polynomial()], ids=described
+)
 def test_conforms(kernel, container, rng):
     X = rng.random((30, 5)) * (rng.random((30, 5)) < 0.22)
     check_kernel(kernel, container(X))

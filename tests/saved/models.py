@@ -12,6 +12,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import skops.io
 
 import gramian as g
@@ -45,6 +46,8 @@ def _estimators():
     numbers, two = X[:, 0] - X[:, 1], (X[:, 0] > X[:, 1]).astype(int)
     views = [("text", k.Spectrum(2), 0), ("size", k.RBF(), 1)]
     pairs = list(zip(STRINGS, X[:, 0].tolist(), strict=False))
+    frame = pd.DataFrame(pairs, columns=["dna", "size"])
+    named = [(name, kernel, frame.columns[column]) for name, kernel, column in views]
     mail = [(text, number % 2) for number, text in enumerate(TEXTS[:SIZE])]
     words = [[{"word": word[:2]} for word in text.split()[:4]] for text in TEXTS[:SIZE]]
     tags = [["B-A" if "A" in token["word"] else "O" for token in each] for each in words]
@@ -67,6 +70,7 @@ def _estimators():
         *((model, X, numbers) for model in others),
         (g.SVC(kernel="precomputed"), X @ X.T, two),
         (g.MKLClassifier(views, p=1), pairs, two),
+        (g.MKLClassifier(named), frame, two),
         (g.KernelFeatures(k.Spectrum(2)), STRINGS[:SIZE], None),
         (g.GraphRegularizedClassifier(NETWORK, loss="logistic"), NODES[:SIZE], two),
         (g.GraphRegularizedRegressor(NETWORK), NODES[:SIZE], numbers),
@@ -84,6 +88,7 @@ def _estimators():
 
 def outputs(model, X):
     """What each of the model's methods gives, as arrays."""
+    X = model.support_vectors_ if X is None else X
     results = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     return {
         name: np.array([repr(np.asarray(each).tolist()) for each in result])
@@ -104,6 +109,8 @@ def entries():
             samples = model.support_vectors_[:3]
         model.kernel = model.kernel_
         fitted += [(model, samples), (model.kernel_, samples)]
+    # skops can't save a bare frame, so a model that was fitted on one is tried on its own rows.
+    fitted = [(model, None if isinstance(X, pd.DataFrame) else X) for model, X in fitted]
     return [[model, X, outputs(model, X)] for model, X in fitted]
 
 

@@ -6,11 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 
 import gramian
 from gramian._base import saved
+from gramian.kernels import RBF, OnColumns
 from tests.saved import models
 
 HERE = Path(__file__).parent
@@ -64,3 +67,27 @@ def test_a_newer_format_is_refused(entries, monkeypatch):
             pickle.loads(content)
     with pytest.raises(ValueError, match="Upgrade gramian"):
         skops.io.loads(archive, trusted=["gramian.svm.SVC", "gramian.kernels.RBF"])
+
+
+@pytest.mark.parametrize("index", [None, "when", ["kind", "count"]], ids=str)
+def test_support_samples_in_a_frame_come_back_as_they_were(index):
+    frame = pd.DataFrame(
+        {
+            "size": np.float32([1, 2, 4]),
+            "text": ["a", None, "c"],
+            "tokens": [["a", "b"], ["c", "d"], ["e", "f"]],
+            "count": pd.array([1, None, 3], "Int64"),
+            "kind": pd.Categorical(["b", "a", "b"], ["c", "b", "a"], ordered=True),
+            "when": pd.date_range("2020-01-01", periods=3, tz="Europe/Oslo"),
+        },
+        index=[7, 5, 6],
+    )
+    frame = frame if index is None else frame.set_index(index, drop=False)
+    model = gramian.SVC(kernel=OnColumns(RBF(), "size")).fit(frame, [0, 1, 0])
+    archive = skops.io.dumps(model)
+    trusted = skops.io.get_untrusted_types(data=archive)
+    assert not any("pandas" in name for name in trusted)
+    for loaded in (pickle.loads(pickle.dumps(model)), skops.io.loads(archive, trusted=trusted)):
+        pd.testing.assert_frame_equal(
+            loaded.support_vectors_, model.support_vectors_, check_freq=False
+        )

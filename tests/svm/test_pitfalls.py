@@ -17,11 +17,14 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gramian import SVC, SVR, NuSVC, NuSVR, OneClassSVM, RampSVC
 from gramian.kernels import RBF, Convolution, Linear, Pairwise
+from tests.naming import described
 from tests.svm.common import ESTIMATORS, MACHINES, decide, gaussian, problem
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-@pytest.mark.parametrize("kernel", ["rbf", "precomputed", gaussian, RBF() + Linear()], ids=str)
+@pytest.mark.parametrize(
+    "kernel", ["rbf", "precomputed", gaussian, RBF() + Linear()], ids=described
+)
 def test_zero_weights_leave_rows_out(machine, kernel):
     model = machine(kernel=kernel, tol=1e-9)
     X, y = problem(model, 90, n_classes=3)
@@ -61,7 +64,7 @@ def test_a_class_of_weight_zero(machine, absent, how):
         NuSVC(class_weight="balanced"),
         SVC(kernel="poly"),
     ],
-    ids=repr,
+    ids=described,
 )
 @pytest.mark.parametrize("container", [np.array, sp.csr_array])
 def test_integer_weights_repeat_rows(model, container, rng):
@@ -199,7 +202,7 @@ def test_degenerate_data(kernel, copies):
     assert_allclose(two.decision_function([[0], [1], [2]]), [-1, 0, 1], atol=1e-12)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed", gaussian], ids=str)
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed", gaussian], ids=described)
 @pytest.mark.parametrize("n", [1, 20, 600])
 def test_targets_inside_the_tube(kernel, n, rng):
     X, y = rng.normal(size=(n, 3)), rng.uniform(4.9, 5.1, n)
@@ -294,7 +297,7 @@ def test_threads_and_fork_give_the_serial_results():
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("kernel", ["rbf", "linear", Pairwise(np.dot) + RBF()], ids=str)
+@pytest.mark.parametrize("kernel", ["rbf", "linear", Pairwise(np.dot) + RBF()], ids=described)
 def test_showing_an_estimator_is_safe(estimator, kernel):
     model = estimator(kernel=kernel)
     for each in (clone(model), model.fit(*problem(model, 30, n_features=40, n_classes=3))):

@@ -6,6 +6,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from gramian._base.frames import is_pandas_frame, put_together, take_apart
+
 FORMAT_VERSION = 1
 
 
@@ -26,6 +28,9 @@ class Saved(BaseEstimator):
             if type(state[name]) is dict and not all(type(key) is str for key in state[name]):
                 state.setdefault("_as_items", []).append(name)
                 state[name] = list(value.items())
+            elif is_pandas_frame(value):
+                state.setdefault("_as_columns", []).append(name)
+                state[name] = take_apart(value)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -37,6 +42,8 @@ class Saved(BaseEstimator):
             )
         for name in state.pop("_as_items", []):
             state[name] = dict(state[name])
+        for name in state.pop("_as_columns", []):
+            state[name] = put_together(state[name])
         self.__dict__.update(state)
 
     @classmethod

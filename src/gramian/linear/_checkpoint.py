@@ -45,8 +45,9 @@ class Checkpoint:
                     raise ValueError(f"its format is {header['format']!r}")
                 found = header["data"], arrays["duals"], arrays["weights"]
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            message = f"{self._path} is not a checkpoint, or is damaged ({error}). {_REMEDY}"
-            raise ValueError(message) from error
+            raise ValueError(
+                f"{self._path} is not a checkpoint, or is damaged ({error}). Give another path."
+            ) from error
         for name, ours in self._header["parameters"].items():  # type: ignore[attr-defined]
             if (theirs := header["parameters"].get(name)) != ours:
                 raise ValueError(

@@ -1,6 +1,6 @@
 """What the structured estimators share: parameters, weights, invariances and the solve."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, StrOptions
 from gramian._base.saved import Saved
@@ -175,6 +176,7 @@ class ListStructured(BaseStructured):
     """An estimator whose X and y are lists with an entry for each example."""
 
     invariances: Any = None
+    _columns: list[Any] | None
 
     _parameter_constraints = {
         **BaseStructured._parameter_constraints,
@@ -195,6 +197,27 @@ class ListStructured(BaseStructured):
         """
         raise NotImplementedError
 
+    def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
+        """The parts of X which, if they are data frames, must have the same columns."""
+        return inputs
+
+    def _same_columns(self, X: Any, inputs: list[Any], known: list[Any] | None) -> list[Any] | None:
+        for table in filter(is_frame, self._tables(X, inputs)):
+            names = list(table.columns)
+            if known is not None and names != known:
+                raise ValueError(
+                    f"X has a data frame with the columns {names}, where {known} are expected. "
+                    "All must have the same names in the same order, as in fit."
+                )
+            known = names
+        return known
+
+    def _test_inputs(self, X: Any) -> list[Any]:
+        check_is_fitted(self)
+        inputs = as_list(X, "X")
+        self._same_columns(X, inputs, self._columns)
+        return inputs
+
     def _merge_layouts(self, layouts: list[Layout]) -> Layout:
         """One layout that suits the data of all these."""
         return layouts[0]
@@ -206,6 +229,7 @@ class ListStructured(BaseStructured):
         inputs, outputs = check_examples(self, X, y)
         weights = check_weights(sample_weight, len(inputs))
         invariances = check_invariances(self.invariances, "invariances")
+        columns = self._same_columns(X, inputs, layout["_columns"] if layout else None)
         kept = np.flatnonzero(weights)
         items = []
         for i in kept.tolist():
@@ -222,7 +246,7 @@ class ListStructured(BaseStructured):
         return (
             replace(oracle, starts=starts, costs=np.tile(costs, len(kept))),
             weights[kept],
-            layout,
+            {**layout, "_columns": columns},
         )
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:

@@ -1,10 +1,13 @@
 """A multiclass SVM that is told which changes to a sample leave its class alone."""
 
+import copy
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import POSITIVE_COUNT, StrOptions
 from gramian._core.jit import Array
@@ -15,7 +18,15 @@ from gramian._solvers.structured.oracle import Oracle, searches
 from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
 from gramian.approximation import Nystroem
 from gramian.kernels import Kernel
-from gramian.kernels._samples import as_vectors, dense
+from gramian.kernels._samples import (
+    as_samples,
+    as_vectors,
+    concatenate,
+    count,
+    dense,
+    is_frame,
+    take,
+)
 from gramian.structured._base import Layout, check_invariances
 from gramian.structured._images import ImageTransform
 from gramian.structured._token_model import _Landmarks
@@ -156,14 +167,14 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a dense or sparse matrix, which the transforms get in float64, and labels."""
+        """Learn from samples that the kernel takes. The transforms get a matrix in float64."""
         oracle, weights, layout = self._training_problem(X, y, sample_weight)
         self._solve(oracle, weights, layout, Tasks(self, X, y, sample_weight, None))
         return self
 
     def decision_function(self, X: Any) -> Array:
         """Return a score for each class, or for two classes one that favours the second."""
-        X = self._matrix(X, reset=False)
+        X = self._inputs(X, reset=False)
         if self.feature_map_ is not None:
             X = self.feature_map_.transform(X)
         scores = X @ self.coef_.T + self.intercept_
@@ -174,6 +185,20 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        """A float64 matrix, unless the kernel takes other samples."""
+        kernel = self.kernel
+        if not isinstance(kernel, Kernel) or kernel._takes == "vectors":
+            return self._matrix(X, reset)
+        if not reset:
+            check_is_fitted(self)
+        samples = kernel._samples(X)
+        self._check_columns(kernel, X, samples, reset)
+        numeric = isinstance(samples, np.ndarray) and samples.dtype.kind in "biuf"
+        if kernel._takes == "any" and (sp.issparse(samples) or (numeric and samples.ndim == 2)):
+            return as_vectors(samples)
+        return samples.tolist() if isinstance(samples, np.ndarray) else samples
+
     def _copies(self, X: Any) -> tuple[Any, list[float]]:
         """Each row followed by its transformed copies, and the costs of those."""
         transforms = check_invariances(
@@ -183,9 +208,16 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         costs = [0.0, *(cost for _, cost in transforms)]
         if not transforms:
             return X, costs
-        (n, width), step, blocks = X.shape, len(costs), [X]
+        n, step, blocks = count(X), len(costs), [X]
+        order = np.arange(n * step).reshape(step, n).T.ravel()
+        if isinstance(X, list) or is_frame(X):
+            blocks += [as_samples(transform(copy.copy(X))) for transform, _ in transforms]
+            for number, block in enumerate(blocks[1:]):
+                if count(block) != n:
+                    raise ValueError(f"transforms[{number}] gave {count(block)} samples for {n}.")
+            return take(reduce(concatenate, blocks), order), costs
         if not sp.issparse(X):
-            copies = np.empty((n * step, width))
+            copies = np.empty((n * step, X.shape[1]))
             copies[::step] = X
         for number, (transform, _) in enumerate(transforms):
             changed = transform(X.copy())
@@ -203,7 +235,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
             else:
                 copies[number + 1 :: step] = dense(changed)
         if sp.issparse(X):
-            copies = sp.vstack(blocks, format="csr")[np.arange(n * step).reshape(step, n).T.ravel()]
+            copies = sp.vstack(blocks, format="csr")[order]
         return copies, costs
 
     def _mapped(self, X: Any, weights: Array, copies: Any) -> tuple[Any, Nystroem | None]:
@@ -213,7 +245,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         kernel = self._given_kernel()
         if isinstance(kernel, Kernel):
             kernel = kernel._resolved(kernel._samples(X), weights)
-        size = min(self.n_components, copies.shape[0])
+        size = min(self.n_components, count(copies))
         feature_map = _Landmarks(
             kernel, n_components=size, random_state=self.random_state, n_jobs=self.n_jobs
         )
@@ -223,15 +255,15 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         return features, feature_map
 
     def _training_problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Oracle, Array, Layout]:
-        X = self._matrix(X, reset=True)
-        classes, codes = np.unique(check_labels(self, y, X.shape[0]), return_inverse=True)
+        X = self._inputs(X, reset=True)
+        classes, codes = np.unique(check_labels(self, y, count(X)), return_inverse=True)
         given = check_weights(sample_weight, len(codes))
         weights = given * weigh_classes(self.class_weight, classes, codes, given)[codes]
         check_two_classes(np.bincount(codes, weights))
         kept = np.flatnonzero(weights)
         # A class without weight is left out of the problem, and is never predicted.
         present, codes = np.unique(codes[kept], return_inverse=True)
-        X = X if weights.all() else X[kept]
+        X = X if weights.all() else take(X, kept)
         copies, costs = self._copies(X)
         copies, feature_map = self._mapped(X, given[kept], copies)
         labels, width = plain(codes.repeat(len(costs)), np.int64), copies.shape[1] + 1

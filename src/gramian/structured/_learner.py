@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Self
 
@@ -9,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
@@ -17,7 +17,7 @@ from gramian._estimator.fitting import atomic_fit
 from gramian._estimator.targets import check_weights
 from gramian._solvers.structured.oracle import Oracle
 from gramian._solvers.structured.terms import UNIT, Rows, Terms
-from gramian.structured._base import Layout, ListStructured, as_list, check_examples
+from gramian.structured._base import Layout, ListStructured, check_examples
 
 _REQUIRED = ("joint_feature", "loss", "inference", "loss_augmented_inference")
 
@@ -284,6 +284,10 @@ class StructuredSVM(ListStructured):
             return None
         return f"{type(self.model).__name__} does not define slack_rescaled_inference(x, y, w)"
 
+    def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
+        # The inputs themselves are the model's business.
+        return [X]
+
     def _encode(
         self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
     ) -> tuple[Oracle, Layout]:
@@ -314,12 +318,12 @@ class StructuredSVM(ListStructured):
 
     def predict(self, X: Any) -> list[Any]:
         """Return the list of the best outputs."""
-        check_is_fitted(self)
-        return [self.model_.inference(x, self.coef_.copy()) for x in as_list(X, "X")]
+        inputs = self._test_inputs(X)
+        return [self.model_.inference(x, self.coef_.copy()) for x in inputs]
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean loss Δ of the predictions, so that higher is better."""
-        inputs, outputs = check_examples(self, X, y)
+        inputs, outputs = check_examples(self, self._test_inputs(X), y)
         pairs = zip(outputs, self.predict(inputs), strict=True)
         losses = [float(self.model_.loss(true, predicted)) for true, predicted in pairs]
         return 0.0 - float(np.average(losses, weights=check_weights(sample_weight, len(inputs))))

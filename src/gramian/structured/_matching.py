@@ -1,10 +1,9 @@
 """Learning to match the nodes of two graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import StrOptions
 from gramian._core.jit import Array
@@ -157,8 +156,7 @@ class GraphMatchingSVM(ListStructured):
         `clamped` has for each pair None or a dict ``{node: partner}`` of matches that are known.
         The partner -1 keeps a node unmatched.
         """
-        check_is_fitted(self)
-        inputs = as_list(X, "X")
+        inputs = self._test_inputs(X)
         known = [None] * len(inputs) if clamped is None else as_list(clamped, "clamped")
         if len(known) != len(inputs):
             raise ValueError(f"clamped has {len(known)} entries for {len(inputs)} pairs.")
@@ -166,8 +164,7 @@ class GraphMatchingSVM(ListStructured):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the first sides' nodes whose partner, or lack of one, is right."""
-        check_is_fitted(self)
-        inputs, outputs = check_examples(self, X, y)
+        inputs, outputs = check_examples(self, self._test_inputs(X), y)
         weights = check_weights(sample_weight, len(inputs))
         right = total = 0.0
         for i, predicted in enumerate(self.predict(inputs)):
@@ -198,6 +195,9 @@ class GraphMatchingSVM(ListStructured):
             raise ValueError(OVERFLOW)
         match(pairs, 0, coef, gain, self.allow_unmatched_, partners)
         return partners
+
+    def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
+        return (side for pair in inputs if isinstance(pair, tuple | list) for side in pair)
 
     def _encode(
         self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core.jit import Array
@@ -16,7 +15,7 @@ from gramian._solvers.structured.lattice import PADDING, padded
 from gramian._solvers.structured.oracle import Oracle
 from gramian._solvers.structured.segments import Segments, decode
 from gramian._solvers.structured.terms import Rows
-from gramian.structured._base import Layout, as_list, check_examples
+from gramian.structured._base import Layout, check_examples
 from gramian.structured._spans import (
     Span,
     has_tags,
@@ -301,9 +300,9 @@ class SegmentSVM(TokenModel):
         self._fit(X, y, sample_weight)
         return self
 
-    def _spans(self, X: list[Any]) -> tuple[list[list[Span]], list[int]]:
+    def _spans(self, X: Any) -> tuple[list[list[Span]], list[int]]:
         """The best spans of each sequence, and its length."""
-        check_is_fitted(self)
+        X = self._test_inputs(X)
         everything, layout = np.arange(len(X)), dict(self.__dict__)
         if self.segment_features is None and layout["_n_own"]:
             raise ValueError("segment_features was unset after the fit. Fit again.")
@@ -320,7 +319,7 @@ class SegmentSVM(TokenModel):
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Return each sequence's spans (start, end, label), or its BIO tags if y had those."""
-        spans, lengths = self._spans(as_list(X, "X"))
+        spans, lengths = self._spans(X)
         return list(map(tags_of_spans, spans, lengths)) if self._tagged else spans
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted
 
 from gramian._core.jit import Array
 from gramian._core.memory import memory_limit
@@ -276,8 +275,7 @@ class SequenceSVM(TokenModel):
 
     def _lattices(self, X: Any, forced: Any) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For a batch of sequences at a time: token scores, links, starts and positions."""
-        check_is_fitted(self)
-        X = as_list(X, "X")
+        X = self._test_inputs(X)
         if forced is not None and len(forced := as_list(forced, "forced")) != len(X):
             raise ValueError(f"forced has {len(forced)} entries, but X has {len(X)} sequences.")
         everything = np.arange(len(X))

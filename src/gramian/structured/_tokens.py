@@ -17,7 +17,7 @@ _PIECE = 1 << 16
 _NESTED = (Mapping, list, tuple, Set)
 _FORMS = (
     "A sequence is an array or a sparse matrix with a row for each token, or a list of feature "
-    "dicts, and X is a list of sequences."
+    'dicts such as {"word": word}, and X is a list of sequences. Bare words need a string kernel.'
 )
 
 
