@@ -99,6 +99,15 @@ def test_shards_that_lack_classes_samples_or_weight(client, rng):
     assert_array_equal(model.feature_names_in_, frame.columns)
 
 
+def test_x_and_y_may_be_partitioned_differently(client):
+    # So are the columns of a data frame that Dask reads from Parquet.
+    rows = da.from_array(X, ((100, 0, 450, 50), 12))
+    labels = db.from_sequence(np.array(["a", "b"])[Y].tolist(), npartitions=5)
+    weights = da.from_array(np.r_[-1, 1 + Y], 400)
+    model = distributed.fit(LinearSVC(tol=0.01), (rows, labels, weights[weights > 0]))
+    assert_same_optimum(model, X, Y, 1 + Y)
+
+
 def test_regression_on_data_in_memory(client):
     target = X[:, 0] - 2 * X[:, 1] + Y
     model = distributed.fit(LinearSVR(epsilon=0.1, C=0.1, tol=1e-3), (sp.csr_array(X), target))

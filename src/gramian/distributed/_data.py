@@ -2,13 +2,15 @@
 
 import glob
 import os
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gramian._base.extras import require
 from gramian.io._svmlight import as_paths
-from gramian.kernels._samples import as_samples, count, take
+from gramian.kernels._samples import Samples, as_samples, concatenate, count, take
 
 _FORMS = (
     "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "
@@ -109,8 +111,25 @@ def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
             columns.append(list(map(opaque, cut(part, sizes))))
         elif own == sizes:
             columns.append(row_blocks(part))
-        elif hasattr(part, "chunks") and not np.isnan(part.chunks[0]).any():
-            columns.append(row_blocks(part.rechunk({0: tuple(sizes)})))
         else:
-            raise ValueError("X and y are partitioned differently. Give them the same partitions.")
+            # Even columns of one data frame may differ, as Dask merges the partitions of a few.
+            columns.append(_recut(row_blocks(part), own, sizes))
     return [pack(*blocks) for blocks in zip(*columns, strict=True)]
+
+
+def _recut(blocks: list[Any], own: list[int], sizes: list[int]) -> list[Any]:
+    """Delayed blocks of these `sizes`, from blocks of the lengths `own`."""
+    delayed = require("dask", "dask").delayed
+    bounds, results = np.cumsum([0, *own]), []
+    for low, high in pairwise(np.cumsum([0, *sizes])):
+        overlapping = np.flatnonzero(np.maximum(bounds[:-1], low) < np.minimum(bounds[1:], high))
+        pieces = [
+            delayed(take)(blocks[at], slice(max(low - bounds[at], 0), high - bounds[at]))
+            for at in overlapping
+        ]
+        results.append(delayed(joined)(*pieces) if pieces else opaque([]))
+    return results
+
+
+def joined(*blocks: Any) -> Samples:
+    return reduce(concatenate, map(as_samples, blocks))
