@@ -279,6 +279,8 @@ def test_a_search_runs_under_joblibs_backend(client):
         (LinearSVC(multi_class="crammer_singer"), BLOCKS, {}, "multi_class"),
         (LinearSVC(), BLOCKS[0], {}, "data must be"),
         (LinearSVC(), [], {}, "data must be"),
+        (LinearSVC(), (X, None, Y), {}, "both X and y"),
+        (LinearSVC(), ([dask.delayed(X)], [dask.delayed(Y)]), {}, "list of shards"),
         (LinearSVC(), (BLOCKS[0], Y[1:]), {}, "inconsistent numbers"),
         (LinearSVC(), (X, Y, 0 * Y), {}, "positive sample_weight"),
         (LinearSVC(), (X, Y, -Y), {}, "negative"),

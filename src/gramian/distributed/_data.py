@@ -74,6 +74,13 @@ def shards_of(data: Any, n_workers: int) -> list[Any]:
     if isinstance(data, list) and any(map(is_lazy, data)):
         data = tuple(data)
     if isinstance(data, tuple) and len(data) in (2, 3):
+        if data[0] is None or data[1] is None:
+            raise ValueError("A distributed fit needs both X and y, but one of them is None.")
+        if any(isinstance(part, list | tuple) and part and is_remote(part[0]) for part in data):
+            raise TypeError(
+                "X and y must not be lists of futures or delayed values. Pass a list of shards "
+                "instead: list(zip(X_parts, y_parts))."
+            )
         return _aligned([part for part in data if part is not None], n_workers)
     entries = data if isinstance(data, list) else []
     if entries and all(is_remote(each) or isinstance(each, tuple) for each in entries):
