@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from gramian import LinearSVC, distributed
-from gramian.kernels import RBF, BagOfWords, Linear, OnColumns, Spectrum
+from gramian.kernels import RBF, BagOfWords, Chi2, Linear, OnColumns, Spectrum
 from gramian.kernels._samples import take
 from tests.catalogue import CASES, STRINGS, TEXTS, VECTORS
 
@@ -38,6 +38,12 @@ def test_dask_collections_are_resolved_on_all_their_blocks(client):
     assert_allclose(distributed.gram(RBF(), sparse).compute(), RBF()(VECTORS.round()))
     words, bag = BagOfWords(weights="idf"), db.from_sequence(TEXTS, npartitions=3)
     assert_allclose(distributed.gram(words, bag).compute(), words(TEXTS))
+
+
+def test_a_part_that_needs_positive_features():
+    kernel, skewed = RBF() * OnColumns(Chi2(), [0, 1]), VECTORS**4
+    lazy = distributed.gram(kernel, da.from_array(skewed, (25, 12)))
+    assert_allclose(lazy.compute(scheduler="synchronous"), kernel(skewed))
 
 
 def test_a_frame_of_mixed_columns(client):

@@ -24,7 +24,9 @@ def suits_moments(kernel: Any, X: Any) -> bool:
         return False
     parts = [part for part in (kernel, *kernel.get_params().values()) if isinstance(part, Kernel)]
     needs_more = any(part._overrides("resolve") or part._takes == "objects" for part in parts)
-    return X.dtype.kind in "biuf" and not needs_more
+    # The stand-ins may be negative, and a composite checks the rows that it hands to each part.
+    refuses = any(part._positive_only for part in parts[1:])
+    return X.dtype.kind in "biuf" and not (needs_more or refuses)
 
 
 def stand_in(samples: Samples, weights: Array | None = None) -> StandIn:
