@@ -45,6 +45,12 @@ def test_eigenvalues_show_negative_ones_apart(ax):
     assert [line.get_xydata().tolist() for line in ax.lines] == [[[1, 5], [2, 1]], [[4, 2]]]
 
 
+def test_the_rounding_of_float32_is_no_negative_eigenvalue(ax):
+    single = X.astype(np.float32)
+    plot.eigenvalues(single @ single.T, ax=ax)
+    assert [len(line.get_xdata()) for line in ax.lines] == [2]
+
+
 @pytest.mark.parametrize("gamma", [1e-4, 1.0, 300.0])
 def test_profiles_and_spectra_match_their_formulas(gamma, ax):
     profile, spectrum = (each.lines[0].get_data() for each in plot.kernel_profile(RBF(gamma)))

@@ -26,7 +26,7 @@ def _matrix(kernel: Any, X: Any) -> Array:
             "Pass a kernel and its samples X, or a Gram matrix alone. Labels go in y=."
         )
     K = kernel if X is None else kernel(X) if isinstance(kernel, Kernel) else kernel(X, X)
-    K = check_array(K, dtype=float, input_name="the Gram matrix")
+    K = check_array(K, dtype=[np.float64, np.float32], input_name="the Gram matrix")
     if K.shape[0] != K.shape[1]:
         raise ValueError(f"The Gram matrix must be square. Got shape {K.shape}.")
     return K
@@ -93,8 +93,9 @@ def eigenvalues(kernel: Any, X: Any = None, *, label: str | None = None, ax: Axe
     array([3., 1.])
     """
     check_symmetric(K := _matrix(kernel, X), "precomputed" if X is None else kernel)
-    values, ranks = np.linalg.eigvalsh(K)[::-1], np.arange(1, len(K) + 1)
-    noise = len(K) * np.finfo(float).eps * abs(values).max()
+    values, ranks = np.linalg.eigvalsh(K.astype(float))[::-1], np.arange(1, len(K) + 1)
+    # The solver's rounding, or that of the entries if they came as float32.
+    noise = max(len(K) * np.finfo(float).eps, 4 * np.finfo(K.dtype).eps) * abs(values).max()
     ax = axes(ax)
     (line,) = ax.plot(ranks[values > noise], values[values > noise], ".-", label=label)
     if (negative := values < -noise).any():
