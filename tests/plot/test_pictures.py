@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian
 from gramian import SVC, SVCCV, SVR, OneClassSVM, plot
-from gramian.kernels import RBF, Diffusion, Laplacian, Linear, Spectrum
+from gramian.kernels import RBF, Chi2, Diffusion, Laplacian, Linear, Spectrum
 
 X, Y = make_moons(60, noise=0.2, random_state=0)
 
@@ -75,6 +75,13 @@ def test_boundary_margins_and_support_vectors(container, ax):
     plain = make_pipeline(StandardScaler(), SVC(C=10)).fit(X, Y)
     for level, contour in zip((-1, 0, 1), ax.collections, strict=False):
         assert_allclose(plain.decision_function(contour.get_paths()[0].vertices), level, atol=0.02)
+
+
+def test_a_histogram_kernels_boundary_stops_at_zero(ax):
+    counts = X - X.min(axis=0)
+    model = make_pipeline(SVC(kernel=Chi2())).fit(counts, Y)
+    plot.decision_boundary(model, counts, resolution=10, ax=ax)
+    assert ax.get_xlim()[0] == ax.get_ylim()[0] == 0
 
 
 def test_support_vectors_behind_a_pipeline_are_not_guessed(ax):

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_outlier_detector
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.extras import require
 from gramian._core.jit import Array
 from gramian.kernels._samples import dense, is_frame
-from gramian.plot._common import Axes, axes
+from gramian.plot._common import Axes, axes, layers
 
 
 def decision_boundary(
@@ -58,7 +58,10 @@ def decision_boundary(
         raise ValueError(f"y has {len(labels)} labels for {len(points)} samples.")
 
     margins = 0.1 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    limits = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, resolution)
+    lowest = points.min(axis=0) - margins
+    if any(get_tags(each).input_tags.positive_only for each in layers(model)):
+        lowest = np.where(points.min(axis=0) < 0, lowest, np.maximum(lowest, 0))
+    limits = np.linspace(lowest, points.max(axis=0) + margins, resolution)
     xs, ys = np.meshgrid(*limits.T)
     grid: Any = np.column_stack([xs.ravel(), ys.ravel()])
     names = list(X.columns) if is_frame(X) else None
@@ -102,10 +105,10 @@ def _palette(n_classes: int) -> Array:
 def _support(model: Any, X: Any, points: Array) -> Array | None:
     """Where the support vectors lie among the untransformed samples, if that can be told."""
     transformed = False
-    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
-        if isinstance(model, Pipeline) and len(model) > 1:
-            X, transformed = model[:-1].transform(X), True
-        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
+    *outer, model = layers(model)
+    for layer in outer:
+        if isinstance(layer, Pipeline) and len(layer) > 1:
+            X, transformed = layer[:-1].transform(X), True
     if not hasattr(model, "support_vectors_"):
         return None
     vectors = np.asarray(dense(model.support_vectors_), float)

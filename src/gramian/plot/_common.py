@@ -1,5 +1,6 @@
 """What the pictures share."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -24,14 +25,19 @@ def colours(values: Array) -> dict[str, Any]:
     return {"cmap": "viridis"}
 
 
+def layers(model: Any) -> Iterator[Any]:
+    """The model, and then what is inside it for as long as that is a Pipeline or a search."""
+    while model is not None:
+        yield model
+        model = (
+            model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", None)
+        )
+
+
 def holder(model: Any, attribute: str) -> Any:
     """The fitted model with this attribute, inside any Pipelines and searches."""
     check_is_fitted(model)
-    inner = model
-    while not hasattr(inner, attribute):
-        inner = (
-            inner[-1] if isinstance(inner, Pipeline) else getattr(inner, "best_estimator_", None)
-        )
-        if inner is None:
-            raise ValueError(f"This needs a model with {attribute}, and {model!r} has none.")
-    return inner
+    for layer in layers(model):
+        if hasattr(layer, attribute):
+            return layer
+    raise ValueError(f"This needs a model with {attribute}, and {model!r} has none.")
