@@ -1,6 +1,6 @@
 """Reading X: which columns hold what, and the features of their cells."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set, Sized
 from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
@@ -59,6 +59,11 @@ def as_table(X: Any, has_tasks: bool) -> Samples:
                 f"of type {type(X[0]).__name__}. For content alone, set task_column=None."
             )
         return [(cell,) for cell in X]
+    if not has_tasks and len({len(row) for row in X if isinstance(row, Sized)}) > 1:
+        raise ValueError(
+            "X must be a list of equally long rows. A list of tokens is one cell, so for those "
+            "alone pass [(tokens,) for tokens in X]."
+        )
     return X
 
 
