@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from gramian import SVC, KernelRidge, LinearSVC, LinearSVR, SequenceSVM, StructuredSVM, distributed
+from gramian.distributed._cluster import Cluster
 from gramian.kernels import RBF, Laplacian, OnColumns, Spectrum
 from gramian.structured import StructuredModel
 
@@ -245,6 +246,12 @@ def test_a_fit_outlives_a_worker(name, client, rng):
         assert_allclose(model.predict(X), given.fit(X, Y).predict(X), atol=1e-6)
     else:
         assert_same_optimum(model, *data)
+
+
+def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):
+    monkeypatch.setattr(Cluster, "_attempt", lambda *arguments: None)
+    with pytest.raises(RuntimeError, match="died in each of 4 attempts"):
+        distributed.fit(LinearSVC(), (X, Y))
 
 
 def test_a_search_runs_under_joblibs_backend(client):

@@ -113,8 +113,17 @@ class Cluster:
         return self.call_each(function, [arguments] * len(self))
 
     def call_each(self, function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
-        while (results := self._attempt(function, arguments)) is None:
+        # A round that itself kills its worker would otherwise be repeated for ever.
+        allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
+        for _ in range(allowed + 1):
+            if (results := self._attempt(function, arguments)) is not None:
+                break
             self._homes = []
+        else:
+            raise RuntimeError(
+                f"A worker died in each of {allowed + 1} attempts at one round, most likely for "
+                "lack of memory. See the workers' logs, and give them more memory or less data."
+            )
         self.traffic["rounds"] += 1
         self.traffic["bytes_sent"] += sum(map(_size, arguments))
         self.traffic["bytes_received"] += _size(results)
