@@ -100,13 +100,20 @@ def test_shards_that_lack_classes_samples_or_weight(client, rng):
     assert_array_equal(model.feature_names_in_, frame.columns)
 
 
-def test_x_and_y_may_be_partitioned_differently(client):
-    # So are the columns of a data frame that Dask reads from Parquet.
-    rows = da.from_array(X, ((100, 0, 450, 50), 12))
-    labels = db.from_sequence(np.array(["a", "b"])[Y].tolist(), npartitions=5)
-    weights = da.from_array(np.r_[-1, 1 + Y], 400)
-    model = distributed.fit(LinearSVC(tol=0.01), (rows, labels, weights[weights > 0]))
-    assert_same_optimum(model, X, Y, 1 + Y)
+class Selection:
+    """Like columns of a shuffled Dask data frame, whose order depends on how they are optimised."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def to_delayed(self, optimize_graph=True):
+        values = self.values[::-1] if optimize_graph and self.values.ndim == 1 else self.values
+        return list(map(dask.delayed, np.split(values, 2)))
+
+
+def test_selections_from_one_frame_keep_their_rows_together(client):
+    model = distributed.fit(LinearSVC(tol=0.01), (Selection(X), Selection(Y)))
+    assert_same_optimum(model, X, Y)
 
 
 def test_regression_on_data_in_memory(client):
@@ -286,6 +293,8 @@ def test_a_search_runs_under_joblibs_backend(client):
         (LinearSVC(multi_class="crammer_singer"), BLOCKS, {}, "multi_class"),
         (LinearSVC(), BLOCKS[0], {}, "data must be"),
         (LinearSVC(), [], {}, "data must be"),
+        (LinearSVC(), (Selection(X), db.from_sequence(Y, npartitions=3)), {}, "partitioned"),
+        (LinearSVC(), (Selection(X), Selection(Y[2:])), {}, "inconsistent numbers"),
         (LinearSVC(), (X, None, Y), {}, "both X and y"),
         (LinearSVC(), ([dask.delayed(X)], [dask.delayed(Y)]), {}, "list of shards"),
         (LinearSVC(), (BLOCKS[0], Y[1:]), {}, "inconsistent numbers"),

@@ -2,20 +2,19 @@
 
 import glob
 import os
-from functools import reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gramian._base.extras import require
 from gramian.io._svmlight import as_paths
-from gramian.kernels._samples import Samples, as_samples, concatenate, count, take
+from gramian.kernels._samples import as_samples, count, take
 
 _FORMS = (
     "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "
     "tuple, or a Dask future or delayed value that gives one"
 )
+_UNALIGNED = "X and y are partitioned differently. Give them the same partitions."
 
 
 def is_lazy(value: Any) -> bool:
@@ -46,7 +45,9 @@ class _Constant:
 def row_blocks(X: Any) -> list[Any]:
     """A Dask collection's blocks of whole rows, as delayed values."""
     if not hasattr(X, "chunks"):
-        return list(X.to_delayed())
+        # Optimised apart, two selections from one data frame get different partitions, and after
+        # a shuffle, a sort or a merge also a different order of rows.
+        return list(X.to_delayed(optimize_graph=False))
     return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
 
 
@@ -104,6 +105,11 @@ def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
     pack = dask.delayed(lambda *blocks: blocks, name="shard", pure=False)
     if any(map(is_remote, parts)):
         return [pack(*(part if is_remote(part) else opaque(part) for part in parts))]
+    if all(is_lazy(part) and not hasattr(part, "chunks") for part in parts):
+        # Their lengths would take a pass over the data each, and every shard checks its own.
+        if len(set(map(len, columns := list(map(row_blocks, parts))))) > 1:
+            raise ValueError(_UNALIGNED)
+        return [pack(*blocks) for blocks in zip(*columns, strict=True)]
     parts = [part if is_lazy(part) else as_samples(part) for part in parts]
     known = [block_sizes(part) if is_lazy(part) else [count(part)] for part in parts]
     if len(totals := {sum(sizes) for sizes in known}) > 1:
@@ -118,25 +124,8 @@ def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
             columns.append(list(map(opaque, cut(part, sizes))))
         elif own == sizes:
             columns.append(row_blocks(part))
+        elif hasattr(part, "chunks") and not np.isnan(part.chunks[0]).any():
+            columns.append(row_blocks(part.rechunk({0: tuple(sizes)})))
         else:
-            # Even columns of one data frame may differ, as Dask merges the partitions of a few.
-            columns.append(_recut(row_blocks(part), own, sizes))
+            raise ValueError(_UNALIGNED)
     return [pack(*blocks) for blocks in zip(*columns, strict=True)]
-
-
-def _recut(blocks: list[Any], own: list[int], sizes: list[int]) -> list[Any]:
-    """Delayed blocks of these `sizes`, from blocks of the lengths `own`."""
-    delayed = require("dask", "dask").delayed
-    bounds, results = np.cumsum([0, *own]), []
-    for low, high in pairwise(np.cumsum([0, *sizes])):
-        overlapping = np.flatnonzero(np.maximum(bounds[:-1], low) < np.minimum(bounds[1:], high))
-        pieces = [
-            delayed(take)(blocks[at], slice(max(low - bounds[at], 0), high - bounds[at]))
-            for at in overlapping
-        ]
-        results.append(delayed(joined)(*pieces) if pieces else opaque([]))
-    return results
-
-
-def joined(*blocks: Any) -> Samples:
-    return reduce(concatenate, map(as_samples, blocks))

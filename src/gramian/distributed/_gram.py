@@ -1,6 +1,7 @@
 """A Gram matrix as a Dask array."""
 
 import uuid
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +11,10 @@ from gramian._base.extras import require
 from gramian._core import evaluate
 from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed, validated
-from gramian.distributed._data import block_sizes, cut, is_lazy, joined, opaque, row_blocks
+from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
 from gramian.distributed._moments import resolve_on, stand_in, suits_moments
 from gramian.kernels import Kernel
-from gramian.kernels._samples import count
+from gramian.kernels._samples import as_samples, concatenate, count
 from gramian.svm import SVC
 
 
@@ -105,7 +106,7 @@ def _blocks(X: Any, chunks: int) -> tuple[list[Any], list[int]]:
 
 
 def _resolve(kernel: Kernel, *blocks: Any) -> Kernel:
-    return kernel.resolve(joined(*blocks))
+    return kernel.resolve(reduce(concatenate, map(as_samples, blocks)))
 
 
 def _block(kernel: KernelLike, rows: Any, columns: Any) -> Array:
