@@ -158,7 +158,7 @@ class Cluster:
                     return None
             return results.result()
         finally:
-            results.cancel()
+            # This also ends the gathering. Cancelling that would make asyncio log a traceback.
             for call in calls:
                 call.release()
 
