@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from gramian import SVC, KernelRidge, LinearSVC, LinearSVR, SequenceSVM, StructuredSVM, distributed
+from gramian.distributed._cluster import Cluster
 from gramian.kernels import RBF, Laplacian, OnColumns, Spectrum
 from gramian.structured import StructuredModel
 
@@ -97,6 +98,22 @@ def test_shards_that_lack_classes_samples_or_weight(client, rng):
     alone = assert_same_optimum(model, frame, y, weights)
     assert_array_equal(model.classes_, alone.classes_)
     assert_array_equal(model.feature_names_in_, frame.columns)
+
+
+class Selection:
+    """Like columns of a shuffled Dask data frame, whose order depends on how they are optimised."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def to_delayed(self, optimize_graph=True):
+        values = self.values[::-1] if optimize_graph and self.values.ndim == 1 else self.values
+        return list(map(dask.delayed, np.split(values, 2)))
+
+
+def test_selections_from_one_frame_keep_their_rows_together(client):
+    model = distributed.fit(LinearSVC(tol=0.01), (Selection(X), Selection(Y)))
+    assert_same_optimum(model, X, Y)
 
 
 def test_regression_on_data_in_memory(client):
@@ -238,6 +255,12 @@ def test_a_fit_outlives_a_worker(name, client, rng):
         assert_same_optimum(model, *data)
 
 
+def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):
+    monkeypatch.setattr(Cluster, "_attempt", lambda *arguments: None)
+    with pytest.raises(RuntimeError, match="died in each of 4 attempts"):
+        distributed.fit(LinearSVC(), (X, Y))
+
+
 def test_a_search_runs_under_joblibs_backend(client):
     strings = [
         "".join("ACGT"[int(value > 0) + 2 * label] for value in row)
@@ -270,6 +293,10 @@ def test_a_search_runs_under_joblibs_backend(client):
         (LinearSVC(multi_class="crammer_singer"), BLOCKS, {}, "multi_class"),
         (LinearSVC(), BLOCKS[0], {}, "data must be"),
         (LinearSVC(), [], {}, "data must be"),
+        (LinearSVC(), (Selection(X), db.from_sequence(Y, npartitions=3)), {}, "partitioned"),
+        (LinearSVC(), (Selection(X), Selection(Y[2:])), {}, "inconsistent numbers"),
+        (LinearSVC(), (X, None, Y), {}, "both X and y"),
+        (LinearSVC(), ([dask.delayed(X)], [dask.delayed(Y)]), {}, "list of shards"),
         (LinearSVC(), (BLOCKS[0], Y[1:]), {}, "inconsistent numbers"),
         (LinearSVC(), (X, Y, 0 * Y), {}, "positive sample_weight"),
         (LinearSVC(), (X, Y, -Y), {}, "negative"),

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian
 from gramian import SVC, SVCCV, SVR, OneClassSVM, plot
-from gramian.kernels import RBF, Diffusion, Laplacian, Linear, Spectrum
+from gramian.kernels import RBF, Chi2, Diffusion, Laplacian, Linear, Spectrum
 
 X, Y = make_moons(60, noise=0.2, random_state=0)
 
@@ -45,6 +45,12 @@ def test_eigenvalues_show_negative_ones_apart(ax):
     assert [line.get_xydata().tolist() for line in ax.lines] == [[[1, 5], [2, 1]], [[4, 2]]]
 
 
+def test_the_rounding_of_float32_is_no_negative_eigenvalue(ax):
+    single = X.astype(np.float32)
+    plot.eigenvalues(single @ single.T, ax=ax)
+    assert [len(line.get_xdata()) for line in ax.lines] == [2]
+
+
 @pytest.mark.parametrize("gamma", [1e-4, 1.0, 300.0])
 def test_profiles_and_spectra_match_their_formulas(gamma, ax):
     profile, spectrum = (each.lines[0].get_data() for each in plot.kernel_profile(RBF(gamma)))
@@ -69,6 +75,13 @@ def test_boundary_margins_and_support_vectors(container, ax):
     plain = make_pipeline(StandardScaler(), SVC(C=10)).fit(X, Y)
     for level, contour in zip((-1, 0, 1), ax.collections, strict=False):
         assert_allclose(plain.decision_function(contour.get_paths()[0].vertices), level, atol=0.02)
+
+
+def test_a_histogram_kernels_boundary_stops_at_zero(ax):
+    counts = X - X.min(axis=0)
+    model = make_pipeline(SVC(kernel=Chi2())).fit(counts, Y)
+    plot.decision_boundary(model, counts, resolution=10, ax=ax)
+    assert ax.get_xlim()[0] == ax.get_ylim()[0] == 0
 
 
 def test_support_vectors_behind_a_pipeline_are_not_guessed(ax):

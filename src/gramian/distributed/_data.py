@@ -14,6 +14,7 @@ _FORMS = (
     "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "
     "tuple, or a Dask future or delayed value that gives one"
 )
+_UNALIGNED = "X and y are partitioned differently. Give them the same partitions."
 
 
 def is_lazy(value: Any) -> bool:
@@ -44,7 +45,9 @@ class _Constant:
 def row_blocks(X: Any) -> list[Any]:
     """A Dask collection's blocks of whole rows, as delayed values."""
     if not hasattr(X, "chunks"):
-        return list(X.to_delayed())
+        # Optimised apart, two selections from one data frame get different partitions, and after
+        # a shuffle, a sort or a merge also a different order of rows.
+        return list(X.to_delayed(optimize_graph=False))
     return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
 
 
@@ -72,6 +75,13 @@ def shards_of(data: Any, n_workers: int) -> list[Any]:
     if isinstance(data, list) and any(map(is_lazy, data)):
         data = tuple(data)
     if isinstance(data, tuple) and len(data) in (2, 3):
+        if data[0] is None or data[1] is None:
+            raise ValueError("A distributed fit needs both X and y, but one of them is None.")
+        if any(isinstance(part, list | tuple) and part and is_remote(part[0]) for part in data):
+            raise TypeError(
+                "X and y must not be lists of futures or delayed values. Pass a list of shards "
+                "instead: list(zip(X_parts, y_parts))."
+            )
         return _aligned([part for part in data if part is not None], n_workers)
     entries = data if isinstance(data, list) else []
     if entries and all(is_remote(each) or isinstance(each, tuple) for each in entries):
@@ -95,6 +105,11 @@ def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
     pack = dask.delayed(lambda *blocks: blocks, name="shard", pure=False)
     if any(map(is_remote, parts)):
         return [pack(*(part if is_remote(part) else opaque(part) for part in parts))]
+    if all(is_lazy(part) and not hasattr(part, "chunks") for part in parts):
+        # Their lengths would take a pass over the data each, and every shard checks its own.
+        if len(set(map(len, columns := list(map(row_blocks, parts))))) > 1:
+            raise ValueError(_UNALIGNED)
+        return [pack(*blocks) for blocks in zip(*columns, strict=True)]
     parts = [part if is_lazy(part) else as_samples(part) for part in parts]
     known = [block_sizes(part) if is_lazy(part) else [count(part)] for part in parts]
     if len(totals := {sum(sizes) for sizes in known}) > 1:
@@ -112,5 +127,5 @@ def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
         elif hasattr(part, "chunks") and not np.isnan(part.chunks[0]).any():
             columns.append(row_blocks(part.rechunk({0: tuple(sizes)})))
         else:
-            raise ValueError("X and y are partitioned differently. Give them the same partitions.")
+            raise ValueError(_UNALIGNED)
     return [pack(*blocks) for blocks in zip(*columns, strict=True)]
