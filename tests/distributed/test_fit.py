@@ -273,6 +273,8 @@ def test_a_search_runs_under_joblibs_backend(client):
         refit=False,
         scoring=lambda *scored: {"score": scored[0].score(*scored[1:]), "process": os.getpid()},
     )
+    # While a killed worker is away, joblib sees one thread and stays in this process.
+    client.wait_for_workers(2, timeout=60)
     with joblib.parallel_config(backend="dask"):
         results = search.fit(strings, Y[:60]).cv_results_
     assert set(results["split0_test_process"]) <= set(client.run(os.getpid).values())
