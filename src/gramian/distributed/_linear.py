@@ -1,6 +1,8 @@
 """Linear models on shards."""
 
 import copy
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,7 +93,7 @@ def _problems(shard: Shard, model: Any) -> list[Problem]:
 def _columns(shard: Shard, model: Any, n_shards: int) -> Columns:
     if "parts" not in shard.derived:
         problems = _problems(shard, model)
-        costs = sum(problem.costs for problem in problems) / len(problems)
+        costs = reduce(add, (problem.costs for problem in problems)) / len(problems)
         rows, shard.derived["columns"] = balanced(problems[0].rows, costs, n_shards)
         shard.derived["parts"] = [Part(problem._replace(rows=rows)) for problem in problems]
     return shard.derived["columns"]
@@ -123,7 +125,9 @@ def _losses(shard: Shard, model: Any, weights: list[Array]) -> list[float]:
 def _average(model: Any, cluster: Cluster, shares: Array) -> list[Solution]:
     seed, penalty = model._seed(), model._penalty()
     results = cluster.call_each(_solve_alone, [(share, seed) for share in shares.tolist()])
-    sums = [list(map(sum, zip(*machine, strict=True))) for machine in zip(*results, strict=True)]
+    sums: list[list[Any]] = [
+        list(map(sum, zip(*machine, strict=True))) for machine in zip(*results, strict=True)
+    ]
     losses = np.sum(cluster.call(_losses, [weights for weights, _, _ in sums]), axis=0)
     solutions = []
     for (weights, shared, conjugates), loss in zip(sums, losses.tolist(), strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def _survey(shard: Shard, model: Any) -> _Survey:
     reach = abs(check_outputs(model, shard.y, size)[weights > 0]).max(axis=0)
     moments = stand_in(samples, weights) if suits_moments(kernel, samples) else None
     width = getattr(samples, "shape", ())[1:]
-    return _Survey(size, np.count_nonzero(weights), weights.sum(), reach, moments, width)
+    return _Survey(size, int(np.count_nonzero(weights)), weights.sum(), reach, moments, width)
 
 
 def _draw(shard: Shard, model: Any, among_kept: Array) -> tuple[Array, Samples, Array]:
@@ -123,7 +124,7 @@ def fit_ridge(model: Any, cluster: Cluster, tasks: Tasks) -> None:
         return tasks.step("round", lambda: attributes(current(), n_iter))
 
     def run(vectors: Array, with_targets: bool) -> Array:
-        return sum(cluster.call(_pass, vectors, units if with_targets else None))
+        return reduce(add, cluster.call(_pass, vectors, units if with_targets else None))
 
     alphas, solution = model._alphas(len(units)), Solution(np.empty((0, len(units))))
     if len(basis):

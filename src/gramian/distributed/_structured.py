@@ -1,6 +1,7 @@
 """The structured learner on shards: cutting planes from the sum of their subgradients."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 from gramian._base.extras import require
@@ -63,7 +64,7 @@ def fit_structured(model: Any, cluster: Cluster, tasks: Tasks) -> None:
 
     def plane(w: Array, augmented: bool = True) -> Plane:
         offsets, slopes = zip(*cluster.call(_plane, w, augmented), strict=True)
-        return Plane(sum(offsets), sum(slopes))
+        return Plane(sum(offsets), reduce(add, slopes))
 
     solution = minimize(
         CuttingPlanes(plane, size, lower, model.cache_size * 2.0**20),

@@ -134,5 +134,5 @@ def _steps(candidates: list[dict[str, Any]], name: str) -> tuple[list[str], list
     values = [candidate.get(name, "not set") for candidate in candidates]
     keys = [(0, value) if isinstance(value, Real) else (1, str(value)) for value in values]
     distinct = sorted(dict.fromkeys(keys), key=lambda key: (1, 0) if key[0] else key)
-    texts = [value if is_text else f"{value:.4g}" for is_text, value in distinct]
+    texts = [str(value) if is_text else f"{value:.4g}" for is_text, value in distinct]
     return texts, [distinct.index(key) for key in keys]

@@ -6,6 +6,8 @@ feasible point of the whole dual, so every round ends with a true duality gap. D
 starts here: a part that has lost its own carries on.
 """
 
+from functools import reduce
+from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
@@ -131,8 +133,8 @@ class Consensus:
         _, spread = self._agreed()
         gap = self.solution.objective - self.solution.bound
         goal = _LOCAL_SHARE * gap / (len(self.cuts) + 1) if np.isfinite(gap) else 0.0
-        vectors = (np.split(vector, self.cuts) for vector in (spread, 2 * spread - self.point))
-        return [Request(*pair, self.strength, goal) for pair in zip(*vectors, strict=True)]
+        weights, centres = np.split(spread, self.cuts), np.split(2 * spread - self.point, self.cuts)
+        return [Request(*pair, self.strength, goal) for pair in zip(weights, centres, strict=True)]
 
     def update(self, replies: list[Reply]) -> None:
         weights, spread = self._agreed()
@@ -179,9 +181,7 @@ class Consensus:
         products = np.array([[inner(a, b) for b in steps] for a in steps])
         ridge = (1e-3 * residual or 1.0) * np.eye(len(steps))
         shares = np.linalg.solve(products + ridge, np.ones(len(steps)))
-        self.point = sum(
-            share * point for share, point in zip(shares / shares.sum(), points, strict=True)
-        )
+        self.point = reduce(add, map(mul, shares / shares.sum(), points))
 
     @property
     def gap(self) -> float:
