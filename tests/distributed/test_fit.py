@@ -294,6 +294,7 @@ def test_a_search_runs_under_joblibs_backend(client):
         (LinearSVC(C=-1), BLOCKS, {}, "'C' parameter"),
         (LinearSVC(multi_class="crammer_singer"), BLOCKS, {}, "multi_class"),
         (LinearSVC(), BLOCKS[0], {}, "data must be"),
+        (LinearSVC(), X, {"client": Y}, "as one argument"),
         (LinearSVC(), [], {}, "data must be"),
         (LinearSVC(), (Selection(X), db.from_sequence(Y, npartitions=3)), {}, "partitioned"),
         (LinearSVC(), (Selection(X), Selection(Y[2:])), {}, "inconsistent numbers"),

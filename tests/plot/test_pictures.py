@@ -157,6 +157,7 @@ def test_matching(ax):
     [
         (lambda: plot.gram_matrix(RBF()), "its samples X"),
         (lambda: plot.gram_matrix(np.eye(60), Y), "Labels go in y="),
+        (lambda: plot.gram_matrix("rbf", X), "kernel object"),
         (lambda: plot.gram_matrix(X), "square"),
         (lambda: plot.gram_matrix(RBF(), X, Y[1:]), "59 labels"),
         (lambda: plot.eigenvalues([[1, 2], [0, 1]]), "not symmetric"),

@@ -67,12 +67,17 @@ def fit(
     >>> from sklearn.datasets import make_classification
     >>> from gramian import LinearSVC, distributed
     >>> X, y = make_classification(random_state=0)
-    >>> with Client(processes=False, dashboard_address=None):
+    >>> with Client(processes=False, dashboard_address="localhost:0"):
     ...     model = distributed.fit(LinearSVC(), [(X[:50], y[:50]), (X[50:], y[50:])])
     >>> model.duality_gap_ <= model.tol
     True
     """
     dask, distributed = require("dask", "dask"), require("distributed", "dask")
+    if not (client is None or isinstance(client, distributed.Client)):
+        raise TypeError(
+            f"client must be a Dask Client, but got {type(client).__name__}. "
+            "Pass the data as one argument: fit(estimator, (X, y))."
+        )
     if method not in ("exact", "average"):
         raise ValueError(f'method must be "exact" or "average". Got {method!r}.')
     run: Callable[[Any, Cluster, Tasks], None]

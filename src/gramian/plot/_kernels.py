@@ -21,6 +21,8 @@ _WINDOW = 32
 
 
 def _matrix(kernel: Any, X: Any) -> Array:
+    if isinstance(kernel, str):
+        raise ValueError(f"Pass a kernel object, such as RBF(), in place of the name {kernel!r}.")
     if callable(kernel) == (X is None):
         raise ValueError(
             "Pass a kernel and its samples X, or a Gram matrix alone. Labels go in y=."

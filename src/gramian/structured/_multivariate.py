@@ -166,8 +166,6 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         labels = check_labels(self, y, matrix.shape[0])
         layout = self._classes(labels)
         data = Labellings(matrix, labels == layout["pos_label_"])
-        if self.measure == "precision_at_k" and (self.k or 0) > len(labels):
-            raise ValueError(f"k={self.k} is more than the {len(labels)} training samples.")
         sign = 1.0 if layout["pos_label_"] == layout["classes_"][1] else -1.0
         size, tasks = matrix.shape[1] + 1, Tasks(self, X, y, None, None)
         problem = Problem(Oracle(data, 1, size, size), np.array([self.C], float))
