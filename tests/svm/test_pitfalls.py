@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -125,13 +126,21 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_old_model(n_classes, rng):
     X, y = rng.normal(size=(60_000, 3)), rng.integers(0, n_classes, 60_000)
     model = SVC(n_jobs=2).fit(X[:2000], y[:2000]).set_params(C=1e5, max_iter=10**12)
     before = pickle.dumps(model)
-    timer = threading.Timer(0.5, _thread.interrupt_main)
+
+    def interrupt():
+        # Inside numba's compiler, Ctrl-C can turn into another error.
+        with global_compiler_lock:
+            _thread.interrupt_main()
+            time.sleep(0.2)
+
+    timer = threading.Timer(0.5, interrupt)
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
     finally:
         timer.cancel()
+        timer.join()
     assert pickle.dumps(model) == before
     busy = time.process_time()
     time.sleep(0.3)
