@@ -90,6 +90,8 @@ def outputs(model, X):
     """What each of the model's methods gives, as arrays."""
     X = model.support_vectors_ if X is None else X
     results = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    if isinstance(model, g.KernelGPRegressor):
+        results["std"] = model.predict(X, return_std=True)[1]
     return {
         name: np.array([repr(np.asarray(each).tolist()) for each in result])
         if isinstance(result, list)

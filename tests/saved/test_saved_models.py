@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.base import clone
 
 import gramian
 from gramian._base import saved
 from gramian.kernels import RBF, OnColumns
-from tests.saved import models
+from tests.saved import models, variants
 
 HERE = Path(__file__).parent
 
@@ -91,3 +93,14 @@ def test_support_samples_in_a_frame_come_back_as_they_were(index):
         pd.testing.assert_frame_equal(
             loaded.support_vectors_, model.support_vectors_, check_freq=False
         )
+
+
+@pytest.mark.parametrize("name", variants.STREAMS)
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*-variants")), ids=lambda at: at.name)
+def test_checkpoints_of_every_format_resume_to_the_optimum(folder, name, tmp_path):
+    model, source = clone(variants.STREAMS[name][0]).set_params(tol=1e-9), folder / f"{name}.svm"
+    checkpoint = shutil.copy(folder / f"{name}.npz", tmp_path)
+    resumed = clone(model).fit_stream(source, zero_based=False, checkpoint=checkpoint)
+    model.fit_stream(source, zero_based=False)
+    np.testing.assert_allclose(resumed.coef_, model.coef_, atol=1e-3)
+    np.testing.assert_allclose(resumed.intercept_, model.intercept_, atol=1e-3)
