@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from gramian._base.frames import is_pandas_frame, put_together, take_apart
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Saved(BaseEstimator):
@@ -45,6 +45,11 @@ class Saved(BaseEstimator):
         for name in state.pop("_as_columns", []):
             state[name] = put_together(state[name])
         self.__dict__.update(state)
+        if version < FORMAT_VERSION:
+            self._migrate(version)
+
+    def _migrate(self, version: int) -> None:
+        """Bring the attributes that were loaded from an earlier format up to the current one."""
 
     @classmethod
     @cache
