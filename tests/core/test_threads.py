@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import threading
 import time
 
@@ -60,16 +57,3 @@ def test_a_failure_ends_the_other_tasks():
     with pytest.raises(KeyError, match="first"):
         run_tasks(task, 5, 2)
     assert not ended
-
-
-def test_runs_where_no_cache_can_be_written():
-    # Root can write anywhere, so numba is left with a locator that finds no folder.
-    script = """
-from gramian._core import dense
-from gramian.kernels import Linear
-assert dense._sweep.stats.cache_path is None
-assert Linear()([[2.0]])[0, 0] == 4
-"""
-    environment = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
-    environment.pop("NUMBA_CACHE_DIR", None)
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)

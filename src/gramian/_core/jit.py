@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import is_jitted
 from numpy.typing import NDArray
+
+from gramian._core.machine_code import MachineCode
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,11 +19,10 @@ INLINE_OPTIONS = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 def jit(function: Function) -> Function:
     """Compile on first use, free of the GIL, and keep the machine code on disk if possible."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        # numba found no writable folder: a read-only install with no home.
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    if is_jitted(compiled):
+        compiled._cache = MachineCode(function)
+    return compiled
 
 
 def borrowing(function: Function) -> Function:
@@ -30,7 +32,7 @@ def borrowing(function: Function) -> Function:
     a loop with many branches. Those atomic steps can take longer than the loop's own work.
     """
     compiled: Any = jit(function)
-    if hasattr(compiled, "targetoptions"):
+    if is_jitted(compiled):
         compiled.targetoptions["_nrt"] = False
     return compiled
 
