@@ -1,22 +1,18 @@
 """Refusing a matrix that cannot fit, before the operating system kills the process for it."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
+import math
+from functools import cache
+
+import proclimits
 
 _ALWAYS_FITS = 1 << 26
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+@cache
 def memory_limit() -> float:
-    """The machine's or the container's memory in bytes, or infinity where neither can be read."""
-    limits = [float("inf")]
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    """The tightest limit on this process's memory in bytes: a job's, a container's or the RAM."""
+    budget = proclimits.get_memory_budget()
+    return budget.limit if budget else proclimits.get_machine_memory_bytes() or math.inf
 
 
 def check_matrix_fits(n_rows: int, n_columns: int) -> None:
