@@ -1,5 +1,6 @@
 """Validating labels, targets and weights."""
 
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,71 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d, compute_
 from sklearn.utils.multiclass import check_classification_targets
 
 from gramian._core.jit import Array
+from gramian.kernels._samples import is_missing
 
 
 def _column(estimator: object, y: Any, n_samples: int) -> Array:
+    """y as an array, with its values as they were given and none of them missing."""
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubfU"):
+        # Left to themselves, NumPy would turn a list's NaN into text, and scikit-learn a nullable
+        # column's integers into floats.
+        if isinstance(y, list | tuple):
+            y = np.array(y, object)
+        elif hasattr(y, "__array__"):
+            y = np.asarray(y)
         y = column_or_1d(y, warn=True)
     if len(y) != n_samples:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {n_samples} and y has {len(y)}."
         )
+    if y.dtype.kind in "OfMm":
+        missing = np.fromiter(map(is_missing, y), bool) if y.dtype == object else y != y
+        if missing.any():
+            raise ValueError(
+                f"Input y contains NaN, None or another missing value, first in row "
+                f"{missing.argmax()}. Drop those rows or fill them in."
+            )
     return y
+
+
+def _exact(labels: Array, keep_objects: bool) -> Array:
+    """Python objects in an array of their own type, where that keeps every one as it is."""
+    values = labels.tolist()
+    kinds = set(map(type, values))
+    if all(issubclass(kind, str) for kind in kinds):
+        # NumPy's text drops trailing NULs.
+        return labels if keep_objects or (text := np.array(values)).tolist() != values else text
+    if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        is_text = [isinstance(value, str) for value in values]
+        if not any(is_text):
+            return np.array(values) if kinds == {bytes} else labels
+        first, other = is_text.index(True), is_text.index(False)
+        raise ValueError(
+            f"y mixes text with other labels: row {first} is {values[first]!r} and row {other} is "
+            f"{values[other]!r}. Give them all one type."
+        )
+    numbers = np.array(values)
+    if numbers.dtype.kind in "iub":
+        return numbers
+    wide = [row for row, x in enumerate(values) if isinstance(x, Integral) and abs(int(x)) > 2**53]
+    if not wide:
+        return numbers
+    if all(0 <= value < 2**64 and value % 1 == 0 for value in values):
+        return np.array(list(map(int, values)), np.uint64)
+    raise ValueError(
+        f"The label {values[wide[0]]} in row {wide[0]} can't be kept exactly beside the others, "
+        "since no 64-bit type holds them all. Give the labels as text."
+    )
 
 
 def check_labels(estimator: object, y: Any, n_samples: int) -> Array:
     labels = _column(estimator, y, n_samples)
+    if labels.dtype == object:
+        labels = _exact(labels, keep_objects=not isinstance(y, list | tuple))
     if labels.dtype.kind not in "iubU":
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
