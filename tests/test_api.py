@@ -1,5 +1,6 @@
 """What must hold for every public name, and for the docs."""
 
+import ast
 import doctest
 import importlib
 import inspect
@@ -26,6 +27,32 @@ def test_goes_by_a_public_path(name):
     path = PUBLIC[name].__module__
     assert not any(part.startswith("_") for part in path.split("."))
     assert getattr(importlib.import_module(path), name) is PUBLIC[name]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_source_can_be_shown(name):
+    assert re.search(rf"^(class|def) {name}\b", inspect.getsource(PUBLIC[name]), re.M)
+
+
+@pytest.mark.parametrize("name", [name for name, item in PUBLIC.items() if isinstance(item, type)])
+def test_a_wrong_argument_names_the_public_class(name):
+    with pytest.raises(TypeError, match=rf"^{name}\b"):
+        PUBLIC[name](foo=1)
+
+
+def test_a_star_import_brings_no_modules():
+    names = {}
+    exec("from gramian import *", names)
+    assert "SVC" in names
+    assert not any(map(inspect.ismodule, names.values()))
+
+
+def test_nothing_private_is_imported_from_scikit_learn():
+    for path in Path(gramian.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sklearn"):
+                parts = [*node.module.split("."), *(alias.name for alias in node.names)]
+                assert not any(part.startswith("_") for part in parts), path
 
 
 @pytest.mark.parametrize("name", [name for name, item in PUBLIC.items() if hasattr(item, "fit")])

@@ -1,18 +1,16 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
-from gramian import (
-    approximation,
-    distributed,
-    graph,
-    hashing,
-    io,
-    kernels,
-    linear,
-    mkl,
-    plot,
-    structured,
-    svm,
-)
+from gramian import approximation as approximation
+from gramian import distributed as distributed
+from gramian import graph as graph
+from gramian import hashing as hashing
+from gramian import io as io
+from gramian import kernels as kernels
+from gramian import linear as linear
+from gramian import mkl as mkl
+from gramian import plot as plot
+from gramian import structured as structured
+from gramian import svm as svm
 from gramian.approximation import (
     KernelGPRegressor,
     KernelPCA,
@@ -40,6 +38,7 @@ from gramian.svm import SVC, SVCCV, SVR, SVRCV, KernelPerceptron, NuSVC, NuSVR, 
 
 __version__ = "0.1.0"
 
+# The packages are left out, so that `import *` shadows no `io` or `graph` of the user's.
 __all__ = [
     "SVC",
     "SVCCV",
@@ -75,15 +74,4 @@ __all__ = [
     "SegmentSVM",
     "SequenceSVM",
     "StructuredSVM",
-    "approximation",
-    "distributed",
-    "graph",
-    "hashing",
-    "io",
-    "kernels",
-    "linear",
-    "mkl",
-    "plot",
-    "structured",
-    "svm",
 ]

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import skops.io
 from sklearn.base import clone
+from sklearn.callback import ScoringMonitor
 
 import gramian
 from gramian._base import saved
@@ -104,3 +105,15 @@ def test_checkpoints_of_every_format_resume_to_the_optimum(folder, name, tmp_pat
     model.fit_stream(source, zero_based=False)
     np.testing.assert_allclose(resumed.coef_, model.coef_, atol=1e-3)
     np.testing.assert_allclose(resumed.intercept_, model.intercept_, atol=1e-3)
+
+
+def test_callbacks_reach_a_worker_but_not_a_saved_model():
+    model = gramian.SVC().set_callbacks(monitor := ScoringMonitor(scoring="accuracy"))
+    assert b"ScoringMonitor" in pickle.dumps(model)
+    model.fit(variants.X, variants.TWO)
+    assert monitor.get_logs().data
+    assert b"allback" not in pickle.dumps(model)
+    assert skops.io.get_untrusted_types(data=skops.io.dumps(model)) == [
+        "gramian.kernels.RBF",
+        "gramian.svm.SVC",
+    ]

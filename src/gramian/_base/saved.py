@@ -1,17 +1,19 @@
 """What keeps a saved model readable by later releases."""
 
-import sys
+import re
 from functools import cache
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from gramian._base.frames import is_pandas_frame, put_together, take_apart
+from gramian._base.names import Published
 
 FORMAT_VERSION = 2
+_CALLBACKS = re.compile(r"_\w*callback")
 
 
-class Saved(BaseEstimator):
+class Saved(BaseEstimator, metaclass=Published):
     """A parameter object whose saved state carries a format version.
 
     `_derived` is for what can be rebuilt from the rest, such as an index. It is never saved.
@@ -21,9 +23,13 @@ class Saved(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_format_version": FORMAT_VERSION}
+        if any(name.endswith("_") for name in state):
+            # A fitted model is saved without its callbacks. An unfitted one may be on its way to a
+            # search's worker, where they are needed.
+            state = {name: value for name, value in state.items() if not _CALLBACKS.match(name)}
         if "_derived" in state:
             state["_derived"] = {}
-        for name, value in self.__dict__.items():
+        for name, value in list(state.items()):
             # skops writes a dict as JSON, which has no room for keys such as pairs of tags.
             if type(state[name]) is dict and not all(type(key) is str for key in state[name]):
                 state.setdefault("_as_items", []).append(name)
@@ -56,10 +62,3 @@ class Saved(BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         # Inspecting the signature anew would be a tenth of a small fit's time.
         return list(super()._get_param_names())
-
-
-def publish(package: str) -> None:
-    """Make a package's public classes and functions go by its name, in saved files too."""
-    module = sys.modules[package]
-    for name in module.__all__:
-        getattr(module, name).__module__ = package

@@ -1,6 +1,6 @@
 """Low-rank and random-feature methods, and the kernel estimators that scale by them."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.approximation._cholesky import PivotedCholesky
 from gramian.approximation._fourier import RandomFourierFeatures
 from gramian.approximation._gaussian_process import KernelGPRegressor

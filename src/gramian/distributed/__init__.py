@@ -1,6 +1,6 @@
 """Gram matrices and fits on a Dask cluster. They need the extra `dask`."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.distributed._fit import fit
 from gramian.distributed._gram import gram
 

@@ -1,6 +1,6 @@
 """File readers. All take plain or compressed files, and name the file and line of a fault."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.io._conll import read_conll
 from gramian.io._edge_list import read_edge_list
 from gramian.io._sequences import read_fasta, read_trees

@@ -1,6 +1,6 @@
 """Kernels: similarities that any estimator in gramian accepts."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.kernels._algebra import Normalized, Product, Scaled, Sum
 from gramian.kernels._base import Kernel
 from gramian.kernels._blockwise import Blockwise

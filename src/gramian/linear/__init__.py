@@ -1,6 +1,6 @@
 """Linear SVMs by dual coordinate descent, in memory or from a stream."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.linear._classification import LinearSVC
 from gramian.linear._regression import LinearSVR
 

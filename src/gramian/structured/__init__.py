@@ -1,6 +1,6 @@
 """Structured SVMs: sequences, segments, matchings and rankings."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.structured._images import ImageTransform, image_transforms
 from gramian.structured._invariant import InvariantSVC
 from gramian.structured._learner import StructuredModel, StructuredSVM

@@ -1,6 +1,6 @@
 """Support vector machines and the kernel perceptron, for any kernel."""
 
-from gramian._base.saved import publish
+from gramian._base.names import publish
 from gramian.svm._classification import SVC, NuSVC, RampSVC
 from gramian.svm._one_class import OneClassSVM
 from gramian.svm._perceptron import KernelPerceptron
