@@ -1,6 +1,9 @@
 import bz2
 import gzip
 import lzma
+import os
+import shutil
+import threading
 
 import pytest
 
@@ -15,6 +18,10 @@ VARIANTS = {
     "clean": str.encode,
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "packed utf-16": lambda text: gzip.compress(("\ufeff" + text).encode("utf-16-be")),
+    "joined": lambda text: gzip.compress(text[:9].encode()) + gzip.compress(text[9:].encode()),
+    "title": lambda text: f"Our samples, May 2020\n\n{text}".encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
@@ -61,6 +68,10 @@ def test_a_deep_tree_is_read(write):
     ("reader", "content", "message"),
     [
         (read_fasta, "\nACGT\n", "line 2: expected a header"),
+        (read_fasta, "ACGT acgt\n>a\nAC\n", "line 1: expected a header"),
+        (read_fasta, "a lost header\nACGT\n>a\nAC\n", "line 1: expected a header"),
+        (read_fasta, ">a\nAC\n".encode("utf-16-le"), "line 1: .*name its encoding"),
+        (read_trees, "no trees\n", "line 1: 'no trees' is outside"),
         (read_fasta, "@read\nACGT\n+\nIIII\n", "line 1: .*FASTQ"),
         (read_fasta, ">a\nACGT>b\nAC\n", "line 2: .*header must start its own line"),
         (read_fasta, ">a\nAC\n61 GT\n", "line 3: '6' can't be part"),
@@ -81,6 +92,42 @@ def test_errors_give_file_line_and_cause(write, reader, content, message):
 def test_a_truncated_archive_is_refused(write, module):
     with pytest.raises(ValueError, match=r"sample, line \d+: the archive is truncated"):
         read_fasta(write(module.compress(FASTA.encode() * 50)[:-12]))
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_an_archive_cut_or_damaged_anywhere_is_refused(write, module):
+    packed = module.compress(FASTA.encode())
+    for cut in range(6, len(packed)):
+        with pytest.raises(ValueError, match="archive is truncated"):
+            read_fasta(write(packed[:cut]))
+    with pytest.raises(ValueError, match="archive is truncated or damaged"):
+        read_fasta(write(packed[:12] + b"\xff" * 30 + packed[42:]))
+
+
+@pytest.mark.parametrize("variant", ["clean", "gz", "xz"])
+def test_content_decides_and_not_the_suffix(tmp_path, variant):
+    (path := tmp_path / "a.fa.gz").write_bytes(VARIANTS[variant](FASTA))
+    assert read_fasta(path) == RECORDS
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("variant", ["clean", "gz", "bz2", "xz"])
+def test_a_pipe_is_read(tmp_path, variant):
+    os.mkfifo(path := tmp_path / "pipe")
+    writer = threading.Thread(target=path.write_bytes, args=[VARIANTS[variant](FASTA)])
+    writer.start()
+    assert read_fasta(path) == RECORDS
+    writer.join()
+
+
+def test_a_zip_archive_is_refused(tmp_path, write):
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, write(FASTA).name)
+    with pytest.raises(ValueError, match=r"zip archive\. Extract"):
+        read_fasta(archive)
+
+
+def test_a_comment_inside_a_tree_is_no_leaf(write):
+    assert read_trees(write("(S (A\n#\n)\n# check this\n(B c))\n")) == ["(S (A #) (B c))"]
 
 
 def test_another_encoding_can_be_named(write):

@@ -2,15 +2,19 @@
 
 import re
 
-from gramian.io._text import FilePath, file_error, read_lines
+from gramian.io._text import MOST_TITLES, FilePath, Line, file_error, read_lines
 
 # Enough for any human chromosome on one line.
 _LONGEST_SEQUENCE_LINE = 1 << 28
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.?~-]")
+# Residues come in one case, unless they are nucleotides with masked repeats.
+_RESIDUES = re.compile(r"[A-Za-z*.?~-]*|[^a-z]*|[ACGTUNacgtun\W\d]*")
 _BRACKET = re.compile(r"[()]")
 _SPACES = re.compile(r"\s+", re.ASCII)
 # The last is how the Penn Treebank's files start their notice.
 _TREE_COMMENTS = ("#", ";", "%", "//", "*x*")
+# Inside a tree, a mark alone or beside a bracket is a leaf.
+_INNER_COMMENT = re.compile(r"\s*(?:#+|;+|%+|//) +[^\s()][^()]*")
 
 
 def read_fasta(
@@ -19,13 +23,13 @@ def read_fasta(
     """Read the sequences of a FASTA file, and their headers.
 
     A sequence may be wrapped over any number of lines, or be empty. It consists of letters and
-    the signs ``* - . ? ~``. Spaces in it, blank lines, and lines that start with ";" or "#" are
-    skipped. A line may have up to 2**28 characters.
+    the signs ``* - . ? ~``. Spaces in it, blank lines, a title above the first header, and lines
+    that start with ";" or "#" are skipped. A line may have up to 2**28 characters.
 
     Parameters
     ----------
     path : str or Path
-        The file may be compressed with gzip, bzip2 or xz.
+        The file may be compressed.
     upper : bool, default=True
         Whether to put the sequences in upper case. Kernels tell "a" from "A", and many files
         use lower case only to mark repeats.
@@ -54,6 +58,7 @@ def read_fasta(
     headers: list[str] = []
     sequences: list[str] = []
     parts: list[str] = []
+    titles: list[ValueError] = []
     for number, line in read_lines(path, encoding=encoding, longest=_LONGEST_SEQUENCE_LINE):
         line = line.strip()
         if not line or line[0] in ";#":
@@ -67,7 +72,10 @@ def read_fasta(
         if not headers:
             hint = " This looks like FASTQ." if line[0] == "@" else ""
             cause = f"expected a header that starts with '>', but found {line[:30]!r}.{hint}"
-            raise file_error(path, number, cause)
+            titles.append(file_error(path, number, cause))
+            if line[0] == "@" or ">" in line or _RESIDUES.fullmatch(line) or titles[MOST_TITLES:]:
+                raise titles[0]
+            continue
         if not (line.isascii() and line.isalpha()):
             line = "".join(line.split())
             if bad := _NOT_A_RESIDUE.search(line):
@@ -76,19 +84,21 @@ def read_fasta(
         parts.append(line.upper() if upper else line)
     if headers:
         sequences.append("".join(parts))
+    elif titles:
+        raise titles[0]
     return sequences, headers
 
 
 def read_trees(path: FilePath, *, encoding: str = "utf-8") -> list[str]:
     """Read bracketed trees, one a line or indented over several.
 
-    Between trees, blank lines and comments that start with "#", ";", "%" or "//" are skipped. A
-    line may have up to 2**26 characters.
+    Blank lines, a title without brackets above the first tree, and comments that start with "#",
+    ";", "%" or "//" are skipped. A line may have up to 2**26 characters.
 
     Parameters
     ----------
     path : str or Path
-        The file may be compressed with gzip, bzip2 or xz.
+        The file may be compressed.
     encoding : str, default="utf-8"
         A byte order mark overrides it.
 
@@ -112,8 +122,15 @@ def read_trees(path: FilePath, *, encoding: str = "utf-8") -> list[str]:
     """
     trees: list[str] = []
     parts: list[str] = []
+    titles: list[Line] = []
     depth = opened = 0
     for number, line in read_lines(path, encoding=encoding):
+        if not (trees or depth or _BRACKET.search(line)) and len(titles) < MOST_TITLES:
+            if (text := line.strip()) and not text.startswith(_TREE_COMMENTS):
+                titles.append((number, text))
+            continue
+        if depth and _INNER_COMMENT.fullmatch(line):
+            continue
         start = 0
         for bracket in _BRACKET.finditer(line):
             if not depth:
@@ -134,6 +151,8 @@ def read_trees(path: FilePath, *, encoding: str = "utf-8") -> list[str]:
     if depth:
         cause = f"unbalanced brackets: the tree that starts here lacks {depth} ')'."
         raise file_error(path, opened, cause)
+    if titles and not trees:
+        _is_comment(path, *titles[0])
     return trees
 
 

@@ -1,35 +1,25 @@
 """The one way that readers open a text file."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
+import json
 import os
 import re
-import zlib
+import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, cast
+
+from xopen import xopen
 
 FilePath = str | os.PathLike[str]
+Line = tuple[int, str]
 
 LONGEST_LINE = 1 << 26
+MOST_TITLES = 10
 
-# Content decides, since downloads are often unpacked without being renamed.
-_ARCHIVES: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-# The mark of UTF-32 starts with that of UTF-16, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# The encodings that a byte order mark names. The library's other answers are only guesses.
+_MARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16", "utf-32": "utf-32"}
+_CONTROL = re.compile("[\0-\x08]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -38,39 +28,56 @@ def file_error(path: FilePath, line: int, cause: str) -> ValueError:
     return ValueError(f"{os.fspath(path)}, line {line}: {cause}")
 
 
+class _Archive(io.RawIOBase):
+    """An archive's content, with an error that names the line at which it breaks off."""
+
+    def __init__(self, stream: io.BufferedIOBase, path: FilePath, line: Callable[[], int]) -> None:
+        self._stream, self._path, self._line = stream, path, line
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            # A read that fails gives nothing, so a long one would blame a much earlier line.
+            return self._stream.readinto1(memoryview(buffer)[: 1 << 14])
+        except Exception as error:  # Each decompressor has a class of its own.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            cause = f"the archive is truncated or damaged ({error})."
+            raise file_error(self._path, self._line(), cause) from error
+
+
 @contextmanager
-def open_unpacked(path: FilePath, line: Callable[[], int]) -> Iterator[tuple[Any, str | None]]:
+def open_unpacked(
+    path: FilePath, line: Callable[[], int]
+) -> Iterator[tuple[io.BufferedReader, str | None]]:
     """Give a file's bytes, unpacked, and the encoding that a byte order mark names.
 
     `line` tells which line is being read, for the error if an archive turns out to be damaged.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"Expected the path of a file, but got {type(path).__name__}.")
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(open(os.path.expanduser(path), "rb"))
-        try:
-            for magic, unpack in _ARCHIVES.items():
-                if re.match(magic, stream.peek(10)):
-                    stream = stack.enter_context(unpack(stream))
-                    break
-            head = stream.peek(4)
-            if head.startswith(b"PK\x03\x04"):
+    with open(full := os.path.expanduser(path), "rb") as file:
+        # Downloads are often unpacked without being renamed, and xopen would trust the suffix.
+        cast(io.FileIO, file.raw).name = ""
+        # With threads, it would start other programs.
+        with xopen(file, "rb", threads=0) as opened:
+            stream: io.BufferedReader = file
+            if opened is not file:
+                stream = io.BufferedReader(_Archive(cast(io.BufferedIOBase, opened), path, line))
+            elif file.seekable() and zipfile.is_zipfile(full):
                 raise file_error(path, 1, "this is a zip archive. Extract the file first.")
-            yield stream, next((e for mark, e in _MARKS.items() if head.startswith(mark)), None)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            if getattr(error, "errno", None):
-                raise
-            cause = f"the archive is truncated or damaged ({error})."
-            raise file_error(path, line(), cause) from error
+            yield stream, _MARKED.get(json.detect_encoding(stream.peek(4)))
 
 
 def read_lines(
     path: FilePath, *, encoding: str = "utf-8", longest: int = LONGEST_LINE
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[Line]:
     """Yield the number and text of every line, blank ones too, without its ending.
 
-    The file may be compressed with gzip, bzip2 or xz. A byte order mark overrides `encoding`.
-    Lines end in LF, CRLF or CR, and one of more than `longest` characters is refused.
+    The file may be compressed with gzip, bzip2, xz or Zstandard. A byte order mark overrides
+    `encoding`. Lines end in LF, CRLF or CR, and one of more than `longest` characters is refused.
     """
     number = 1
     with open_unpacked(path, lambda: number) as (stream, marked):
@@ -80,6 +87,12 @@ def read_lines(
             text = io.TextIOWrapper(stream, encoding, "surrogateescape")
             while line := text.readline(longest + 1):
                 line = line.removesuffix("\n")
+                if number == 1 and _CONTROL.search(line, 0, 1000):
+                    cause = (
+                        f"this is a zip archive or other binary data, or its text is not {encoding}"
+                        ". Extract the file, or name its encoding."
+                    )
+                    raise file_error(path, 1, cause)
                 if len(line) > longest:
                     raise file_error(path, number, f"it has more than {longest:,} characters.")
                 if not line.isascii():
