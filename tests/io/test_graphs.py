@@ -109,6 +109,8 @@ def test_tu_without_edges(tmp_path):
         ("node_labels", "1\nC\n", "line 2: 'C' is not a number"),
         ("graph_labels", "1\n1\n1\n1\n", "line 4: .*4 rows for 3 graphs"),
         ("node_attributes", "1, 2\nnan, 2\n", "line 2: 'nan' is not a finite"),
+        ("node_attributes", "1,5, 2,5\n", "line 1: .*decimal point"),
+        ("edge_labels", "0\n0\n1\n1\n", "line 4: .*4 rows for 5 entries"),
         ("node_attributes", "1,5;2\n", "line 1: .*decimal point"),
     ],
 )
@@ -118,6 +120,42 @@ def test_tu_faults_give_file_line_and_cause(tmp_path, part, text, message):
         read_tu(folder)
     with pytest.raises(ValueError, match=f"TOY.zip.TOY_{part}.txt, {message}"):
         read_tu(zipped(folder))
+
+
+def rings(sizes):
+    """The lines of A, as the collection orders them, and the indicator."""
+    graph = nx.disjoint_union_all(map(nx.cycle_graph, sizes))
+    lines = [f"{u + 1}, {v + 1}\n" for u in graph for v in sorted(graph[u])]
+    return lines, "".join(f"{i}\n" * size for i, size in enumerate(sizes, 1))
+
+
+def write_bare(folder, lines, indicator):
+    bare = dict.fromkeys(TOY) | {"A": "".join(lines), "graph_indicator": indicator}
+    return write_tu(folder, **bare)
+
+
+def test_tu_cut_after_any_line_or_lacking_one_is_refused(tmp_path):
+    lines, indicator = rings([4, 3, 5, 3])
+    assert len(read_tu(write_bare(tmp_path, lines, indicator))[0]) == 4
+    for cut in range(len(lines)):
+        for left in (lines[:cut], lines[:cut] + lines[cut + 1 :]):
+            with pytest.raises(ValueError, match=r"TOY_A\.txt, line \d+: .*cut off"):
+                read_tu(write_bare(tmp_path, left, indicator))
+
+
+def test_tu_that_only_looks_cut_off(tmp_path):
+    lines, indicator = rings([4, 3])
+    folder = write_bare(tmp_path, lines[:-1], indicator)
+    assert [len(graph.edges) for graph in read_tu(folder, directed=True)[0]] == [8, 5]
+    assert [len(graph.edges) for graph in read_tu(folder, directed=False)[0]] == [4, 3]
+    folder = write_bare(tmp_path, lines[:8], indicator)
+    assert [len(graph.edges) for graph in read_tu(folder, check_end=False)[0]] == [4, 0]
+
+
+def test_tu_with_titles_and_names_in_another_case(tmp_path):
+    write_tu(tmp_path, A="sep=,\nToy graphs 2020\n\nrow,col\n" + TOY["A"])
+    (tmp_path / "TOY_node_labels.txt").rename(tmp_path / "TOY_Node_Labels.TXT")
+    check_toy(*read_tu(tmp_path))
 
 
 def test_tu_missing_and_damaged_files(tmp_path):
@@ -224,7 +262,6 @@ def test_a_long_edge_list(read, rng):
         ("0 1 2\n1 2\n", {}, "line 2: expected 3 fields"),
         ("0,1,2\n1,,2\n", {}, "line 2: '' is not a number"),
         ("0 1 2 3\n", {}, "line 1: .*weighted=False"),
-        ("id,source,target\n0,1,2\n", {}, "line 1: .*first two columns"),
         ("0,1\n#REF!,2\n", {}, "line 2: '#REF!' is not a number"),
         ("0 1.5\n", {}, "line 1: .*integer"),
         ("0 1 1\n0 2 nan\n", {}, "line 2: 'nan' is not a finite"),

@@ -3,23 +3,27 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from gramian._core.jit import Array
-from gramian.io._text import FilePath, file_error, read_lines
+from gramian.io._text import FilePath, Line, file_error, read_lines
 
-Line = tuple[int, str]
 Split = Callable[[str], list[str]]
 
 LONGEST_LINE = 1 << 20
 _CHUNK_LINES = 1 << 13
+_HEAD_LINES = 100
+SPREADSHEET_ERROR = re.compile(r"#N/A|#NAME\?|#[A-Z/0]+!")
 # A spreadsheet's error values are faults in the data, not comments.
-_COMMENT = re.compile(r"^\s*(?!#N/A|#NAME\?|#[A-Z/0]+!)[#%].*|\s#(\s.*|$)")
+_COMMENT_LINE = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})[#%]")
+_QUOTED_OR_HASH = re.compile(r'"[^"]*"|\{[^{}]*\}|\s#(?=\s|$)')
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[\d\s,;]+")
 
@@ -45,33 +49,67 @@ class Table(NamedTuple):
         return values.astype(np.int64, copy=False)
 
 
+def comment_starts(line: str) -> Iterator[int]:
+    """Where a "#" stands alone, outside quotes."""
+    return (found.start() for found in _QUOTED_OR_HASH.finditer(line) if found[0][-1] == "#")
+
+
 def content(line: str) -> str:
     """A line without its comment. One that holds nothing but separators becomes empty."""
-    line = _COMMENT.sub("", line).strip() if "#" in line or "%" in line else line.strip()
-    return line if line.strip(",; \t") else ""
+    if "#" in line or "%" in line:
+        line = "" if _COMMENT_LINE.match(line) else line[: next(comment_starts(line), None)]
+    line = line.strip()
+    return line if line.strip(',;|" \t') else ""
 
 
-def open_table(path: FilePath, encoding: str = "utf-8") -> tuple[Line | None, Generator[Line]]:
-    """The first line that has content, and all the lines after it."""
-    lines = cast(Generator[Line], read_lines(path, encoding=encoding, longest=LONGEST_LINE))
-    for number, line in lines:
-        if line.startswith("%%MatrixMarket"):
-            lines.close()
-            raise file_error(path, number, "this is a Matrix Market file. Use scipy.io.mmread.")
-        if text := content(line):
-            return (number, text), lines
-    return None, lines
+class Head(NamedTuple):
+    """The start of a file, from which its layout is found."""
+
+    lines: list[Line]
+    rest: Iterator[Line]
+    separator: str | None  # What a spreadsheet's "sep=" line names.
 
 
-def find_delimiter(line: str) -> str | None:
-    """What separates the fields of a first line. None is any white space."""
-    line = re.sub(r'"[^"]*"|\s\{.*\}$', "", line)
+@contextmanager
+def open_table(path: FilePath, encoding: str = "utf-8") -> Iterator[Head]:
+    rest = cast(Generator[Line], read_lines(path, encoding=encoding, longest=LONGEST_LINE))
+    with closing(rest):
+        lines, separator, n_rows = [], None, 0
+        for number, line in rest:
+            if line.lower().startswith("%%matrixmarket"):
+                raise file_error(path, number, "this is a Matrix Market file. Use scipy.io.mmread.")
+            if not n_rows and (named := _SEPARATOR_LINE.fullmatch(line)):
+                separator = named[1].strip(" ") or None
+                continue
+            lines.append((number, line))
+            n_rows += bool(content(line))
+            if n_rows == _HEAD_LINES or len(lines) == _CHUNK_LINES:
+                break
+        yield Head(lines, rest, separator)
+
+
+def find_delimiter(lines: list[str]) -> str | None:
+    """What gives the most lines the same number of fields. None is any white space."""
+    lines = [re.sub(r'"[^"]*"|\s\{.*\}$', "_", line) for line in lines]
+
+    def merit(delimiter: str | None) -> tuple[int, bool]:
+        # In "a, b" the space only follows the delimiter.
+        able = (line for line in lines if delimiter or not re.search(r"[,;|]\s", line))
+        widths = Counter(len(split_fields(line.replace('"', ""), delimiter)) for line in able)
+        return max((n for width, n in widths.items() if width > 1), default=0), bool(delimiter)
+
+    return max(dict.fromkeys(map(_likely_delimiter, lines)), key=merit, default=None)
+
+
+def _likely_delimiter(line: str) -> str | None:
     words = line.split()
+    if "\t" in line and not re.search("[,;]\t", line) and not line.endswith(";"):
+        return "\t"
     if ";" in line:
         return ";"
-    if "\t" in line and ",\t" not in line:
-        return "\t"
-    return "," if "," in line and not (words[2:] and _DECIMAL_COMMA.fullmatch(words[-1])) else None
+    if "," in line and not (words[2:] and _DECIMAL_COMMA.fullmatch(words[-1])):
+        return ","
+    return "|" if "|" in words or ("|" in line and not words[1:]) else None
 
 
 def split_fields(line: str, delimiter: str | None) -> list[str]:
@@ -96,26 +134,35 @@ def is_number(field: str) -> bool:
 def parse_number(path: FilePath, line: int, field: str, advice: str = "") -> float:
     if not is_number(field):
         if _DECIMAL_COMMA.fullmatch(field):
-            advice = " Write it with a decimal point, not a comma."
+            advice = " Write it with a decimal point, not a comma, and no thousands separator."
         raise file_error(path, line, f"{field[:40]!r} is not a number.{advice}")
     if not math.isfinite(value := float(field)):
         raise file_error(path, line, f"{field[:40]!r} is not a finite number.")
     return value
 
 
+def split_exactly(line: str, delimiter: str | None, width: int) -> list[str]:
+    """A `Split` for lines that all have `width` fields."""
+    fields = split_fields(text := content(line), delimiter)
+    if text and len(fields) != width:
+        raise wrong_width(text, len(fields), width)
+    return fields
+
+
+def wrong_width(text: str, found: int, width: int) -> ValueError:
+    return ValueError(f"expected {width} fields, but found {found} in {text[:60]!r}.")
+
+
 def each_row(
-    path: FilePath, lines: Iterable[Line], split: Split, width: int
+    path: FilePath, lines: Iterable[Line], split: Split
 ) -> Iterator[tuple[int, list[str]]]:
-    """The number and the fields of each line that has content."""
+    """The number and the fields of each line in which `split` finds any."""
     for number, line in lines:
-        if text := content(line):
-            try:
-                fields = split(text)
-            except (ValueError, csv.Error) as error:
-                raise file_error(path, number, str(error)) from None
-            if len(fields) != width:
-                cause = f"expected {width} fields, but found {len(fields)} in {text[:60]!r}."
-                raise file_error(path, number, cause)
+        try:
+            fields = split(line)
+        except (ValueError, csv.Error) as error:
+            raise file_error(path, number, str(error)) from None
+        if fields:
             yield number, fields
 
 
@@ -125,21 +172,27 @@ def read_numbers(
     delimiter: str | None,
     split: Split,
     width: int,
+    columns: list[int] | None = None,
     advice: str = "",
 ) -> Table:
-    """Read `width` numbers from each line. `advice` is for other text in the first two fields."""
-    blocks, numbers = [np.empty((0, width), np.int64)], [np.empty(0, np.int64)]
+    """Read the `columns` that `split` picks from lines of `width` fields, by default all.
+
+    `advice` is for other text in the first two.
+    """
+    n_columns = len(columns) if columns else width
+    blocks, numbers = [np.empty((0, n_columns), np.int64)], [np.empty(0, np.int64)]
     while chunk := list(islice(lines, _CHUNK_LINES)):
         if (block := _plain_block([line for _, line in chunk], delimiter, width)) is not None:
+            block = block if columns in (None, list(range(width))) else block[:, columns]
             numbers.append(np.arange(chunk[0][0], chunk[-1][0] + 1))
         else:
-            rows = list(each_row(path, chunk, split, width))
+            rows = list(each_row(path, chunk, split))
             values = [
                 parse_number(path, at, field, advice if column < 2 else "")
                 for at, row in rows
                 for column, field in enumerate(row)
             ]
-            block = np.reshape(values, (len(rows), width))
+            block = np.reshape(values, (len(rows), n_columns))
             numbers.append(np.array([at for at, _ in rows], np.int64))
         blocks.append(block)
     return Table(path, np.concatenate(blocks), np.concatenate(numbers))

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable
-from contextlib import closing
+from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,35 +15,55 @@ from typing import Any
 import numpy as np
 
 from gramian._core.jit import Array
-from gramian.io._table import Table, find_delimiter, open_table, read_numbers, split_fields
-from gramian.io._text import FilePath, file_error
+from gramian.io._table import (
+    Table,
+    content,
+    find_delimiter,
+    is_number,
+    open_table,
+    read_numbers,
+    split_exactly,
+    split_fields,
+)
+from gramian.io._text import MOST_TITLES, FilePath, file_error
 from gramian.kernels import Graph
 from gramian.kernels._features import offsets_of
 from gramian.kernels._graphs._graph import as_column
 
 _FILE = re.compile(
     r"(?!\._)(.+)_(A|graph_indicator|(?:graph|node|edge)_labels|(?:graph|node)_attributes)"
-    r"\.txt(?:\.gz|\.bz2|\.xz)?"
+    r"\.txt(?:\.gz|\.bz2|\.xz|\.zst)?",
+    re.IGNORECASE,
 )
 # Graphs without nodes leave gaps in the numbers, but not gaps like this.
 _MOST_EMPTY = 10**5
+# Commas both within numbers and between them.
+_DECIMAL_COMMAS = re.compile(r"-?\d+(,\d+)?(, +-?\d+(,\d+)?)+")
 
 
-def read_tu(path: FilePath, *, name: str | None = None) -> tuple[list[Graph], Array | None]:
+def read_tu(
+    path: FilePath, *, name: str | None = None, directed: bool | None = None, check_end: bool = True
+) -> tuple[list[Graph], Array | None]:
     """Read a data set of graphs in the TU format, in time about linear in its size.
 
     It takes NAME_A.txt and NAME_graph_indicator.txt, and if they are there, the files of node
     labels, node attributes, edge labels and graph labels or attributes. Edge attributes are not
-    read. An entry of A that is repeated is one edge. The graphs are undirected if every entry
-    of A has its reverse, with the same label.
+    read. An entry of A that is repeated is one edge. Files that disagree with each other,
+    or that seem to be cut off, are refused.
 
     Parameters
     ----------
     path : str or Path
         A folder, the folder above it, a zip archive, or one of the files. The files may be
-        compressed with gzip, bzip2 or xz.
+        compressed.
     name : str, default=None
         Which data set to read, if there are several.
+    directed : bool, default=None
+        None makes the graphs undirected if every entry of A has its reverse, with the same label,
+        and directed if at most half have. It refuses a file in which only a few lack it, or only
+        those of the last graph, since lines are then likely to be missing.
+    check_end : bool, default=True
+        Refuse a data set whose last nodes have no edges, unless that is usual in it.
 
     Returns
     -------
@@ -65,17 +85,18 @@ def read_tu(path: FilePath, *, name: str | None = None) -> tuple[list[Graph], Ar
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"There is no folder or archive {path}.")
+    assemble = partial(_assemble, directed=directed, check_end=check_end)
     if path.is_file() and (match := _FILE.fullmatch(path.name)):
-        return _assemble(_choose(path.parent, path.parent.iterdir(), name or match[1]))
+        return assemble(_choose(path.parent, path.parent.iterdir(), name or match[1]))
     if path.is_dir():
         files = list(path.iterdir())
         if not any(_FILE.fullmatch(file.name) for file in files):
             files = list(path.glob("*/*"))
-        return _assemble(_choose(path, files, name))
+        return assemble(_choose(path, files, name))
     with tempfile.TemporaryDirectory() as folder:
         extracted = _extract(path, name, Path(folder))
         try:
-            return _assemble(extracted)
+            return assemble(extracted)
         except ValueError as error:
             raise ValueError(str(error).replace(folder, os.fspath(path))) from None
 
@@ -86,7 +107,8 @@ def _choose(place: Path, files: Iterable[Any], name: str | None) -> dict[str, An
     # A file comes after its compressed copies here, so it is the one that is kept.
     for file in sorted(files, reverse=True):
         if match := _FILE.fullmatch(file.name):
-            sets.setdefault((match[1], str(file.parent)), {})[match[2]] = file
+            part = "A" if match[2] in "Aa" else match[2].lower()
+            sets.setdefault((match[1], str(file.parent)), {})[part] = file
     if not sets:
         raise FileNotFoundError(f"{place} has no files in the TU format, such as NAME_A.txt.")
     chosen = [key for key in sets if name in (None, key[0])]
@@ -121,16 +143,28 @@ def _extract(path: Path, name: str | None, folder: Path) -> dict[str, Path]:
 
 def _table(path: Path, width: int | None = None, rows: tuple[int, str] | None = None) -> Table:
     """Read a file, and check that it has a row for each of so many things."""
-    first, rest = open_table(path)
-    with closing(rest):
-        delimiter = find_delimiter(first[1]) if first else None
-        width = width or (len(split_fields(first[1], delimiter)) if first else 1)
-        lines = chain([first] if first else [], rest)
-        table = read_numbers(path, lines, delimiter, lambda x: split_fields(x, delimiter), width)
+    with open_table(path) as head:
+        texts = [(number, text) for number, line in head.lines if (text := content(line))]
+        # Titles and a header hold no data, and the counts of rows would show it if they did.
+        start = next((i for i, line in enumerate(texts[:MOST_TITLES]) if _has_data(line[1])), 0)
+        number, first = texts[start] if texts else (0, "0")
+        delimiter = head.separator or find_delimiter([text for _, text in texts[start:]])
+        for at, text in texts[start:]:
+            if _DECIMAL_COMMAS.fullmatch(text) and re.search(r"\d,\d", text):
+                raise file_error(path, at, "write numbers with a decimal point, not a comma.")
+        width = width or len(split_fields(first, delimiter))
+        lines = chain((line for line in head.lines if line[0] >= number), head.rest)
+        split = partial(split_exactly, delimiter=delimiter, width=width)
+        table = read_numbers(path, lines, delimiter, split, width)
     if rows and (size := len(table.lines)) != rows[0]:
         line = table.lines[min(size - 1, rows[0])] if size else 1
         raise file_error(path, line, f"the file has {size:,} rows for {rows[0]:,} {rows[1]}.")
     return table
+
+
+def _has_data(text: str) -> bool:
+    fields = re.split(r'[\s,;|"]+', text.strip('"'))
+    return is_number(fields[0]) or 2 * sum(map(is_number, fields)) >= len(fields)
 
 
 def _labels(path: Path | None, size: int, what: str) -> Array | None:
@@ -148,7 +182,9 @@ def _single(labels: Array | None) -> Array | None:
     return as_column(list(map(tuple, labels.tolist())))
 
 
-def _assemble(files: dict[str, Path]) -> tuple[list[Graph], Array | None]:
+def _assemble(
+    files: dict[str, Path], directed: bool | None, check_end: bool
+) -> tuple[list[Graph], Array | None]:
     indicator = _table(files["graph_indicator"], 1)
     owners = indicator.integers("a graph's number", 1)
     n_nodes = len(owners)
@@ -171,7 +207,19 @@ def _assemble(files: dict[str, Path]) -> tuple[list[Graph], Array | None]:
     order = np.argsort(owners, kind="stable")
     starts = offsets_of(np.bincount(owners))
     edge_labels = _labels(files.get("edge_labels"), len(arcs), "entries of A")
-    edges, origins, directed = _distinct_edges(np.argsort(order)[arcs], edge_labels, n_nodes)
+    kinds = np.zeros(len(arcs), np.int64)
+    if edge_labels is not None:
+        kinds = np.unique(edge_labels, axis=0, return_inverse=True)[1].reshape(-1)
+    placed = np.argsort(order)[arcs]
+    if directed is None:
+        directed = _is_directed(entries, arcs, kinds, owners)
+    # An empty file of edge labels confirms an empty A.
+    if check_end and (len(arcs) or edge_labels is None):
+        _check_end(entries, arcs, owners)
+    if not directed:
+        placed = np.column_stack([placed.min(axis=1), placed.max(axis=1)])
+    origins = _distinct(placed[:, 0] * n_nodes + placed[:, 1], kinds)
+    edges = placed[origins]
     edge_starts = np.searchsorted(edges[:, 0], starts)
     by_node = {
         "node_labels": _single(_labels(files.get("node_labels"), n_nodes, "nodes")),
@@ -199,20 +247,51 @@ def _assemble(files: dict[str, Path]) -> tuple[list[Graph], Array | None]:
     return graphs, None if targets is None else targets.astype(np.float64)
 
 
-def _distinct_edges(arcs: Array, labels: Array | None, n_nodes: int) -> tuple[Array, Array, bool]:
-    """The edges sorted by source, the arcs that they came from, and whether they are directed."""
-    kinds = np.zeros(len(arcs), np.int64)
-    if labels is not None:
-        kinds = np.unique(labels, axis=0, return_inverse=True)[1].reshape(-1)
+def _distinct(pairs: Array, kinds: Array) -> Array:
+    """The first entry with each pair of nodes and label, in the order of the pairs."""
+    order = np.lexsort((kinds, pairs))
+    return order[(np.diff(pairs[order], prepend=-1) != 0) | (np.diff(kinds[order], prepend=0) != 0)]
 
-    def distinct(sources: Array, targets: Array) -> tuple[Array, Array]:
-        rows = np.column_stack([sources * n_nodes + targets, kinds])
-        order = np.lexsort(rows.T[::-1])
-        order = order[np.diff(rows[order], axis=0, prepend=-1).any(axis=1)]
-        return rows[order], order
 
-    forward, origins = distinct(arcs[:, 0], arcs[:, 1])
-    directed = not np.array_equal(forward, distinct(arcs[:, 1], arcs[:, 0])[0])
-    if not directed:
-        origins = origins[arcs[origins, 0] <= arcs[origins, 1]]
-    return arcs[origins], origins, directed
+def _is_directed(entries: Table, arcs: Array, kinds: Array, owners: Array) -> bool:
+    n_nodes = len(owners)
+    kept = _distinct(arcs[:, 0] * n_nodes + arcs[:, 1], kinds)
+    kept = kept[arcs[kept, 0] != arcs[kept, 1]]
+    sources, targets = arcs[kept].T
+    pairs = np.minimum(sources, targets) * n_nodes + np.maximum(sources, targets)
+    order = np.lexsort((kinds[kept], pairs))
+    twins = (np.diff(pairs[order]) == 0) & (np.diff(kinds[kept[order]]) == 0)
+    paired = np.zeros(len(kept), bool)
+    paired[1:] |= twins
+    paired[:-1] |= twins
+    if paired.all():
+        return False
+    lonely = kept[order[~paired]]
+    last = owners[arcs[-1, 0]]
+    only_last = (owners[arcs[lonely, 0]] == last).all() and (owners[sources] != last).any()
+    if paired.mean() <= 0.5 and not only_last:
+        return True
+    source, target = arcs[lonely.min()] + 1
+    cause = (
+        f"the entry {source}, {target} has no reverse{' with its label' * bool(kinds.any())}, "
+        f"though {paired.sum():,} of {len(kept):,} have one. The file seems to be cut off or to "
+        "lack lines. If it is complete, pass directed=True or directed=False."
+    )
+    raise file_error(entries.path, entries.lines[lonely.min()], cause)
+
+
+def _check_end(entries: Table, arcs: Array, owners: Array) -> None:
+    """Refuse an A that stops short of the last nodes, as one cut between two edges does."""
+    # A node that is a graph by itself needs no edge.
+    expected = np.bincount(owners)[owners] > 1
+    linked = np.zeros(len(owners), bool)
+    linked[arcs] = True
+    places = np.flatnonzero(linked[expected])
+    gaps = np.diff(places, prepend=-1, append=expected.sum()) - 1
+    # Among a handful of nodes, one or two without edges are no evidence.
+    if gaps[-1] > max(2 * gaps[:-1].max(initial=0), 2 * (len(places) < 20)):
+        cause = (
+            f"the file seems to be cut off here, since the last {gaps[-1]:,} of {len(owners):,} "
+            "nodes have no edges. If it is complete, pass check_end=False."
+        )
+        raise file_error(entries.path, entries.lines[-1] if len(arcs) else 1, cause)
