@@ -94,6 +94,76 @@ def test_names_the_fault(read, content, options, message):
         read(content, **options)
 
 
+ROME = [["Rome", "fell"], ["Why"]], [["B-LOC", "O"], ["O"]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# text = a\tb\nRome\tB-LOC\nfell\tO\n\n#text = c\td\nWhy\tO\n",
+        "# newdoc\nRome B-LOC\nfell O\n\n# newpar\n# sent_id=2\nWhy O\n",
+        "# Corrected\nRome B-LOC\n# check\nfell O\n\n# 2\nWhy O\n",
+        "# sentence 1\nRome NNP B-LOC\nfell VBD O\n\n# by NLTK\nWhy WRB O\n",
+        "1 Rome B-LOC\n2 fell O\n\n1 Why O\n",
+        "0\tRome\tB-LOC\n1\tfell\tO\n\n#\tsource\t2009\n2\tWhy\tO\n",
+        "1-2 Romefell _\n1 Rome B-LOC\n2 fell O\n\n1 Why O\n",
+        "# global.columns = ID FORM NER\n1-2\tx\t_\n1\tRome\tB-LOC\n2\tfell\tO\n\n1\tWhy\tO\n",
+        "# global.columns = UPOS FORM\nB-LOC\tRome\nO\tfell\n\nO\tWhy\n",
+        "#begin document (a); part 000\na 0 0 Rome * B-LOC\na 0 1 fell * O\n\n"
+        "a 0 0 Why (V*) * O\n#end document\n",
+        "Rome NNP B-LOC\nfell VBD O\n\nWhy WRB O\n",
+        "Word\tTag\nRome\tB-LOC\nfell\tO\n\nWhy\tO\n",
+        "My news corpus\n\nword tag\nRome B-LOC\nfell O\n\nWhy O\n",
+        "Our corpus\t\n\t\nRome\tB-LOC\nfell\tO\n\nWhy\tO\n",
+        '"Rome"\t"B-LOC"\n"fell"\t"O"\n""\t""\n"Why"\t"O"\n',
+        "pos token label\nNNP Rome B-LOC\nVBD fell O\n\nWRB Why O\n",
+    ],
+)
+def test_what_is_not_a_token(read, content):
+    assert read(content) == ROME
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+@pytest.mark.parametrize("word", ["#", "##", "#win:", "#a=b", "#1", " ", "1", "=", "\u3000"])
+@pytest.mark.parametrize("tag", ["O", "SYM", "#"])
+def test_odd_tokens_stay(read, gap, word, tag):
+    words, tags = [word, "a", word, "b"], [tag, "O", tag, "O"]
+    content = "".join(f"{w}{gap}{t}\n" for w, t in zip(words, tags, strict=True))
+    assert read(content + "\n" + content) == ([words] * 2, [tags] * 2)
+
+
+def test_numbers_that_do_not_count_are_words(read):
+    assert read("1 CD O\nday NN O\n\n7 CD O\n")[0] == [["1", "day"], ["7"]]
+    assert read("1 Rome B-LOC\n") == ([["Rome"]], [["B-LOC"]])
+    assert read("1 Rome B-LOC\n", columns=0)[0] == [["1"]]
+
+
+def test_named_columns(read):
+    content = "# global.columns = ID FORM PARSEME:MWE UPOS\n1\t#\t*\tSYM\n"
+    assert read(content) == ([["#"]], [["SYM"]])
+    assert read(content, label="parseme:mwe")[1] == [["*"]]
+    assert read("Wort Art\nRom N\n", header=True, label="Art") == ([["Rom"]], [["N"]])
+    assert read("word tag\nRom N\n", header=False)[0] == [["word", "Rom"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 a A\n2 b B\n3 c B\n1 d C\n2 e C\n", "line 4: .*blank line missing"),
+        ("a\t\tA\n\tB\tA\n", "line 2: expected 3"),
+        ("1\ta\tA\n2\t\tA\n", "line 2: column 1 is empty"),
+        ("a N O\n#b N\n", "line 2: expected 3"),
+        ("a N O\nb V O\nc V O\n\nd N\ne V\n", "line 5: .*lack its tags"),
+        ("a O\nb O\n\nNew York B\n", "line 4: expected 2"),
+        ("My corpus\n\na O\n", "line 1: .*header=True"),
+        ("# checked\nRome noun\n", "line 1: .*comment or a token"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
 def test_ud_ewt(data):
     sentences, tags = read_conll(data / "ud_ewt/en_ewt-ud-dev.conllu.gz")
     assert (len(sentences), sum(map(len, tags))) == (2001, 25147)

@@ -2,39 +2,25 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from gramian.io._text import FilePath, file_error, read_lines
+from gramian.io._conll_lines import WORD, Row, read_rows
+from gramian.io._text import FilePath, file_error
 
-_CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _OTHER_ID = re.compile(r"[0-9]+[-.][0-9]+")
-_SPACES = re.compile(r"[ \t]+")
+_WORD_NAMES = ("form", "word", "token", "words", "tokens", "text")
 
 Column = int | str
 
 
-def _fields(line: str, tabs: bool) -> list[str]:
-    line = line.strip(" \t")
-    return [field.strip(" ") for field in line.split("\t")] if tabs else _SPACES.split(line)
-
-
-def _is_conllu(fields: list[str]) -> bool:
-    return len(fields) == 10 and re.fullmatch(r"1|1-[0-9]+|0\.1", fields[0]) is not None
-
-
-def _index(column: Any, width: int, conllu: bool, path: FilePath) -> int:
-    if isinstance(column, str):
-        if conllu and column.lower() in _CONLLU:
-            return _CONLLU.index(column.lower())
-        names = f"CoNLL-U has {', '.join(_CONLLU)}" if conllu else "Only CoNLL-U has named columns"
-        raise ValueError(f"{os.fspath(path)} has no column {column!r}. {names}.")
-    if not isinstance(column, Integral):
-        raise TypeError(f"A column is a position or a name. Got {column!r}.")
-    if not -width <= int(column) < width:
-        raise ValueError(f"{os.fspath(path)} has {width} columns, so none has the index {column}.")
-    return int(column)
+class _Layout(NamedTuple):
+    names: list[str]
+    ids: int | None  # The column that numbers the tokens.
+    word: int
 
 
 def read_conll(
@@ -42,27 +28,31 @@ def read_conll(
     *,
     columns: Column | Sequence[Column] | None = None,
     label: Column | None = None,
+    header: bool | None = None,
     encoding: str = "utf-8",
 ) -> tuple[list[list[Any]], list[list[str]]]:
     """Read sentences and their tags from a CoNLL column file or from CoNLL-U.
 
-    A line is a token, and a blank line ends a sentence. Every token has as many columns as the
-    first. They are separated by tabs if the first token's are, and otherwise by white space. Ten
-    columns that start with the number 1 are CoNLL-U, whose multiword ranges and empty nodes are
-    skipped. So are "-DOCSTART-" lines, and comments. A line that starts with "#" is a comment
-    unless it has a token's columns; then, if it starts a sentence, it must also not be of the form
-    "# key = value".
+    A line is a token, and a blank line ends a sentence. The tokens of a sentence have the same
+    number of columns. These are separated by tabs if at least half the tokens have one, and
+    otherwise by white space. Comments, "-DOCSTART-" lines, multiword ranges and empty nodes are
+    skipped. A line that starts with "#" is a token if it has a token's columns and doesn't read as
+    a remark.
 
     Parameters
     ----------
     path : str or Path
-        The file may be compressed with gzip, bzip2 or xz.
+        The file may be compressed.
     columns : int, str or list of them, default=None
-        The column that gives each token, or several that give it as a tuple. CoNLL-U's may go by
-        name: "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps" and "misc".
-        The default is the word: "form", or the first column.
+        The column that gives each token, or several that give it as a tuple. They may go by the
+        names in a header or in "# global.columns", or by those of CoNLL-U: "id", "form", "lemma",
+        "upos", "xpos", "feats", "head", "deprel", "deps" and "misc". The default is the word:
+        "form", or the column after one that numbers the tokens, or else the first.
     label : int or str, default=None
-        The column of the tags. The default is "upos", or the last column.
+        The column of the tags. The default is "upos", or else the last column.
+    header : bool, default=None
+        Whether the first line names the columns. None recognises usual names such as "word" and
+        "tag", and refuses a first line that is unlike every other.
     encoding : str, default="utf-8"
         A byte order mark overrides it.
 
@@ -86,48 +76,130 @@ def read_conll(
     >>> read_conll("news.conll", columns=[0, 1])[0][1]
     [('Why', 'WRB')]
     """
-    lines = list(read_lines(path, encoding=encoding))
-    texts = (line.strip(" \t") for _, line in lines)
-    tokens = [text for text in texts if text and not text.startswith("-DOCSTART-")]
-    first = next((text for text in tokens if text[0] != "#"), None)
-    if first is None:
+    names, blocks = read_rows(path, encoding, header)
+    if not blocks:
         return [], []
-    tabs = "\t" in first
-    width, conllu = len(_fields(first, tabs)), _is_conllu(_fields(first, tabs))
-    columns = int(conllu) if columns is None else columns
+    layout = _find_layout(names, blocks)
     single = isinstance(columns, str) or not isinstance(columns, Iterable)
-    chosen: Any = [columns] if single else columns
-    wanted = [_index(column, width, conllu, path) for column in chosen]
-    tag = _index((3 if conllu else -1) if label is None else label, width, conllu, path)
+    chosen: Any = [layout.word if columns is None else columns] if single else columns
+    if label is None:
+        label = "upos" if "upos" in layout.names else -1
+    _check_widths(path, blocks, layout, label == -1)
+    if header is None and not layout.names:
+        _refuse_title(path, blocks)
+    width = min(len(block[0].fields) for block in blocks)
+    *wanted, tag = (_index(column, width, layout.names, path) for column in [*chosen, label])
 
-    sentences: list[list[Any]] = [[]]
-    tags: list[list[str]] = [[]]
-    for number, line in lines:
-        fields = _fields(line, tabs)
-        if fields == [""] or fields[0].startswith("-DOCSTART-"):
-            if sentences[-1]:
-                sentences.append([])
-                tags.append([])
-            continue
-        if fields[0].startswith("#"):
-            metadata = not sentences[-1] and not tabs and "=" in fields[1:]
-            if conllu or len(fields) != width or metadata:
+    sentences, tags = [], []
+    for block in blocks:
+        if layout.ids is not None:
+            block = [row for row in block if not _OTHER_ID.fullmatch(row.fields[layout.ids])]
+            if layout.names == _CONLLU or columns is None:
+                _check_ids(path, block, layout.ids, layout.names == _CONLLU)
+        for number, fields, _ in block:
+            if "" in fields and (empty := [j for j in (*wanted, tag) if not fields[j]]):
+                raise file_error(path, number, f"column {empty[0]} is empty.")
+        if block:
+            tokens = [tuple(row.fields[j] for j in wanted) for row in block]
+            sentences.append([token[0] if single else token for token in tokens])
+            tags.append([row.fields[tag] for row in block])
+    return sentences, tags
+
+
+def _find_layout(names: list[str], blocks: list[list[Row]]) -> _Layout:
+    first = blocks[0][0].fields
+    if not names and len(first) == 10 and re.fullmatch(r"1|1-[0-9]+|0\.1", first[0]):
+        names = _CONLLU
+    if "id" in names and "form" in names:
+        return _Layout(names, names.index("id"), names.index("form"))
+    # CoNLL-2012 has the document and its part before the token's number.
+    shares = {j: _counting(blocks[:100], j) for j in range(min(3, len(first) - 2))}
+    ids = max((j for j in shares if shares[j] > 0.5), key=shares.__getitem__, default=None)
+    word = 0 if ids is None else ids + 1
+    return _Layout(names, ids, next((names.index(n) for n in _WORD_NAMES if n in names), word))
+
+
+def _counting(blocks: list[list[Row]], column: int) -> float:
+    """The share of tokens that this column numbers, with the columns before it unchanged."""
+    if column and all(len(block) == 1 for block in blocks):
+        return 0.0
+    hits = total = 0
+    last: int | None = None
+    for block in blocks:
+        for place, (_, fields, _) in enumerate(block):
+            cell = fields[column] if fields[column:] else ""
+            if _OTHER_ID.fullmatch(cell):
                 continue
-        if width == 1:
-            raise file_error(
-                path, number, "expected a token and its tag, separated by white space."
+            value = int(cell) if cell.isdecimal() and len(cell) < 19 else None
+            follows = last is not None and value == last + 1
+            starts = value in (0, 1) and (
+                not place or "-" in "".join(block[0].fields[column : column + 1])
             )
-        if len(fields) != width:
-            kind = "tab-separated " if tabs else ""
-            cause = (
-                f"expected {width} {kind}columns, as the first token has, but found {len(fields)}."
-            )
-            raise file_error(path, number, cause)
-        if conllu and _OTHER_ID.fullmatch(fields[0]):
-            continue
-        if conllu and fields[0] != str(expected := len(sentences[-1]) + 1):
-            hint = " Is a blank line missing?" if fields[0] == "1" else ""
-            raise file_error(path, number, f"expected the id {expected}, not {fields[0]!r}.{hint}")
-        sentences[-1].append(fields[wanted[0]] if single else tuple(fields[j] for j in wanted))
-        tags[-1].append(fields[tag])
-    return (sentences, tags) if sentences[-1] else (sentences[:-1], tags[:-1])
+            hits += (follows or starts) and fields[:column] == block[0].fields[:column]
+            total, last = total + 1, value
+    return hits / max(total, 1)
+
+
+def _check_widths(path: FilePath, blocks: list[list[Row]], layout: _Layout, by_last: bool) -> None:
+    usual = (
+        len(layout.names) or Counter(len(r.fields) for b in blocks for r in b).most_common(1)[0][0]
+    )
+    known: list[set[str]] = []
+    for block in blocks:
+        width = len(block[0].fields)
+        # One token by itself is more likely damaged than a sentence with columns of its own.
+        own = not layout.names and width > layout.word + 1
+        own = own and (layout.ids is not None or len(block) > 1)
+        if not own or any(len(row.fields) == usual for row in block):
+            width = usual
+        for row in block:
+            if usual == 1:
+                cause = "expected a token and its tag, separated by white space."
+                raise file_error(path, row.number, cause)
+            if len(row.fields) != width:
+                kind = "tab-separated " if row.tabs else ""
+                cause = f"expected {width} {kind}columns, but found {len(row.fields)}."
+                raise file_error(path, row.number, cause)
+        if width < usual and by_last:
+            rows = (row.fields for b in blocks for row in b if len(row.fields) == usual)
+            known = known or [set(column) for column in zip(*rows, strict=True)]
+            last = {row.fields[-1] for row in block}
+            if last.isdisjoint(known[-1]) and not last.isdisjoint(known[width - 1] - {"-", "_"}):
+                cause = (
+                    f"this sentence has {width} columns for {usual}, and seems to lack its tags."
+                )
+                raise file_error(path, block[0].number, cause)
+
+
+def _refuse_title(path: FilePath, blocks: list[list[Row]]) -> None:
+    first, *others = (row for block in blocks for row in block)
+    unlike = WORD.fullmatch(first.fields[-1]) and (len(others) >= 20 or len(blocks[0]) == 1)
+    if unlike and others and not any(WORD.fullmatch(row.fields[-1]) for row in others):
+        cause = (
+            f"{first.fields[-1][:40]!r} is unlike every tag, so this may be a header or a title. "
+            "Pass header=True to skip the line, or header=False to keep it."
+        )
+        raise file_error(path, first.number, cause)
+
+
+def _check_ids(path: FilePath, block: list[Row], column: int, from_one: bool) -> None:
+    ids = [row.fields[column] for row in block]
+    start = int(ids[0]) if ids and ids[0].isdecimal() and not from_one else 1
+    for expected, (row, found) in enumerate(zip(block, ids, strict=True), start):
+        if found.lstrip("0") != str(expected).lstrip("0"):
+            hint = " Is a blank line missing?" if found in ("0", "1") else ""
+            raise file_error(path, row.number, f"expected the id {expected}, not {found!r}.{hint}")
+
+
+def _index(column: object, width: int, names: list[str], path: FilePath) -> int:
+    if isinstance(column, str):
+        if column.lower() in names:
+            return names.index(column.lower())
+        has = f"It has {', '.join(names)}"
+        has = has if names else "Only CoNLL-U and files with a header have named columns"
+        raise ValueError(f"{os.fspath(path)} has no column {column!r}. {has}.")
+    if not isinstance(column, Integral):
+        raise TypeError(f"A column is a position or a name. Got {column!r}.")
+    if not -width <= int(column) < width:
+        raise ValueError(f"{os.fspath(path)} has {width} columns, so none has the index {column}.")
+    return int(column)
