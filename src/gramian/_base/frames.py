@@ -1,57 +1,137 @@
-"""A pandas frame as plain lists and arrays, which skops can save and any later pandas can read."""
+"""Data frames of pandas, polars and Arrow, through narwhals. Columns go by position here."""
 
-import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_like_dataframe
+from numpy.typing import NDArray
+
+from gramian._base import pandas_columns
+
+Frame = Any
+"""A frame of any of those libraries, which are not imported to name their types."""
 
 
-def is_pandas_frame(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+def is_frame(X: object) -> bool:
+    return hasattr(X, "shape") and hasattr(X, "columns")
 
 
-def _plain(column: Any) -> dict[str, Any]:
-    dtype = column.dtype
-    if dtype.name == "category":
-        codes, categories = np.array(column.array.codes), _plain(dtype.categories)
-        return {"codes": codes, "categories": categories, "ordered": bool(dtype.ordered)}
-    if isinstance(dtype, np.dtype):
-        return {"values": column.tolist() if dtype.kind == "O" else np.array(column)}
-    if getattr(dtype, "tz", None) is not None:
-        return {"values": np.array(column.array.tz_convert(None)), "zone": str(dtype.tz)}
-    return {"values": column.to_numpy(object, na_value=None).tolist(), "dtype": str(dtype)}
+def standard(frame: Frame) -> Frame:
+    """Arrow's record batch as its table, which is the class that other libraries know."""
+    is_arrow = hasattr(type(frame), "to_struct_array")
+    return nw.from_arrow(frame, backend="pyarrow").to_native() if is_arrow else frame
 
 
-def _rebuilt(plain: dict[str, Any]) -> Any:
-    import pandas as pd
-
-    if "codes" in plain:
-        categories = _rebuilt(plain["categories"])
-        return pd.Series(pd.Categorical.from_codes(plain["codes"], categories, plain["ordered"]))
-    values = plain["values"]
-    if isinstance(values, list):
-        column = pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-        return column.astype(plain.get("dtype", object))
-    column = pd.Series(values)
-    return column.dt.tz_localize("UTC").dt.tz_convert(plain["zone"]) if "zone" in plain else column
+def _wrapped(frame: Frame) -> nw.DataFrame[Any]:
+    return nw.from_native(standard(frame), eager_only=True)
 
 
-def take_apart(frame: Any) -> dict[str, Any]:
-    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    return {
-        "names": frame.columns.tolist(),
-        "columns": [_plain(column) for _, column in frame.items()],
-        "index": [[level.name, _plain(level)] for level in levels],
+def column_names(frame: Frame) -> list[Any]:
+    # pandas allows repeated names, which narwhals refuses.
+    return list(frame.columns) if is_pandas_like_dataframe(frame) else _wrapped(frame).columns
+
+
+def row_names(frame: Frame) -> list[Any] | None:
+    return list(frame.index) if is_pandas_like_dataframe(frame) else None
+
+
+def take_rows(frame: Frame, positions: NDArray[np.intp]) -> Frame:
+    if is_pandas_like_dataframe(frame):
+        return frame.iloc[positions]
+    return _wrapped(frame)[positions].to_native()
+
+
+def take_columns(frame: Frame, positions: list[int]) -> Frame:
+    if is_pandas_like_dataframe(frame):
+        return frame.iloc[:, positions]
+    return _wrapped(frame)[:, positions].to_native()
+
+
+def _series(frame: Frame, position: int) -> nw.Series[Any]:
+    return next(_wrapped(take_columns(frame, [position])).iter_columns())
+
+
+def cells(frame: Frame, position: int) -> list[Any]:
+    """A column's values as Python objects."""
+    return _series(frame, position).to_list()
+
+
+def to_array(frame: Frame) -> NDArray[Any]:
+    """An array of numbers if all the columns hold those, and otherwise one of Python objects."""
+    columns = [_series(frame, position) for position in range(frame.shape[1])]
+    if not columns:
+        return np.empty(frame.shape)
+    if all(column.dtype.is_integer() or column.dtype.is_float() for column in columns) or all(
+        column.dtype == nw.Boolean for column in columns
+    ):
+        return np.column_stack([column.to_numpy() for column in columns])
+    return np.column_stack([objects(column.to_list()) for column in columns])
+
+
+def objects(values: Sequence[object]) -> NDArray[np.object_]:
+    """An entry for each value, where `np.array` would unpack those that are sequences."""
+    return np.fromiter(values, object, len(values))
+
+
+def concatenate(first: Frame, second: Frame) -> Frame:
+    """Join the rows of frames that have the same columns, in the first one's library."""
+    top, bottom = _wrapped(first), _wrapped(second)
+    if top.implementation == bottom.implementation and top.schema == bottom.schema:
+        return nw.concat([top, bottom]).to_native()
+    columns = {
+        name: cells(first, position) + cells(second, position)
+        for position, name in enumerate(top.columns)
     }
+    return nw.from_dict(columns, backend=top.implementation).to_native()
 
 
-def put_together(parts: dict[str, Any]) -> Any:
-    import pandas as pd
+def _object_columns(frame: nw.DataFrame[Any]) -> list[str]:
+    return [name for name, dtype in frame.schema.items() if dtype == nw.Object]
 
-    frame = pd.DataFrame(dict(enumerate(map(_rebuilt, parts["columns"]))))
-    levels = [
-        pd.Index(_rebuilt(plain), tupleize_cols=False).rename(name)
-        for name, plain in parts["index"]
-    ]
-    frame.index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
-    return frame.set_axis(parts["names"], axis=1)
+
+def _with_objects(frame: nw.DataFrame[Any], columns: dict[str, list[Any]]) -> nw.DataFrame[Any]:
+    for name, values in columns.items():
+        column = nw.new_series(name, values, nw.Object, backend=frame.implementation)
+        frame = frame.with_columns(column)
+    return frame
+
+
+def map_objects(frame: Frame, function: Callable[[int, list[Any]], list[Any]]) -> Frame:
+    """A copy with `function(position, cells)` in place of each column of Python objects."""
+    if is_pandas_like_dataframe(frame):
+        frame = frame.copy()
+        for position, dtype in enumerate(frame.dtypes):
+            if dtype == np.dtype(object):
+                values = objects(function(position, cells(frame, position)))
+                frame.isetitem(position, type(frame)(values, frame.index, dtype=object))
+        return frame
+    table = _wrapped(frame).clone()
+    columns = {
+        name: function(table.columns.index(name), table[name].to_list())
+        for name in _object_columns(table)
+    }
+    return _with_objects(table, columns).to_native()
+
+
+def take_apart(frame: Frame) -> dict[str, Any]:
+    """Plain lists and arrays, which skops can save and later releases of its library can read."""
+    if is_pandas_dataframe(frame):
+        return pandas_columns.take_apart(frame)
+    table = _wrapped(frame)
+    columns = {name: table[name].to_list() for name in _object_columns(table)}
+    blank = table.with_columns(nw.lit(False).alias(name) for name in columns)
+    if len(columns) == len(table.columns):  # Nothing else would give the number of rows.
+        blank = nw.from_dict(
+            dict.fromkeys(columns, np.zeros(len(table), bool)), backend=table.implementation
+        )
+    content = pandas_columns.to_parquet(blank)
+    return {"library": str(table.implementation), "parquet": content, "objects": columns}
+
+
+def put_together(parts: dict[str, Any]) -> Frame:
+    if "library" not in parts:
+        return pandas_columns.put_together(parts)
+    table = _wrapped(pandas_columns.from_parquet(parts["parquet"], parts["library"]))
+    return _with_objects(table, parts["objects"]).to_native()

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from gramian._base.frames import is_pandas_frame, put_together, take_apart
+from gramian._base.frames import is_frame, put_together, take_apart
 
 FORMAT_VERSION = 2
 
@@ -28,7 +28,7 @@ class Saved(BaseEstimator):
             if type(state[name]) is dict and not all(type(key) is str for key in state[name]):
                 state.setdefault("_as_items", []).append(name)
                 state[name] = list(value.items())
-            elif is_pandas_frame(value):
+            elif is_frame(value):
                 state.setdefault("_as_columns", []).append(name)
                 state[name] = take_apart(value)
         return state

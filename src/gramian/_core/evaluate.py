@@ -67,6 +67,11 @@ def check_finite(values: Array, kernel: object) -> Array:
     return values
 
 
+def diagonal(samples: Encoding) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return check_finite(samples.diag(), samples.kernel)
+
+
 def check_symmetric(matrix: Array, kernel: object) -> None:
     """Allow differences no larger than float32 arithmetic leaves."""
     tolerance = 1e-5 * max(matrix.max(), -matrix.min())

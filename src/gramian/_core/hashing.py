@@ -10,6 +10,8 @@ def _spell(value: object) -> bytes:
     """Spell equal values alike (1, 1.0 and True), and values of different kinds differently."""
     if isinstance(value, np.generic):
         value = value.item()
+    elif hasattr(value, "as_py"):  # One of Arrow's scalars.
+        value = value.as_py()
     if isinstance(value, str):
         return b"s" + value.encode("utf-8", "surrogatepass")
     if isinstance(value, bytes):

@@ -10,6 +10,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gramian._base.frames import standard
 from gramian._base.params import COUNT, GAMMA, N_JOBS, REAL, StrOptions
 from gramian._base.saved import Saved
 from gramian._core.encoding import Encoding
@@ -18,6 +19,9 @@ from gramian._core.jit import Array
 from gramian._core.matrix import Matrix
 from gramian.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from gramian.kernels._function import FunctionOfSamples
+from gramian.kernels._kept import kept_samples
+from gramian.kernels._names import in_order, names_of, squared_up
+from gramian.kernels._overlap import Overlap, counts
 from gramian.kernels._samples import Samples, as_samples, count, is_frame, is_table, take
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
@@ -28,6 +32,8 @@ _NAMED: dict[str, Callable[[Any], Kernel]] = {
     "rbf": lambda model: RBF(model.gamma),
     "sigmoid": lambda model: Sigmoid(model.gamma, coef0=model.coef0),
 }
+# The names under which estimators keep training samples.
+_KEPT = ("support_vectors_", "X_fit_", "components_")
 
 
 def is_precomputed(kernel: object) -> bool:
@@ -41,6 +47,8 @@ def validated(kernel: KernelLike, X: Any) -> Samples:
         return as_samples(X)
     if sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+    if not is_table(X):
+        X = as_samples(X)
     return check_array(X, dtype=[np.float64, np.float32], input_name="X")
 
 
@@ -61,6 +69,8 @@ class KernelEstimator(CallbackSupportMixin, Saved):
     kernel: KernelLike
     kernel_: KernelLike
     _derived: dict[Any, Any]
+    # The training frame's columns, where scikit-learn doesn't check them: numbers, for example.
+    _column_names: list[str] | None = None
 
     # The parameters that only a named kernel uses, and the values that mean "not set".
     _kernel_defaults: dict[str, Any] = {"degree": 3, "gamma": "scale", "coef0": 0.0}
@@ -130,11 +140,14 @@ class KernelEstimator(CallbackSupportMixin, Saved):
             or "feature_names_in_" in self.__dict__
             or self.__dict__.get("n_features_in_") != samples.shape[1]
         ):
-            validate_data(self, X if is_frame(X) else samples, reset=reset, skip_check_array=True)
+            table = standard(X) if is_frame(X) else samples
+            validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _training_samples(self, X: Any) -> Samples:
         """Validate X for a fit. `kernel_` stays unresolved until `_encode_training`."""
         self.kernel_ = kernel = self._given_kernel()
+        if is_precomputed(kernel) and is_frame(X):
+            X = squared_up(X)
         samples = validated(kernel, X)
         if count(samples) == 0:
             raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1.")
@@ -143,6 +156,12 @@ class KernelEstimator(CallbackSupportMixin, Saved):
                 f"A precomputed kernel must be a square matrix to fit. Got shape {samples.shape}."
             )
         self._check_columns(kernel, X, samples, reset=True)
+        self.__dict__.pop("_column_names", None)
+        if is_frame(X):
+            if is_precomputed(kernel) or "feature_names_in_" not in self.__dict__:
+                self._column_names = names_of(X)
+            if isinstance(kernel, Kernel):
+                self.kernel_ = kernel._knowing_columns(X)
         return samples
 
     def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
@@ -164,6 +183,8 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if is_frame(X):
+            reorder = self.kernel_._in_order if isinstance(self.kernel_, Kernel) else in_order
+            X = reorder(X, self._column_names)
             # Wrong columns often bring missing values with them, and are the better thing to name.
             self._check_columns(self.kernel_, X, X, reset=False)
             return validated(self.kernel_, X)
@@ -173,11 +194,28 @@ class KernelEstimator(CallbackSupportMixin, Saved):
 
     def _encode_test(self, X: Any) -> Encoding:
         samples = self._test_samples(X)
-        return encode(self.kernel_, samples)
+        rows = encode(self.kernel_, samples)
+        if counts(rows):
+            self._check_overlap(rows)
+        return rows
+
+    def _check_overlap(self, rows: Encoding) -> None:
+        """Warn if the samples have nothing in common with those that the model keeps."""
+        kept = next((vars(self)[name] for name in _KEPT if name in vars(self)), [])
+        known, overlap = self._derived.get("overlap", (None, None))
+        if known is not kept:
+            kernel = self.kernel_
+            overlap = Overlap(
+                count(kept), lambda ids: encode(kernel, validated(kernel, take(kept, ids)))
+            )
+            self._derived["overlap"] = kept, overlap
+        overlap.check(rows)
 
     def _kept_samples(self, samples: Samples, positions: Array) -> Samples:
-        """The training samples that a model keeps, which for a precomputed kernel are none."""
-        return np.empty((0, 0)) if is_precomputed(self.kernel_) else take(samples, positions)
+        """The model's own copy of these training samples. A precomputed kernel needs none."""
+        if is_precomputed(self.kernel_):
+            return np.empty((0, 0))
+        return kept_samples(self.kernel_, samples, positions)
 
     def _encode_kept(self, samples: Samples, positions: Array) -> Encoding:
         if is_precomputed(self.kernel_) or count(samples) == 0:

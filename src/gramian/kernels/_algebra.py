@@ -8,7 +8,7 @@ from gramian._base.params import NON_NEGATIVE
 from gramian._core.combined import Multiplied, UnitLength, WeightedSum
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
-from gramian.kernels._base import Kernel, Takes
+from gramian.kernels._base import Kernel, Readers, Takes
 from gramian.kernels._samples import Samples
 
 Named = tuple[str, Kernel]
@@ -98,6 +98,14 @@ class _Combination(Kernel):
     def _positive_only(self) -> bool:
         return any(kernel._positive_only for _, kernel in self._named())
 
+    @property
+    def _reads_by_name(self) -> bool:
+        return all(kernel._reads_by_name for _, kernel in self._named())
+
+    def _readers(self, X: Samples) -> Readers:
+        for _, kernel in self._named():
+            yield from kernel._readers(X)
+
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         parts: list[Kernel | Named] = []
         for given, (name, kernel) in zip(self.kernels, self._named(), strict=True):
@@ -164,6 +172,13 @@ class _Transformed(Kernel):
     @property
     def _positive_only(self) -> bool:
         return getattr(self.kernel, "_positive_only", False)
+
+    @property
+    def _reads_by_name(self) -> bool:
+        return getattr(self.kernel, "_reads_by_name", False)
+
+    def _readers(self, X: Samples) -> Readers:
+        return self.kernel._readers(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(kernel=self.kernel._resolved(self.kernel._samples(X), weights))

@@ -1,5 +1,6 @@
 """The kernel protocol."""
 
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -10,12 +11,27 @@ from sklearn.utils import check_array
 
 from gramian._base.saved import Saved
 from gramian._core import evaluate
+from gramian._core.distances import squared_distances
 from gramian._core.encoding import Encoding
+from gramian._core.evaluate import diagonal as _diagonal
 from gramian._core.jit import Array
+from gramian.kernels import _overlap
 from gramian.kernels._function import FunctionOfSamples
-from gramian.kernels._samples import Samples, as_samples, as_vectors, dense
+from gramian.kernels._names import in_order, names_of
+from gramian.kernels._samples import (
+    Copier,
+    Samples,
+    as_samples,
+    as_vectors,
+    copy_of,
+    count,
+    dense,
+    is_frame,
+    take,
+)
 
 Takes = Literal["vectors", "objects", "any"]
+Readers = Iterator[tuple["Kernel", list[int] | None]]
 
 
 class Kernel(Saved):
@@ -58,6 +74,17 @@ class Kernel(Saved):
     def _positive_only(self) -> bool:
         return False
 
+    # Whether it finds the columns of a frame by their names, so that the others don't matter.
+    @property
+    def _reads_by_name(self) -> bool:
+        return False
+
+    # Whether it counts what two samples share, so that 0 means that they share nothing.
+    _counts = False
+
+    # The columns of the frame that it was resolved on, if it was.
+    _column_names: list[str] | None = None
+
     # NumPy's scalars defer to `__rmul__` instead of trying to make an array of a kernel.
     __array_ufunc__ = None
 
@@ -73,14 +100,14 @@ class Kernel(Saved):
     def __call__(self, X: Any, Y: Any = None) -> Array:
         """Return the float64 Gram matrix between X and Y, or X and itself.
 
-        Parameters that depend on the data are resolved on Y.
+        Parameters that depend on the data are resolved on Y. Frames' columns are matched by name.
         """
         return evaluate.matrix(*self._encoded_pair(X, Y))
 
     def resolve(self, X: Any) -> Self:
         """Return a copy with the parameters that depend on the data frozen for X."""
         self._validate_params()
-        return clone(self)._resolve(self._samples(X), None)
+        return clone(self)._resolve(self._samples(X), None)._knowing_columns(X)
 
     def diag(self, X: Any) -> Array:
         """Return k(x, x) for each x in X, without forming the matrix."""
@@ -108,15 +135,7 @@ class Kernel(Saved):
 
     def distance(self, X: Any, Y: Any = None) -> Array:
         """Return the distances in feature space, √(k(x, x) + k(y, y) − 2 k(x, y))."""
-        rows, columns = self._encoded_pair(X, Y)
-        out = evaluate.matrix(rows, columns)
-        if rows is columns:
-            left = right = out.diagonal().copy()
-        else:
-            left, right = _diagonal(rows), _diagonal(columns)
-        out *= -2
-        for row, own in zip(out, left, strict=True):
-            row += own + right
+        out = squared_distances(*self._encoded_pair(X, Y))
         return np.sqrt(np.maximum(out, 0, out=out), out=out)
 
     def __add__(self, other: object) -> "Kernel":
@@ -157,14 +176,43 @@ class Kernel(Saved):
 
     def _encoded(self, X: Samples) -> Encoding:
         if not self._overrides("gram"):
-            return self._encode(X)
+            return _overlap.mark(self._encode(X), X) if self._counts else self._encode(X)
         return FunctionOfSamples(self, X, self.gram, self.diag if self._overrides("diag") else None)
 
     def _encoded_pair(self, X: Any, Y: Any) -> tuple[Encoding, Encoding]:
-        samples = self._samples(X if Y is None else Y)
+        alone = Y is None or Y is X
+        Y = self._in_order(X if alone else Y, self._column_names)
+        samples = self._samples(Y)
         kernel = self._resolved(samples, None)
         columns = kernel._encoded(samples)
-        return columns if Y is None or Y is X else kernel._encoded(self._samples(X)), columns
+        if alone:
+            return columns, columns
+        rows = kernel._encoded(self._samples(self._in_order(X, names_of(Y) or self._column_names)))
+        if _overlap.counts(rows):
+            _overlap.Overlap(
+                count(samples),
+                lambda ids: (
+                    columns if len(ids) == len(columns) else kernel._encoded(take(samples, ids))
+                ),
+            ).check(rows)
+        return rows, columns
+
+    def _knowing_columns(self, X: Any) -> Self:
+        return self._with(_column_names=names_of(X)) if is_frame(X) else self
+
+    def _in_order(self, X: Any, names: list[str] | None) -> Any:
+        """X, with its columns as in the frame that had these names."""
+        if names is None or self._reads_by_name or (self._takes == "objects" and len(names) == 1):
+            return X
+        return in_order(X, names)
+
+    def _readers(self, X: Samples) -> Readers:
+        """The kernels in this one that read samples themselves, and the columns if not all."""
+        yield self, None
+
+    def _copier(self, readers: list[Any]) -> Copier:
+        """How to copy a sample into a plain form, for kernels that all share this method."""
+        return copy_of
 
     def _with(self, **parameters: Any) -> Self:
         """A shallow copy with other values for some parameters."""
@@ -173,6 +221,14 @@ class Kernel(Saved):
         return kernel
 
 
-def _diagonal(samples: Encoding) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return evaluate.check_finite(samples.diag(), samples.kernel)
+class FunctionKernel(Kernel):
+    """A kernel with a user's function among its parameters."""
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn would fail on a callable that can't be copied, such as one with a lock.
+        return type(self)(
+            **{
+                name: clone(value) if isinstance(value, Kernel) else copy_of(value)
+                for name, value in self.get_params(deep=False).items()
+            }
+        )

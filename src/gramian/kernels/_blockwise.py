@@ -6,12 +6,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gramian._core.encoding import Encoding
-from gramian.kernels._base import Kernel
+from gramian.kernels._base import FunctionKernel
 from gramian.kernels._function import FunctionOfSamples
 from gramian.kernels._samples import Samples
 
 
-class Blockwise(Kernel):
+class Blockwise(FunctionKernel):
     """k(X, Y) = function(X, Y), at the cost of one Python call for each block of values.
 
     An estimator takes such a function as it is. This lets it be part of a sum, a product or

@@ -1,12 +1,13 @@
 """Kernels on some of a table's columns."""
 
+from collections.abc import Iterable
 from numbers import Integral, Number
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 
+from gramian._base import frames
 from gramian._core.combined import Multiplied
 from gramian._core.encoding import Encoding
 from gramian._core.forms import Dot, Form
@@ -14,8 +15,9 @@ from gramian._core.hashing import content_key
 from gramian._core.jit import Array
 from gramian._core.sparse import SparseRows
 from gramian._core.vectors import Vectors
-from gramian.kernels._base import Kernel
-from gramian.kernels._samples import Samples, as_samples, is_frame, is_missing, is_table
+from gramian.kernels._base import Kernel, Readers
+from gramian.kernels._function import FunctionOfSamples
+from gramian.kernels._samples import Samples, find_missing, is_frame, is_missing, is_table
 
 
 def _width(X: Samples) -> int:
@@ -32,7 +34,7 @@ def _width(X: Samples) -> int:
 def _positions(X: Samples, columns: Any) -> list[int]:
     """Find columns given as a name, a position, a list of either, a mask or a slice."""
     width = _width(X)
-    names = list(X.columns) if is_frame(X) else None
+    names = frames.column_names(X) if is_frame(X) else None
 
     def position(column: Any) -> int:
         if isinstance(column, Integral):
@@ -67,7 +69,7 @@ def _column(X: Samples, position: int) -> Samples:
     if sp.issparse(X):
         return X[:, [position]].toarray()[:, 0]
     if is_table(X):
-        return as_samples(_safe_indexing(X, position, axis=1))
+        return frames.cells(X, position) if is_frame(X) else X[:, position]
     return [row[position] for row in X]
 
 
@@ -75,15 +77,44 @@ def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> S
     """Hand a kernel a table, or the values of a single column if it doesn't want vectors."""
     if not positions:
         raise ValueError(f"No columns of X are selected for the kernel {kernel!r}.")
+    try:
+        return _read(X, positions, single, kernel)
+    except ValueError as error:
+        if len(positions) > 1 and is_frame(X) and (gap := find_missing(_table(X, positions))):
+            raise ValueError(f"In column {gap[1]}: {error}") from error
+        if len(positions) > 1:
+            raise
+        raise ValueError(f"In column {_name(X, positions[0])}: {error}") from error
+
+
+def _name(X: Samples, position: int) -> str:
+    return repr(frames.column_names(X)[position] if is_frame(X) else position)
+
+
+def _table(X: Samples, positions: list[int]) -> Samples:
+    if is_table(X):
+        return frames.take_columns(X, positions) if is_frame(X) else X[:, positions]
+    return [[row[position] for position in positions] for row in X]
+
+
+def _readers_of(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Readers:
+    if len(positions) == 1 and (single or kernel._takes == "objects"):
+        for reader, columns in kernel._readers(_column(X, positions[0])):
+            # A reader of part of a cell says nothing about how to copy the whole of it.
+            yield reader if columns is None else Kernel(), positions
+        return
+    for reader, columns in kernel._readers(_table(X, positions)):
+        yield reader, positions if columns is None else [positions[at] for at in columns]
+
+
+def _read(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
     if len(positions) == 1 and (kernel._takes == "objects" or (single and kernel._takes == "any")):
         return kernel._samples(_column(X, positions[0]))
     if len(positions) == 1 and single and not sp.issparse(X):
         values = _column(X, positions[0])
         if len(values) and np.ndim(values[0]):  # Each cell holds a whole vector.
             return kernel._samples(list(values))
-    if is_table(X):
-        return kernel._samples(_safe_indexing(X, positions, axis=1))
-    return kernel._samples([[row[position] for position in positions] for row in X])
+    return kernel._samples(_table(X, positions))
 
 
 class OnColumns(Kernel):
@@ -113,6 +144,14 @@ class OnColumns(Kernel):
         self.kernel = kernel
         self.columns = columns
 
+    @property
+    def _reads_by_name(self) -> bool:
+        chosen = self.columns if isinstance(self.columns, Iterable) else [self.columns]
+        return all(isinstance(column, str) for column in chosen)
+
+    def _readers(self, X: Samples) -> Readers:
+        return _readers_of(X, _positions(X, self.columns), _is_single(self.columns), self.kernel)
+
     def _selected(self, X: Samples) -> Samples:
         return _select(X, _positions(X, self.columns), _is_single(self.columns), self.kernel)
 
@@ -120,7 +159,10 @@ class OnColumns(Kernel):
         return self._with(kernel=self.kernel._resolved(self._selected(X), weights))
 
     def _encode(self, X: Samples) -> Encoding:
-        return self.kernel._encoded(self._selected(X))
+        encoded = self.kernel._encoded(self._selected(X))
+        if isinstance(encoded, FunctionOfSamples) and _is_single(self.columns):
+            encoded.column = _name(X, _positions(X, self.columns)[0])
+        return encoded
 
 
 class Multitask(Kernel):
@@ -150,11 +192,19 @@ class Multitask(Kernel):
         self.kernel = kernel
         self.task_column = task_column
 
-    def _content(self, X: Samples) -> Samples:
+    def _others(self, X: Samples) -> tuple[list[int], bool]:
+        """The inner kernel's columns, and whether it gets the values of just one."""
         task = _positions(X, self.task_column)[0]
         others = [position for position in range(_width(X)) if position != task]
         single = len(others) == 1 and not all(isinstance(x, Number) for x in _column(X, others[0]))
-        return _select(X, others, single, self.kernel)
+        return others, single
+
+    def _content(self, X: Samples) -> Samples:
+        return _select(X, *self._others(X), self.kernel)
+
+    def _readers(self, X: Samples) -> Readers:
+        yield self, _positions(X, self.task_column)
+        yield from _readers_of(X, *self._others(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(kernel=self.kernel._resolved(self._content(X), weights))

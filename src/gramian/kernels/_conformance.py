@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 
+from gramian._base import frames
 from gramian._core.jit import Array
 from gramian.kernels._base import Kernel
 from gramian.kernels._samples import as_samples, count, is_frame, take
@@ -43,6 +45,13 @@ def check_kernel(kernel: Kernel, X: Any) -> None:
     X = as_samples(X)
     if (size := count(X)) < 2:
         raise ValueError(f"check_kernel needs at least two samples. Got {size}.")
+    with warnings.catch_warnings():
+        # The blocks are cut at random, and some may well have nothing in common.
+        warnings.filterwarnings("ignore", "Nothing to compare")
+        _check(kernel, X, size)
+
+
+def _check(kernel: Kernel, X: Any, size: int) -> None:
     kernel_before, data_before = _contents(kernel), _contents(X)
 
     def require(condition: bool, promise: str) -> None:
@@ -104,7 +113,7 @@ def _contents(value: Any, parents: tuple[int, ...] = ()) -> Any:
         parts = [getattr(value, name, None) for name in ("data", "indices", "indptr", "coords")]
         return _contents([value.shape, *parts], parents)
     if is_frame(value):
-        return _contents([list(value.columns), value.to_numpy()], parents)
+        return _contents([frames.column_names(value), frames.to_array(value)], parents)
     if isinstance(value, np.ndarray | np.generic):
         flat = _contents(value.tolist(), parents) if value.dtype == object else value.tobytes()
         return value.shape, value.dtype, flat

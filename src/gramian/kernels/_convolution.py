@@ -9,11 +9,20 @@ import scipy.sparse as sp
 from gramian._core.combined import Bags
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
-from gramian.kernels._base import Kernel, Takes
-from gramian.kernels._samples import Samples, each, is_frame
+from gramian.kernels._base import FunctionKernel, Kernel, Takes
+from gramian.kernels._kept import common_copier
+from gramian.kernels._samples import Copier, Samples, as_samples, copy_of, each, is_frame
 
 
-class Convolution(Kernel):
+def _listed(parts: Any) -> list[Any]:
+    if sp.issparse(parts):
+        return each(sp.csr_array(parts))
+    return (
+        each(as_samples(parts)) if is_frame(parts) or hasattr(parts, "to_pylist") else list(parts)
+    )
+
+
+class Convolution(FunctionKernel):
     """k(x, y) = Σ_w Σ_w′ kernel(w, w′), over the parts w of x and w′ of y.
 
     A value costs one of the inner kernel for each pair of parts. An object with no parts has
@@ -55,6 +64,24 @@ class Convolution(Kernel):
     def _takes(self) -> Takes:
         return "objects"
 
+    def _copier(self, readers: list["Convolution"]) -> Copier:
+        if any(reader.parts for reader in readers):
+            return copy_of
+
+        def copy(sample: Any) -> Any:
+            if isinstance(sample, str | bytes | set | frozenset) or sp.issparse(sample):
+                return copy_of(sample)
+            if isinstance(sample, np.ndarray) and not sample.dtype.hasobject:
+                return np.array(sample)
+            if not isinstance(sample, Iterable) or not (parts := _listed(sample)):
+                return [] if isinstance(sample, Iterable) else copy_of(sample)
+            inner = [pair for reader in readers for pair in reader.kernel._readers(parts)]
+            if any(columns is not None for _, columns in inner):
+                return copy_of(parts)
+            return list(map(common_copier([reader for reader, _ in inner]), parts))
+
+        return copy
+
     def _split(self, X: Samples) -> tuple[Samples | None, Array]:
         """All the parts in a row, if there are any, and how many each object has."""
         parts: list[Any] = []
@@ -66,13 +93,7 @@ class Convolution(Kernel):
                     f"{self!r} needs a collection of parts for each sample, but got "
                     f"{type(own).__name__} for sample {position}."
                 )
-            own = (
-                each(sp.csr_array(own))
-                if sp.issparse(own)
-                else each(own)
-                if is_frame(own)
-                else list(own)
-            )
+            own = _listed(own)
             parts += own
             sizes.append(len(own))
         counts = np.array(sizes, np.int64)

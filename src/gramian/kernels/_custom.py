@@ -8,7 +8,7 @@ import numpy as np
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.vectors import check_same_width
-from gramian.kernels._base import Kernel
+from gramian.kernels._base import FunctionKernel
 from gramian.kernels._function import FunctionOfSamples
 from gramian.kernels._samples import Samples, dense, each
 from gramian.kernels._vector import VectorKernel
@@ -17,7 +17,7 @@ _PYTHON_CALL_COST = 1000.0
 _DIFFERENCES_AT_ONCE = 1 << 20
 
 
-class Pairwise(Kernel):
+class Pairwise(FunctionKernel):
     """k(x, y) = function(x, y), at the cost of one Python call for each value.
 
     Parameters
@@ -47,10 +47,11 @@ class Pairwise(Kernel):
             lambda rows, columns: [[function(x, y) for y in columns] for x in rows],
             lambda rows: [function(x, x) for x in rows],
             _PYTHON_CALL_COST,
+            source=X,
         )
 
 
-class Stationary(VectorKernel):
+class Stationary(FunctionKernel, VectorKernel):
     """k(x, y) = profile(x − y), on vectors.
 
     It is positive semi-definite if the profile's Fourier transform is nowhere negative, which

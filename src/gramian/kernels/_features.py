@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import get_config
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import Tags
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.saved import Saved
 from gramian._core.encoding import Encoding
@@ -17,8 +18,10 @@ from gramian._core.forms import Dot, Form
 from gramian._core.jit import Array, helper, jit
 from gramian._core.sparse import SparseRows, self_overlaps
 from gramian._core.vectors import Vectors
+from gramian.kernels import _overlap
 from gramian.kernels._algebra import Normalized, Scaled, Sum
 from gramian.kernels._base import Kernel, Takes
+from gramian.kernels._kept import kept_samples
 from gramian.kernels._samples import Samples, count, take
 
 
@@ -87,6 +90,7 @@ class FeatureKernel(Kernel):
     """A kernel on objects that is the inner product of their explicit features."""
 
     normalize: bool
+    _counts = True
 
     @property
     def _takes(self) -> Takes:
@@ -153,6 +157,23 @@ def _assemble(kernel: Kernel, leaves: Iterator[tuple[SparseRows, Array]]) -> tup
     return sp.csr_array(parts, (len(rows.starts), len(keys))), self_overlaps(Dot(), rows)
 
 
+def _weights(sample_weight: Any, size: int) -> Array:
+    if sample_weight is None or np.ndim(sample_weight) == 0:
+        sample_weight = np.full(size, 1.0 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight,
+        dtype=np.float64,
+        ensure_2d=False,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (size,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {size} samples.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
 class KernelFeatures(TransformerMixin, Saved):
     """The sparse features φ of a kernel, for which k(x, y) = ⟨φ(x), φ(y)⟩.
 
@@ -202,9 +223,25 @@ class KernelFeatures(TransformerMixin, Saved):
         return self._matrix(self._fit(X, sample_weight))
 
     def transform(self, X: Any) -> Any:
-        """Return the features of X as a CSR array."""
+        """Return the features of X: a CSR matrix, or array if `sparse_interface` says so."""
         check_is_fitted(self)
-        return self._matrix(self._rows(self.kernel_, self.kernel_._samples(X)))
+        samples = self.kernel_._samples(X)
+        all_rows = self._rows(self.kernel_, samples)
+        matrix = self._matrix(all_rows)
+        if not (lengths := np.diff(matrix.indptr)).all():
+            self._check_overlap(samples, all_rows, np.flatnonzero(lengths == 0))
+        return matrix
+
+    def _check_overlap(self, samples: Samples, all_rows: list[SparseRows], empty: Array) -> None:
+        """Warn as estimators do, given the samples that have none of the columns' features."""
+        _, leaf = next(_leaves(self.kernel_))
+        alphabet = _overlap.alphabet_of(leaf._samples(self._examples))
+        if strangers := _overlap.in_other_case(leaf._samples(take(samples, empty)), alphabet):
+            _overlap.warn_of_case(self.kernel_, empty[strangers].tolist(), count(samples))
+        elif len(empty) == count(samples) and any(
+            len(rows.keys) and len(keys) for rows, keys in zip(all_rows, self._keys, strict=True)
+        ):
+            _overlap.warn_of_nothing_shared(self.kernel_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return what each column counts. `input_features` is ignored."""
@@ -225,9 +262,7 @@ class KernelFeatures(TransformerMixin, Saved):
         samples = self.kernel._samples(X)
         if count(samples) == 0:
             raise ValueError("X has 0 samples, but KernelFeatures needs at least 1.")
-        weights = _check_sample_weight(
-            sample_weight, np.empty(count(samples)), ensure_non_negative=True
-        )
+        weights = _weights(sample_weight, count(samples))
         kept = np.flatnonzero(weights)
         kernel = clone(self.kernel)._resolved(take(samples, kept), weights[kept])
         all_rows = self._rows(kernel, samples)
@@ -239,11 +274,11 @@ class KernelFeatures(TransformerMixin, Saved):
             needed[owners[counted][firsts]] = True
             all_keys.append(keys)
         # Spelling out every feature is slow and seldom wanted, so keep samples that hold them all.
-        self._examples = take(samples, np.flatnonzero(needed))
+        self._examples = kept_samples(kernel, samples, np.flatnonzero(needed))
         self.kernel_, self._keys = kernel, all_keys
         return all_rows
 
     def _matrix(self, all_rows: list[SparseRows]) -> Any:
         matrix, _ = _assemble(self.kernel_, zip(all_rows, self._keys, strict=True))
         check_finite(matrix.data, self.kernel_)
-        return matrix
+        return matrix if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix(matrix)

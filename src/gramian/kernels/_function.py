@@ -1,14 +1,16 @@
 """The encoding for kernels that are Python functions of two collections of samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gramian._core.encoding import Encoding, Fill, Ids
+from gramian._core.evaluate import check_finite
 from gramian._core.jit import Array
-from gramian.kernels._samples import Samples, count, dense, take
+from gramian.kernels._samples import Samples, count, dense, find_missing, take
 
 # Without a function for the diagonal, it is read off blocks of this size.
 _DIAGONAL_BLOCK = 16
@@ -21,7 +23,14 @@ class FunctionOfSamples(Encoding):
     gram: Callable[[Samples, Samples], Any]
     diagonal: Callable[[Samples], Any] | None = None
     cost: float = 20.0
+    # All the samples, and the table's column that they are if they are one, for error messages.
+    source: Samples = None
+    column: str | None = None
     threaded = False
+
+    def __post_init__(self) -> None:
+        if self.source is None:
+            self.source = self.samples
 
     def __len__(self) -> int:
         return count(self.samples)
@@ -41,14 +50,32 @@ class FunctionOfSamples(Encoding):
                 "expected. It takes two collections of samples and returns the matrix between "
                 "them; wrap a function of two single samples in gramian.kernels.Pairwise."
             )
-        return values
+        return check_finite(values, self.kernel)
+
+    @contextmanager
+    def _blaming_gaps(self, *sides: "FunctionOfSamples") -> Iterator[None]:
+        """A function may cope with missing values, so they are named only if it fails."""
+        try:
+            yield
+        except (TypeError, ValueError, AttributeError) as error:
+            for side in sides:
+                if find_missing(side.samples) and (found := find_missing(side.source)):
+                    column = side.column or found[1]
+                    where = f"sample {found[0]}" + (f", column {column}" if column else "")
+                    raise ValueError(
+                        f"X has a missing value (None or NaN) in {where}, and the kernel "
+                        f"{self.kernel!r} failed: {error}"
+                    ) from error
+            raise
 
     def _block(self, rows: "FunctionOfSamples") -> Array:
-        return self._checked(self.gram(rows.samples, self.samples), (len(rows), len(self)))
+        with self._blaming_gaps(rows, self):
+            return self._checked(self.gram(rows.samples, self.samples), (len(rows), len(self)))
 
     def diag(self) -> Array:
         if self.diagonal:
-            return self._checked(self.diagonal(self.samples), (len(self),))
+            with self._blaming_gaps(self):
+                return self._checked(self.diagonal(self.samples), (len(self),))
         out = np.empty(len(self))
         for start in range(0, len(self), _DIAGONAL_BLOCK):
             some = self.take(slice(start, start + _DIAGONAL_BLOCK))

@@ -8,7 +8,8 @@ from scipy import linalg
 
 from gramian._core.jit import Array
 from gramian.kernels._base import Kernel
-from gramian.kernels._samples import as_samples, as_vectors, dense, take
+from gramian.kernels._names import squared_up
+from gramian.kernels._samples import as_samples, as_vectors, dense, is_frame, take
 
 # For each number of features, how many lattice points lie on each side of 0 along an axis.
 _LATTICE_RADIUS = {1: 1024, 2: 48, 3: 12}
@@ -88,7 +89,7 @@ def check_mercer(kernel_or_matrix: Any, X: Any = None, *, n_features: int = 1) -
 
 def _check_matrix(values: Any) -> MercerReport:
     single = getattr(values, "dtype", None) == np.float32
-    matrix = as_vectors(dense(values))
+    matrix = as_vectors(squared_up(values) if is_frame(values) else dense(values))
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A Gram matrix must be square. Got shape {matrix.shape}.")
     rounding = (1e-6 if single else 1e-12) * np.abs(matrix).max()

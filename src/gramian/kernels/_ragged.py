@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from gramian._base import frames
 from gramian._core.encoding import Ids
 from gramian._core.jit import Array
 from gramian._core.threads import stop_if_cancelled
@@ -129,7 +130,7 @@ def as_list(X: Any, what: str) -> list[Any]:
                 f"Expected a list of {what}, but got a table of {X.shape[1]} columns. "
                 "Pass one column, or choose it with OnColumns."
             )
-        X = X.to_numpy()
+        return frames.cells(X, 0)
     if isinstance(X, np.ndarray):
         return (X[:, 0] if X.shape[1:] == (1,) and X.dtype.kind in "OSUT" else X).tolist()
     return X

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, gen_batches
 
 from gramian._core.jit import Array
+from gramian.kernels._names import both_in_order
 from gramian.kernels._samples import dense
 
 _BLOCK_ENTRIES = 1 << 18
@@ -48,6 +49,7 @@ def alignment(K1: ArrayLike, K2: ArrayLike) -> float:
     >>> round(alignment(RBF(1.0)(X), y[:, None] == y), 3)
     1.0
     """
+    K1, K2 = both_in_order(K1, K2)
     matrices = [_square(K1, "K1"), _square(K2, "K2")]
     size = len(matrices[0])
     if len(matrices[1]) != size:

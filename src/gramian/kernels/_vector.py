@@ -10,7 +10,7 @@ from gramian._core.forms import Form
 from gramian._core.jit import Array
 from gramian._core.vectors import Vectors
 from gramian.kernels._base import Kernel, Takes
-from gramian.kernels._samples import Samples, as_vectors
+from gramian.kernels._samples import Copier, Samples, as_vectors, copy_of
 
 
 class VectorKernel(Kernel):
@@ -23,6 +23,13 @@ class VectorKernel(Kernel):
         if self._positive_only and ((X.data if sp.issparse(X) else X) < 0).any():
             raise ValueError(f"Negative values in data passed to {self!r}, which needs X >= 0.")
         return X
+
+    def _copier(self, readers: list[Any]) -> Copier:
+        def copy(sample: Any) -> Any:
+            is_array = hasattr(sample, "__array__") and not np.isscalar(sample)
+            return np.array(sample) if is_array else copy_of(sample)
+
+        return copy
 
     def _form(self) -> Form:
         raise NotImplementedError

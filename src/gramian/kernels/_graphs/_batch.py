@@ -4,14 +4,13 @@ from collections.abc import Hashable
 from functools import cached_property
 from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from gramian._core.hashing import content_key
 from gramian._core.jit import Array
-from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._features import offsets_of
 from gramian.kernels._graphs._graph import (
     Graph,
@@ -20,7 +19,7 @@ from gramian.kernels._graphs._graph import (
     group_arcs,
     is_networkx,
 )
-from gramian.kernels._samples import Samples, as_samples, each, is_missing, is_table
+from gramian.kernels._samples import is_missing
 
 LABEL, WEIGHT, ATTRIBUTES = "label", "weight", "attributes"
 NAME = [str, None]
@@ -38,8 +37,12 @@ class _Arrays:
                 graph.edges,
                 not graph.directed,
             )
-            self.by_node = {LABEL: graph.node_labels, ATTRIBUTES: graph.node_attributes}
-            self.by_edge = {LABEL: graph.edge_labels, WEIGHT: graph.weights}
+            self.by_node = {
+                LABEL: graph.node_labels,
+                ATTRIBUTES: graph.node_attributes,
+                **graph._node_data,
+            }
+            self.by_edge = {LABEL: graph.edge_labels, WEIGHT: graph.weights, **graph._edge_data}
             return
         matrix = check_adjacency(graph)
         self.n_nodes, self.both_ways = matrix.shape[0], False
@@ -62,6 +65,9 @@ class _Arrays:
         columns = self.by_node if kind == "node" else self.by_edge
         return {name for name, column in columns.items() if column is not None}
 
+    def weights(self) -> Any:
+        return self.by_edge[WEIGHT]
+
     def describe(self, kind: str, at: int) -> str:
         return f"node {at}" if kind == "node" else f"edge {tuple(self.pairs[at].tolist())}"
 
@@ -72,6 +78,10 @@ class _Networkx:
     def __init__(self, graph: Any, with_data: bool) -> None:
         self.nodes, self.pairs, self.edge_data = Neighbours.of(graph, with_data)
         self.n_nodes, self.node_data = len(self.nodes), graph._node
+        self.graph = graph
+
+    def weights(self) -> Any:
+        return [weight for *_, weight in self.graph.edges(data=WEIGHT, default=1.0)]
 
     def _data(self, kind: str) -> Any:
         return map(self.node_data.__getitem__, self.nodes) if kind == "node" else self.edge_data
@@ -249,59 +259,3 @@ class Batch:
 def _spell(label: Any) -> str:
     label = label.item() if isinstance(label, np.generic) else label
     return label if isinstance(label, str) and label.isidentifier() else repr(label)
-
-
-class GraphKernel(Kernel):
-    """A kernel whose samples are whole graphs."""
-
-    node_label: str | None
-    edge_label: str | None
-    normalize: bool
-
-    # Whether the graphs that it was resolved on had the default node label, which is optional.
-    # This changes no value. It only turns a comparison that would give 0 into an error.
-    _labelled: bool | None = None
-
-    _parameter_constraints = {"node_label": NAME, "edge_label": NAME, "normalize": ["boolean"]}
-
-    @property
-    def _takes(self) -> Takes:
-        return "objects"
-
-    def _samples(self, X: Any) -> Samples:
-        single = isinstance(X, Graph) or is_networkx(X) or sp.issparse(X)
-        if not single and is_table(samples := as_samples(X)):
-            rows = each(samples)
-            if samples.shape[1] == 1 and not any(np.isscalar(row[0]) for row in rows):
-                return [row[0] for row in rows]
-            single = True
-        if single:
-            raise ValueError(
-                f"Expected a list of graphs, but got a single {type(X).__name__}. "
-                "If it is one sample, put it in a list."
-            )
-        return each(samples)
-
-    def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        if self.node_label != LABEL or self._labelled is not None:
-            return self
-        for graph in X:
-            if is_networkx(graph) and len(graph):
-                return self._with(_labelled=any(LABEL in data for data in graph._node.values()))
-            if isinstance(graph, Graph) and graph.n_nodes:
-                return self._with(_labelled=graph.node_labels is not None)
-            if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph):
-                return self._with(_labelled=False)
-        return self
-
-    def _read(self, X: Samples, edge_weight: str | None) -> tuple[Batch, Arcs]:
-        batch = Batch(X, self.edge_label is not None or edge_weight is not None)
-        optional = self.node_label == LABEL
-        keys = batch.label_keys("node", self.node_label, optional)
-        if optional and batch.starts[-1] and self._labelled is (keys is None):
-            these, those = ("no ", "do") if keys is None else ("", "don't")
-            raise ValueError(
-                f"These graphs have {these}node labels, but those that they are compared with "
-                f"{those}. Label all or none, or pass node_label=None."
-            )
-        return batch, batch.arcs(keys, self.edge_label, edge_weight)

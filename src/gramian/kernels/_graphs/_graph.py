@@ -10,11 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from gramian._base import frames
 from gramian._base.saved import FORMAT_VERSION
 from gramian._core.jit import Array, jit
 from gramian._core.lines import prefetch
 from gramian._core.matrix import read_only
 from gramian.kernels._features import mix, offsets_of
+from gramian.kernels._names import squared_up
 from gramian.kernels._samples import as_samples, is_frame
 
 MOST_NODES = 2**31 - 1
@@ -22,6 +24,7 @@ _FIELDS = (
     *("n_nodes", "edges", "directed", "weights"),
     *("node_labels", "edge_labels", "node_attributes", "node_ids"),
 )
+_NAMED_FIELDS = ("_node_data", "_edge_data")
 _VALUES = methodcaller("values")
 
 
@@ -34,12 +37,13 @@ class Graph:
 
     Parameters
     ----------
-    adjacency : array or sparse matrix of shape (n_nodes, n_nodes)
+    adjacency : array, sparse matrix or data frame of shape (n_nodes, n_nodes)
         A nonzero entry is an edge of that weight. The graph is directed unless it is symmetric.
     node_labels : sequence of n_nodes strings, numbers or tuples, default=None
     node_attributes : array-like of shape (n_nodes, n_attributes) or (n_nodes,), default=None
     node_ids : sequence of n_nodes distinct names, default=None
-        What kernels and estimators on this graph call its nodes. By default, their numbers.
+        What kernels and estimators on this graph call its nodes. By default, their numbers, or the
+        names of a data frame's columns.
 
     Attributes
     ----------
@@ -66,6 +70,9 @@ class Graph:
     edge_labels: Array | None
     node_attributes: Array | None
     node_ids: Array | None
+    # In a model's copy of a networkx graph: what its kernels read under other names than those.
+    _node_data: dict[str, Array]
+    _edge_data: dict[str, Array]
 
     def __init__(
         self,
@@ -77,6 +84,9 @@ class Graph:
     ) -> None:
         if is_networkx(adjacency):
             raise TypeError("A networkx graph needs no conversion: pass it as it is.")
+        if is_frame(adjacency) and node_ids is None:
+            names = frames.column_names(adjacency := squared_up(adjacency))
+            node_ids = None if names == list(range(len(names))) else names
         matrix = sp.csr_array(check_adjacency(adjacency))
         directed = not is_symmetric(matrix)
         n_nodes = matrix.shape[0]
@@ -168,7 +178,9 @@ class Graph:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_format_version": FORMAT_VERSION, **{key: vars(self)[key] for key in _FIELDS}}
+        state = {key: vars(self)[key] for key in _FIELDS}
+        state.update({key: vars(self)[key] for key in _NAMED_FIELDS if vars(self)[key]})
+        return {"_format_version": FORMAT_VERSION, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (version := state.get("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
@@ -176,6 +188,8 @@ class Graph:
         for key in _FIELDS:
             value = state[key]
             vars(self)[key] = read_only(value) if isinstance(value, np.ndarray) else value
+        for key in _NAMED_FIELDS:
+            vars(self)[key] = state.get(key, {})
 
 
 def _pairs(edges: Any) -> Array:
@@ -247,6 +261,7 @@ def check_adjacency(matrix: Any) -> Any:
         raise ValueError("For a list of edges, use gramian.Graph.from_edges.")
     if not sp.issparse(matrix):
         try:
+            matrix = squared_up(matrix) if is_frame(matrix) else matrix
             matrix = np.asarray(matrix) if len(matrix) else np.empty((0, 0))
             matrix = matrix.astype(np.float64) if matrix.dtype == object else matrix
         except (TypeError, ValueError) as error:
@@ -309,6 +324,9 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, graph: Any, with_data: bool) -> "Neighbours":
+        if not isinstance(graph._adj, dict):
+            # A filtered view, whose rows may report other lengths than they have.
+            graph = graph.copy()
         # The public views of these dictionaries take several times as long to read.
         nodes, rows = list(graph._adj), list(graph._adj.values())
         data: list[Any] = []

@@ -21,8 +21,8 @@ from gramian.kernels._graphs._batch import (
     WEIGHT,
     Arcs,
     Batch,
-    GraphKernel,
 )
+from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph
 from gramian.kernels._samples import Samples
 
@@ -102,6 +102,9 @@ class Propagation(GraphKernel, FeatureKernel):
         self.edge_weight = edge_weight
         self.normalize = normalize
         self.random_state = random_state
+
+    def _dense_weights_fault(self) -> str | None:
+        return None if self.node_attribute else "starts from the degrees, which are all alike"
 
     def _attributes(self, batch: Batch, optional: bool) -> Array | None:
         """Each node's vector, or None if degrees are to serve."""

@@ -17,8 +17,9 @@ from gramian._core.lines import LINE
 from gramian._core.memory import check_matrix_fits
 from gramian._core.threads import stop_if_cancelled
 from gramian.kernels._features import offsets_of
-from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs, GraphKernel
+from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
 from gramian.kernels._graphs._graph import are_symmetric
+from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._product import (
     MOST_STEPS,
     N_WORK_ROWS,

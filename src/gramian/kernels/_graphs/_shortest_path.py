@@ -8,7 +8,8 @@ import numpy as np
 from gramian._core.jit import Array, helper, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import FeatureKernel, mix
-from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs, GraphKernel
+from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
+from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph, cut_nodes
 from gramian.kernels._samples import Samples
 
@@ -57,6 +58,12 @@ class ShortestPath(GraphKernel, FeatureKernel):
         self.edge_label = edge_label
         self.edge_weight = edge_weight
         self.normalize = normalize
+
+    def _dense_weights_fault(self) -> str | None:
+        if self.edge_weight == WEIGHT:
+            return "counts only equal distances, which such graphs seldom share"
+        ignored = self.edge_weight is None and self.edge_label is None
+        return "is set to ignore weights, so their structure is all alike" if ignored else None
 
     def _features(self, X: Samples) -> SparseRows:
         lister = _Lister(self._read(X, self.edge_weight)[1], self.edge_label is not None)

@@ -10,7 +10,8 @@ from gramian._base.params import COUNT
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import FeatureKernel, count_keys, mix, offsets_of
-from gramian.kernels._graphs._batch import LABEL, Arcs, Batch, GraphKernel
+from gramian.kernels._graphs._batch import LABEL, Arcs, Batch
+from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._samples import Samples
 
 _LONGEST_NAME = 120
@@ -31,8 +32,8 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
     n_iter : int, default=5
         The depth of the deepest trees. With 0, only labels are counted.
     node_label : str or None, default="label"
-        The attribute that holds a node's label: a string, a number or a tuple. If no node has the
-        default one, or with None, all nodes start alike.
+        The attribute that holds a node's label: a string, a number or a tuple. With None, or if
+        the nodes have no attributes at all, they all start alike.
     edge_label : str or None, default=None
         The attribute that holds an edge's label. Every edge must have it.
     optimal_assignment : bool, default=False
@@ -70,6 +71,9 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
         self.edge_label = edge_label
         self.optimal_assignment = optimal_assignment
         self.normalize = normalize
+
+    def _dense_weights_fault(self) -> str | None:
+        return None if self.edge_label else "ignores weights, so their structure is all alike"
 
     def _colours(self, arcs: Arcs) -> Array:
         """A row for each node, and a column for each iteration."""

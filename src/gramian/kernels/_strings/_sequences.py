@@ -21,7 +21,7 @@ from gramian._core.memory import memory_limit
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._features import FeatureKernel, mix, offsets_of
 from gramian.kernels._ragged import Ragged, as_list
-from gramian.kernels._samples import Samples, is_missing
+from gramian.kernels._samples import Copier, Samples, as_python, copy_of, is_missing
 
 BYTES = (bytes, bytearray)
 DECAY = Interval(Real, 0, 1, closed="right")
@@ -33,6 +33,7 @@ class SequenceKernel(Kernel):
     """A kernel whose samples are strings, bytes or lists of tokens."""
 
     normalize: bool
+    _counts = True
 
     @property
     def _takes(self) -> Takes:
@@ -43,6 +44,9 @@ class SequenceKernel(Kernel):
         if set(map(type, samples)) <= {str, bytes}:
             return samples
         return [_checked(sample, position) for position, sample in enumerate(samples)]
+
+    def _copier(self, readers: list[Any]) -> Copier:
+        return lambda sample: copy_of(_checked(sample, 0))
 
 
 class CountingKernel(SequenceKernel, FeatureKernel):
@@ -72,7 +76,7 @@ class SequenceEncoding(Encoding):
 
 
 def _checked(sample: Any, position: int) -> Any:
-    if isinstance(sample, (str, *BYTES)):
+    if isinstance(sample := as_python(sample), (str, *BYTES)):
         return sample
     if isinstance(sample, np.ndarray):
         sample = sample.tolist()
@@ -83,8 +87,9 @@ def _checked(sample: Any, position: int) -> Any:
         raise ValueError(
             f"Sample {position} is {found}, but a string, bytes or a list of tokens is needed."
         )
-    tokens = sample if isinstance(sample, list | tuple | str) else list(sample)
+    tokens = sample if type(sample) in (list, tuple, str) else list(sample)
     if not set(map(type, tokens)) <= {str, bytes, int}:
+        tokens = list(map(as_python, tokens))
         for place, token in enumerate(tokens):
             try:
                 if is_missing(token):

@@ -7,7 +7,7 @@ import numpy as np
 from gramian._core.jit import Array, jit
 from gramian.kernels._features import mix
 from gramian.kernels._ragged import Ragged
-from gramian.kernels._samples import is_missing
+from gramian.kernels._samples import as_python, is_missing
 from gramian.kernels._strings._sequences import as_text, word_symbol
 
 # A tree is a row of nodes, each after its children, with these fields. The keys are of the label,
@@ -28,7 +28,7 @@ _FAULTS = {
 
 def _label(value: Any, position: int) -> str:
     if type(value) is not str:
-        value = as_text(value)
+        value = as_text(as_python(value))
         if is_missing(value) or type(value).__repr__ is object.__repr__:
             raise ValueError(f"Sample {position} has {value!r} where a label or a tree is needed.")
         value = str(value)
@@ -36,8 +36,10 @@ def _label(value: Any, position: int) -> str:
 
 
 def _bracketed(tree: Any, position: int) -> str:
-    if isinstance(tree := as_text(tree), str):
-        return tree
+    if isinstance(tree := as_text(as_python(tree)), str):
+        return str(tree)
+    if isinstance(tree, np.ndarray) and tree.ndim:
+        tree = tree.tolist()
     if not isinstance(tree, tuple | list):
         found = repr(tree) if is_missing(tree) else f"of type {type(tree).__name__}"
         raise ValueError(
@@ -48,6 +50,8 @@ def _bracketed(tree: Any, position: int) -> str:
     stack: list[Any] = [tree]
     while stack:
         node = stack.pop()
+        if isinstance(node, np.ndarray):  # How pandas holds Arrow's nested lists.
+            node = node.tolist()
         if node is _CLOSE:
             parts.append(")")
         elif not isinstance(node, tuple | list):

@@ -25,6 +25,8 @@ _DIAGONAL_NODES = 4096
 _DIAGONAL_TREES = 256
 # A compiled call returns after about this many pairs of nodes, so that Ctrl-C is noticed.
 _LONGEST_CALL = 10**7
+# A tree with more pairs of nodes to visit would take minutes for each kernel value.
+MOST_PAIRS = 10**9
 
 
 class Rule(NamedTuple):
@@ -84,6 +86,23 @@ def _list_children(nodes: Array, examples: Array, numbers: Array, offsets: Array
     return children
 
 
+def _check_size(forest: Ragged, partial: bool) -> None:
+    """Refuse a tree that takes too long to compare with itself, and so with any like it."""
+    for tree in np.flatnonzero(forest.lengths > (MOST_PAIRS / 4) ** 0.5).tolist():
+        nodes = forest.take(slice(tree, tree + 1)).items
+        groups = np.unique_inverse(nodes[:, LABEL if partial else PRODUCTION]).inverse_indices
+        work = np.maximum(nodes[:, ARITY] * partial, 1)
+        # Each node meets each distinct subtree of its group, and in partial trees child by child.
+        _, examples = np.unique(nodes[:, SUBTREE], return_index=True)
+        pairs = np.bincount(groups, work) @ np.bincount(groups[examples], work[examples])
+        if pairs > MOST_PAIRS:
+            raise ValueError(
+                f"Sample {tree} is too large a tree: its {len(nodes):,} nodes make {pairs:,.0f} "
+                f"pairs to compare, and the limit is {MOST_PAIRS:,}, which a chain of equal labels "
+                "reaches at a depth of 31,600. fragments='subtree' has no limit."
+            )
+
+
 @dataclass(eq=False)
 class Fragments(Encoding):
     """`halves` are the logarithms of what each tree's values are divided by, if they are."""
@@ -96,6 +115,7 @@ class Fragments(Encoding):
 
     @classmethod
     def of(cls, kernel: object, rule: Rule, forest: Ragged, normalize: bool) -> Self:
+        _check_size(forest, rule.partial)
         keys = forest.items[:, LABEL if rule.partial else PRODUCTION]
         pairs = np.square(np.unique_counts(keys).counts / max(len(forest), 1)).sum()
         self = cls(kernel, rule, forest, None, 5 + pairs * (8 if rule.partial else 2))

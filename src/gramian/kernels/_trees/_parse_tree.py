@@ -11,7 +11,7 @@ from gramian._core.jit import Array
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import FeatureKernel, count_keys
 from gramian.kernels._ragged import as_list, locate
-from gramian.kernels._samples import Samples
+from gramian.kernels._samples import Copier, Samples
 from gramian.kernels._strings._sequences import DECAY
 from gramian.kernels._trees._brackets import (
     ARITY,
@@ -37,8 +37,9 @@ class ParseTree(FeatureKernel):
       subsequences of children, if u and v have the same label. A fragment keeps any children.
 
     Subtrees take linear time, and a fitted model collapses to one table of them. The others visit
-    only the pairs of nodes with equal productions or labels. No depth is too great, and the
-    normalised values are finite even where the raw ones overflow.
+    only the pairs of nodes with equal productions or labels. They refuse a tree that has more
+    than 10⁹ such pairs within itself, as a chain of 32,000 equal labels does. The normalised values
+    are finite even where the raw ones overflow.
 
     A sample is a bracketed string such as "(NP (D a) (N dog))", a nested tuple such as
     ("NP", ("D", "a"), ("N", "dog")), or an nltk tree. Leaves may be bracketed too, an unlabelled
@@ -110,6 +111,9 @@ class ParseTree(FeatureKernel):
     def _samples(self, X: Any) -> Samples:
         # Text can be pickled at any depth, which nested tuples can't.
         return bracketed(as_list(X, "trees"))
+
+    def _copier(self, readers: list[Any]) -> Copier:
+        return lambda tree: bracketed([tree])[0]
 
     def _encode(self, X: Samples) -> Encoding:
         if self.fragments == "subtree":

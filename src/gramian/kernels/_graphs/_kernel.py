@@ -1,0 +1,169 @@
+"""What the kernels between whole graphs share."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian._core.jit import Array
+from gramian.kernels._base import Kernel, Takes
+from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch, _Networkx
+from gramian.kernels._graphs._graph import Graph, as_column, check_adjacency, is_networkx
+from gramian.kernels._overlap import warn
+from gramian.kernels._samples import Copier, Samples, as_samples, copy_of, each, is_frame, is_table
+
+# A graph with this share of all possible edges is as good as complete.
+_DENSE = 0.9
+
+
+class GraphKernel(Kernel):
+    """A kernel whose samples are whole graphs."""
+
+    node_label: str | None
+    edge_label: str | None
+    normalize: bool
+    _counts = True
+
+    # Whether the graphs that it was resolved on had the default node label, which is optional.
+    # This changes no value. It only turns a comparison that would give 0 into an error.
+    _labelled: bool | None = None
+
+    _parameter_constraints = {"node_label": NAME, "edge_label": NAME, "normalize": ["boolean"]}
+
+    @property
+    def _takes(self) -> Takes:
+        return "objects"
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and self._labelled is False:
+            # Format 1 took graphs for unlabelled whatever other attributes their nodes had.
+            self.node_label = None
+
+    def _samples(self, X: Any) -> Samples:
+        single = isinstance(X, Graph) or is_networkx(X) or sp.issparse(X)
+        if not single and is_table(samples := as_samples(X)):
+            rows = each(samples)
+            if samples.shape[1] == 1 and not any(np.isscalar(row[0]) for row in rows):
+                return [row[0] for row in rows]
+            single = True
+        if single:
+            raise ValueError(
+                f"Expected a list of graphs, but got a single {type(X).__name__}. "
+                "If it is one sample, put it in a list."
+            )
+        return each(samples)
+
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        if self.node_label != LABEL or self._labelled is not None:
+            return self
+        for graph in X:
+            if is_networkx(graph) and len(graph):
+                return self._with(_labelled=any(LABEL in data for data in graph._node.values()))
+            if isinstance(graph, Graph) and graph.n_nodes:
+                return self._with(_labelled=graph.node_labels is not None)
+            if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph):
+                return self._with(_labelled=False)
+        return self
+
+    def _read(self, X: Samples, edge_weight: str | None) -> tuple[Batch, Arcs]:
+        batch = Batch(X, self.edge_label is not None or edge_weight is not None)
+        optional = self.node_label == LABEL
+        keys = batch.label_keys("node", self.node_label, optional)
+        if optional and keys is None:
+            self._check_unlabelled(batch)
+        if optional and batch.starts[-1] and self._labelled is (keys is None):
+            these, those = ("no ", "do") if keys is None else ("", "don't")
+            raise ValueError(
+                f"These graphs have {these}node labels, but those that they are compared with "
+                f"{those}. Label all or none, or pass node_label=None."
+            )
+        arcs = batch.arcs(keys, self.edge_label, edge_weight)
+        self._check_density(batch)
+        return batch, arcs
+
+    def _check_unlabelled(self, batch: Batch) -> None:
+        names = set().union(*(part.names("node") for part in batch.parts))
+        if names and getattr(self, "node_attribute", None) not in names - {None}:
+            raise ValueError(
+                f"No node has a {LABEL!r}, but the nodes have {sorted(names, key=str)}. Pass the "
+                "one that holds their labels as node_label, or node_label=None to compare the "
+                "graphs' structure alone."
+            )
+
+    def _dense_weights_fault(self) -> str | None:
+        """What goes wrong if complete graphs differ only in their real-valued weights."""
+        return None
+
+    def _check_density(self, batch: Batch) -> None:
+        sizes, n_arcs = np.diff(batch.starts), np.diff(batch._grouped[0][batch.starts])
+        dense = np.flatnonzero((sizes > 2) & (n_arcs >= _DENSE * sizes * (sizes - 1)))
+        if 2 * len(dense) <= len(sizes):
+            return
+        given = batch.parts[dense[0]].weights()
+        if given is None or not all(isinstance(weight, Real) for weight in given):
+            return
+        weights = np.array(given, np.float64)
+        varied = len(np.unique(weights)) > 2 and (weights % 1).any()
+        if varied and (fault := self._dense_weights_fault()):
+            warn(
+                f"Nothing to compare: {len(dense)} of {len(sizes)} graphs have a real-valued "
+                "weight on almost every pair of nodes, as a dense adjacency matrix does, and "
+                f"{type(self).__name__} {fault}. Threshold the weights, or use RandomWalk."
+            )
+
+    def _copier(self, readers: list[Any]) -> Copier:
+        def wanted(parameter: str) -> set[str]:
+            return {getattr(reader, parameter, None) for reader in readers} - {None}  # type: ignore[return-value]
+
+        # For each attribute that is read, whether it is read as numbers alone.
+        by_node = dict.fromkeys(wanted("node_attribute"), True)
+        by_node |= dict.fromkeys(wanted("node_label"), False)
+        by_edge = dict.fromkeys(wanted("edge_weight"), True)
+        by_edge |= dict.fromkeys(wanted("edge_label"), False)
+
+        def copy(graph: Any) -> Any:
+            if is_networkx(graph):
+                return _as_graph(graph, by_node, by_edge)
+            return np.array(check_adjacency(graph)) if is_frame(graph) else copy_of(graph)
+
+        return copy
+
+
+def _as_graph(graph: Any, by_node: dict[str, bool], by_edge: dict[str, bool]) -> Graph:
+    """A networkx graph with just these attributes."""
+    part, directed = _Networkx(graph, bool(by_edge)), graph.is_directed()
+    once = slice(None) if directed else part.pairs[:, 0] <= part.pairs[:, 1]
+
+    def columns(kind: str, wanted: dict[str, bool]) -> dict[str, Array]:
+        found = {}
+        for name, numeric in wanted.items():
+            if (values := part.values(kind, name)) is None:
+                continue
+            if numeric and kind == "node" and values:
+                found[name] = np.array([np.ravel(value) for value in values], np.float64)
+            elif numeric:
+                found[name] = np.array(values, np.float64)
+            else:
+                found[name] = as_column(copy_of(values))
+        return found
+
+    nodes = columns("node", by_node)
+    edges = {name: column[once] for name, column in columns("edge", by_edge).items()}
+    copy = Graph.__new__(Graph)
+    copy.__setstate__(
+        {
+            "n_nodes": part.n_nodes,
+            "edges": part.pairs[once],
+            "directed": directed,
+            "node_ids": None,
+            "node_labels": nodes.pop(LABEL, None),
+            "node_attributes": nodes.pop(ATTRIBUTES, None),
+            "edge_labels": edges.pop(LABEL, None),
+            "weights": edges.pop(WEIGHT, None),
+            "_node_data": nodes,
+            "_edge_data": edges,
+        }
+    )
+    return copy
