@@ -161,6 +161,16 @@ def test_columns_are_matched_by_name(make):
     assert_allclose(k.OnColumns(k.RBF(), "a")(renamed, frame), k.RBF()(VECTORS[:, :1]))
 
 
+def test_frames_of_parts_are_matched_by_name():
+    bags = [pd.DataFrame(VECTORS[: size + 1], columns=list("abc")) for size in range(8)]
+    turned = [bag[["c", "a", "b"]] for bag in bags]
+    kernel = k.Convolution(k.RBF())
+    assert_allclose(kernel(turned, bags), kernel(bags))
+    model = KernelRidge(kernel=kernel).fit(bags[:4] + turned[4:], Y)
+    expected = KernelRidge(kernel=kernel).fit(bags, Y).predict(bags)
+    assert_allclose(reloaded(model)[0].predict(turned), expected)
+
+
 @pytest.mark.parametrize("model", [SVC(), KernelRidge()], ids=repr)
 def test_numbers_are_names_too(model):
     frame = pd.DataFrame(VECTORS)

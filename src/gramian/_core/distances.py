@@ -22,9 +22,19 @@ def _slope(samples: Vectors) -> float | None:
     return 1.0 if link == forms.IDENTITY else None
 
 
+def _has_linear_term(samples: Encoding) -> bool:
+    if isinstance(samples, WeightedSum):
+        return any(map(_has_linear_term, samples.parts))
+    return isinstance(samples, Vectors) and bool(_slope(samples))
+
+
 def squared_distances(rows: Encoding, columns: Encoding) -> Array:
     """k(x, x) + k(y, y) − 2 k(x, y), which rounding may leave a little below 0."""
-    if isinstance(rows, WeightedSum) and isinstance(columns, WeightedSum):
+    if (
+        isinstance(rows, WeightedSum)
+        and isinstance(columns, WeightedSum)
+        and _has_linear_term(rows)
+    ):
         terms = zip(rows.factors, rows.parts, columns.parts, strict=True)
         factor, *parts = next(terms)
         out = squared_distances(*parts)

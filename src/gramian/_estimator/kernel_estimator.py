@@ -201,7 +201,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
 
     def _check_overlap(self, rows: Encoding) -> None:
         """Warn if the samples have nothing in common with those that the model keeps."""
-        kept = next((vars(self)[name] for name in _KEPT if name in vars(self)), [])
+        kept: Samples = next((vars(self)[name] for name in _KEPT if name in vars(self)), [])
         known, overlap = self._derived.get("overlap", (None, None))
         if known is not kept:
             kernel = self.kernel_

@@ -33,6 +33,9 @@ from gramian.kernels._samples import (
 Takes = Literal["vectors", "objects", "any"]
 Readers = Iterator[tuple["Kernel", list[int] | None]]
 
+# That a handful of samples have the similarity 0 is an answer, and no sign of a mistake.
+_FEWEST_PAIRS = 10
+
 
 class Kernel(Saved):
     """A similarity k(x, y) between samples of any kind.
@@ -194,7 +197,7 @@ class Kernel(Saved):
                 lambda ids: (
                     columns if len(ids) == len(columns) else kernel._encoded(take(samples, ids))
                 ),
-            ).check(rows)
+            ).check(rows, fewest_pairs=_FEWEST_PAIRS)
         return rows, columns
 
     def _knowing_columns(self, X: Any) -> Self:

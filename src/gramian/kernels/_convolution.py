@@ -11,7 +11,17 @@ from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian.kernels._base import FunctionKernel, Kernel, Takes
 from gramian.kernels._kept import common_copier
-from gramian.kernels._samples import Copier, Samples, as_samples, copy_of, each, is_frame
+from gramian.kernels._names import in_order, names_of
+from gramian.kernels._samples import (
+    Copier,
+    Samples,
+    as_samples,
+    copy_of,
+    count,
+    each,
+    is_frame,
+    take,
+)
 
 
 def _listed(parts: Any) -> list[Any]:
@@ -49,6 +59,9 @@ class Convolution(FunctionKernel):
 
     _parameter_constraints = {"kernel": [Kernel], "parts": [callable, None], "average": ["boolean"]}
 
+    # The columns of the frames of parts that it was resolved on, if it was.
+    _part_columns: list[str] | None = None
+
     def __init__(
         self,
         kernel: Kernel,
@@ -73,7 +86,9 @@ class Convolution(FunctionKernel):
                 return copy_of(sample)
             if isinstance(sample, np.ndarray) and not sample.dtype.hasobject:
                 return np.array(sample)
-            if not isinstance(sample, Iterable) or not (parts := _listed(sample)):
+            if not isinstance(sample, Iterable) or not (
+                parts := _listed(in_order(sample, self._part_columns))
+            ):
                 return [] if isinstance(sample, Iterable) else copy_of(sample)
             inner = [pair for reader in readers for pair in reader.kernel._readers(parts)]
             if any(columns is not None for _, columns in inner):
@@ -93,7 +108,7 @@ class Convolution(FunctionKernel):
                     f"{self!r} needs a collection of parts for each sample, but got "
                     f"{type(own).__name__} for sample {position}."
                 )
-            own = _listed(own)
+            own = _listed(in_order(own, self._part_columns))
             parts += own
             sizes.append(len(own))
         counts = np.array(sizes, np.int64)
@@ -106,6 +121,10 @@ class Convolution(FunctionKernel):
         return self.kernel._samples(parts), counts
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        if self._part_columns is None and count(X):
+            first = each(take(X, slice(1)))[0]
+            if names := names_of(self.parts(first) if self.parts else first):
+                return self._with(_part_columns=names)._resolve(X, weights)
         parts, sizes = self._split(X)
         if parts is None:
             return self

@@ -119,7 +119,9 @@ class Overlap:
         self.size, self.encode = size, encode
 
     def _sides(self, positions: Array) -> dict[str, _Side]:
-        return {path: _Side(*rest) for path, *rest in _counted(self.encode(positions))}  # type: ignore[arg-type]
+        return {
+            path: _Side(part, samples) for path, part, samples in _counted(self.encode(positions))
+        }
 
     @cached_property
     def few(self) -> dict[str, _Side]:
@@ -129,7 +131,8 @@ class Overlap:
     def whole(self) -> dict[str, _Side]:
         return self.few if self.size <= _FEW_COLUMNS else self._sides(np.arange(self.size))
 
-    def check(self, encoded: Encoding) -> None:
+    def check(self, encoded: Encoding, *, fewest_pairs: int = 1) -> None:
+        """Between fewer pairs of samples than `fewest_pairs`, sharing nothing passes as chance."""
         for path, rows, samples in _counted(encoded):
             if not (self.size and len(rows) and (few := self.few.get(path))):
                 continue
@@ -137,7 +140,9 @@ class Overlap:
                 strangers := in_other_case(samples, self.whole[path].alphabet)
             ):
                 warn_of_case(rows.kernel, strangers, len(rows))
-            elif not few.meets(rows.take(_spread(len(rows), _FEW_ROWS))):
+            elif len(rows) * self.size >= fewest_pairs and not few.meets(
+                rows.take(_spread(len(rows), _FEW_ROWS))
+            ):
                 self._check_all(rows, few, path)
 
     def _check_all(self, rows: Encoding, few: _Side, path: str) -> None:

@@ -116,7 +116,7 @@ def test_bad_widths(bin_width):
 def test_is_as_accurate_as_grakel(kind):
     graphs, y = attributed_classes(kind, 160, seed=1)
     accuracy = tuned_accuracy(Propagation()(graphs), y)
-    assert accuracy > tuned_accuracy(WeisfeilerLehman()(graphs), y) + 0.15
+    assert accuracy > tuned_accuracy(WeisfeilerLehman(node_label=None)(graphs), y) + 0.15
     pytest.importorskip("grakel")
     graphs = [to_networkx(graph) for graph in graphs]
     theirs = peer_matrix("PropagationAttr", {"random_state": 0}, graphs, "attributes")

@@ -1,6 +1,7 @@
 """The string kernels, straight from their definitions."""
 
 import math
+import warnings
 from collections import Counter
 from itertools import combinations, product
 
@@ -27,6 +28,13 @@ def gram(features, X, Y, weight=lambda feature: 1):
 
 def assert_matches(kernel, pairs, X, Y):
     """Check every route to the values against `pairs(X, Y)`, with and without normalisation."""
+    with warnings.catch_warnings():
+        # Short random samples often do share nothing.
+        warnings.filterwarnings("ignore", "Nothing to compare")
+        _assert_matches(kernel, pairs, X, Y)
+
+
+def _assert_matches(kernel, pairs, X, Y):
     raw = pairs(X, Y)
     left, right = (np.array([pairs([x], [x])[0, 0] for x in Z]) for Z in (X, Y))
     scales = np.sqrt(np.outer(left, right))

@@ -84,7 +84,7 @@ class GraphKernel(Kernel):
         return batch, arcs
 
     def _check_unlabelled(self, batch: Batch) -> None:
-        names = set().union(*(part.names("node") for part in batch.parts))
+        names = set().union(*(part.names("node") for part in batch.parts if part.n_nodes))
         if names and getattr(self, "node_attribute", None) not in names - {None}:
             raise ValueError(
                 f"No node has a {LABEL!r}, but the nodes have {sorted(names, key=str)}. Pass the "
