@@ -253,7 +253,7 @@ def _exact(run: Run) -> None:
         "KernelPCA, 5 components": (decomposition.KernelPCA(5, **rbf), gramian.KernelPCA(5, **rbf)),
         "KernelGPRegressor, given noise and scale": (
             process(fixed, alpha=0.1),
-            gramian.KernelGPRegressor(noise=0.1, scale=1.0, **rbf),
+            gramian.KernelGPRegressor(noise=0.1, scale=1.0, mean=0.0, **rbf),
         ),
     }
     split = datasets.generated_regression(size)

@@ -8,16 +8,15 @@ from gramian.kernels import RBF
 
 X, y = make_friedman1(210_000, 5, noise=1.0, random_state=0)
 X, X_test, y, y_test = X[:200_000], X[200_000:], y[:200_000], y[200_000:]
-offset = y.mean()
 
 
 def error(predictions):
-    return np.sqrt(np.mean((predictions + offset - y_test) ** 2))
+    return np.sqrt(np.mean((predictions - y_test) ** 2))
 
 
 # A sample is enough to choose the kernel, by its marginal likelihood.
 fits = [
-    KernelGPRegressor(RBF(gamma), n_centers=500, random_state=0).fit(X[:5000], y[:5000] - offset)
+    KernelGPRegressor(RBF(gamma), n_centers=500, random_state=0).fit(X[:5000], y[:5000])
     for gamma in (0.03, 0.1, 0.3, 1.0, 3.0)
 ]
 process = max(fits, key=KernelGPRegressor.log_marginal_likelihood)
@@ -30,5 +29,7 @@ rank = probe.fit(X[:5000]).n_components_
 
 alpha = process.noise_ / process.scale_
 model = KernelRidge(alpha, kernel=process.kernel_, n_centers=rank, random_state=0)
-model.fit(X, y - offset)
-print(f"Error from all of them, on {rank} centres: {error(model.predict(X_test)):.4f}")
+# Ridge regression has no intercept, so it gets the mean that the process has learned.
+model.fit(X, y - process.mean_)
+predictions = model.predict(X_test) + process.mean_
+print(f"Error from all of them, on {rank} centres: {error(predictions):.4f}")

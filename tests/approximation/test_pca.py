@@ -47,13 +47,13 @@ def test_null_components_are_as_in_scikit_learn(parameters, n_centers):
 
 
 @pytest.mark.parametrize("n_centers", [None, 40])
-def test_inverse_transform_matches_scikit_learn(n_centers):
+def test_inverse_transform_is_scikit_learns_about_the_mean(n_centers):
     X, new = samples(40)
     parameters = {"kernel": "rbf", "alpha": 0.1, "fit_inverse_transform": True}
     ours = KernelPCA(5, n_centers=n_centers, random_state=0, **parameters).fit(X)
-    theirs = decomposition.KernelPCA(5, **parameters).fit(X)
-    Z = theirs.transform(new)
-    assert_allclose(ours.inverse_transform(Z), theirs.inverse_transform(Z), atol=1e-6)
+    theirs = decomposition.KernelPCA(5, **parameters).fit(X - (mean := X.mean(axis=0)))
+    Z = theirs.transform(new - mean)
+    assert_allclose(ours.inverse_transform(Z), theirs.inverse_transform(Z) + mean, atol=1e-6)
     with pytest.raises(ValueError, match="4 columns"):
         ours.inverse_transform(new)
     with pytest.raises(NotFittedError, match="fit_inverse_transform"):
@@ -99,3 +99,10 @@ def test_constant_data_and_equal_eigenvalues(n_centers, solver):
     model = KernelPCA(3, kernel="rbf", eigen_solver=solver, n_centers=n_centers, random_state=0)
     assert_allclose(model.fit(np.ones((250, 2))).transform([[1, 1], [5, 5]]), np.zeros((2, 3)))
     assert_allclose(model.fit(100.0 * np.arange(250)[:, None]).eigenvalues_, [1, 1, 1])
+
+
+def test_inverse_transform_matches_components_by_name():
+    X, new = samples(40)
+    model = KernelPCA(3, fit_inverse_transform=True).set_output(transform="pandas").fit(X)
+    Z = model.transform(new)
+    assert_allclose(model.inverse_transform(Z.iloc[:, ::-1]), model.inverse_transform(Z.to_numpy()))

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
+from gramian._core import evaluate
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.projection import Projection
@@ -15,18 +17,30 @@ from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian._estimator.pairwise import PairwiseNames
 from gramian._estimator.targets import check_targets
 from gramian._solvers.centers import Basis
-from gramian._solvers.cholesky import CLEARLY_NEGATIVE
-from gramian.kernels._samples import Samples, count, dense, is_frame
+from gramian._solvers.cholesky import CLEARLY_NEGATIVE, rounding
+from gramian.approximation._origin import Origin, centred, moved
+from gramian.kernels._samples import Samples, count, dense
+
+# Places in the data, spaced unevenly so that no period in it can make them alike.
+_PROBES = np.arange(16) * (5**0.5 - 1) / 2 % 1
+_FEW_ROUNDINGS = 1000
 
 
 def output_dtype(X: Any) -> type:
     """float32 for samples that are all float32, and float64 for any others."""
-    dtypes = X.dtypes if is_frame(X) else [getattr(X, "dtype", None)]
+    if nw.dependencies.is_into_dataframe(X):
+        dtypes = nw.from_native(X).schema.dtypes()
+    else:
+        dtypes = [getattr(X, "dtype", None)]
     return np.float32 if all(str(dtype).lower() == "float32" for dtype in dtypes) else np.float64
 
 
 def warn_indefinite(kernel: object, consequence: str) -> None:
     warn(f"The kernel {kernel!r} is indefinite on this data, so {consequence}.", UserWarning)
+
+
+def warn_unused(name: str, value: object, reason: str) -> None:
+    warn(f"{name}={value!r} has no effect {reason}.", UserWarning)
 
 
 def check_outputs(estimator: object, y: Any, n_samples: int) -> Array:
@@ -69,6 +83,42 @@ class KeepsSamples(KernelEstimator):
             weights = weights[:, None] if weights.ndim == 1 else weights
             self._derived[name] = Projection(self._derived["support"], weights, upper)
         return self._derived[name]
+
+
+class Centring(KeepsSamples):
+    """For a method that centres the samples in feature space, and so may move them first."""
+
+    _origin: Origin
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and self.__sklearn_is_fitted__():
+            self._origin = []
+
+    def _centre(self, samples: Encoding) -> Encoding:
+        samples, self._origin = centred(samples)
+        _warn_if_alike(samples, self.kernel_)
+        return samples
+
+    def _encode_test(self, X: Any) -> Encoding:
+        return moved(super()._encode_test(X), self._origin)
+
+    def _encode_kept(self, samples: Samples, positions: Array) -> Encoding:
+        return moved(super()._encode_kept(samples, positions), self._origin)
+
+
+def _warn_if_alike(samples: Encoding, kernel: object) -> None:
+    """Warn if centring would leave little but rounding, as it can of a precomputed matrix."""
+    some = samples.take(np.unique((_PROBES * len(samples)).astype(np.intp)))
+    block = evaluate.matrix(some, some, 1)
+    means = block.mean(axis=0)
+    left = np.abs(block - means - means[:, None] + means.mean()).max()
+    if np.ptp(block) and left < _FEW_ROUNDINGS * rounding(samples) * np.abs(block).max():
+        warn(
+            f"The kernel {kernel!r} tells these samples apart by little more than its rounding, "
+            "so the result may be far off. Centre and scale the data before computing the kernel.",
+            UserWarning,
+        )
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PairwiseNames):

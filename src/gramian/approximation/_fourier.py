@@ -25,6 +25,8 @@ _TILE_ENTRIES = 1 << 16
 # In nanoseconds: a cosine and a sine, and a multiply-add of SciPy's sparse product.
 _WAVE_COST = 2.0
 _SPARSE_COST = 0.3
+# Up to so many turns, float32 keeps an angle to about 1e-5.
+_SINGLE_TURNS = 32
 
 
 class RandomFourierFeatures(Transformer):
@@ -125,6 +127,15 @@ class RandomFourierFeatures(Transformer):
             self._derived[key] = columns if key[0] else RightFactor(columns, dtype)
         return self._derived[key]
 
+    def _suits_single(self, vectors: Samples) -> bool:
+        """Whether the samples are near enough to 0 for their angles to be computed in float32."""
+        if "typical" not in self._derived:
+            lengths = np.linalg.norm(self.frequencies_, axis=1)
+            self._derived["typical"] = np.median(lengths) / (2 * np.pi)
+        values = vectors.data if sp.issparse(vectors) else vectors
+        reach = max(values.max(initial=0), -values.min(initial=0))
+        return bool(reach * self._derived["typical"] <= _SINGLE_TURNS)
+
     def transform(self, X: Any) -> Array:
         """Return the features: float32 for float32 input, and otherwise float64."""
         vectors, dtype = self._test_samples(X), output_dtype(X)
@@ -133,6 +144,8 @@ class RandomFourierFeatures(Transformer):
             check_same_width(vectors.shape[1], self.n_features_in_)
         (n_samples, n_features), size = vectors.shape, len(self.frequencies_)
         out = empty_features(n_samples, self._n_features_out, dtype)
+        if dtype is np.float32 and not self._suits_single(vectors):
+            dtype = np.float64
         factor, width = self._turns(vectors, dtype), simd.padded(size)
         sparse = sp.issparse(vectors)
         step = max(_TILE_ENTRIES // (width * 48), 1) * 48
@@ -147,6 +160,8 @@ class RandomFourierFeatures(Transformer):
                     factor.multiply(vectors[some], turns := space[: some.stop - start])
                 if self._last_turn:
                     turns[:, size - 1] += self._last_turn
+                if turns.dtype != out.dtype:
+                    turns = (turns - np.rint(turns)).astype(out.dtype)
                 cos_sin(turns, size, self._amplitude, out[some])
 
         cost = _SPARSE_COST * vectors.nnz / n_samples if sparse else MULTIPLY_ADD_COST * n_features

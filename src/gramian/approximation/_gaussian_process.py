@@ -1,67 +1,54 @@
 """Gaussian process regression."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import POSITIVE, POSITIVE_COUNT
+from gramian._base.params import POSITIVE, POSITIVE_COUNT, REAL
 from gramian._core import evaluate
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelLike, is_precomputed
 from gramian._estimator.pairwise import PairwiseNames
-from gramian._solvers.centers import Basis
-from gramian._solvers.cholesky import inverse_transposed
-from gramian._solvers.evidence import Evidence
-from gramian._solvers.ridge import shifted_cholesky, whole_matrix
-from gramian.approximation._base import KeepsSamples, check_outputs, draw_basis, warn_indefinite
+from gramian._solvers.posterior import Posterior, Problem, exact_posterior, posterior_on_centers
+from gramian.approximation._base import Centring, check_outputs, draw_basis, warn_indefinite
 from gramian.kernels._base import _diagonal
 from gramian.kernels._samples import count
+from gramian.kernels._vector import numbers
 
 _EPS = float(np.finfo(np.float64).eps)
 _BATCH_ENTRIES = 1 << 23
 
 
-class _Posterior(NamedTuple):
-    """With k the kernel values against the kept samples, the mean at x is k @ coefficients, and
-    the variance is scale (k(x, x) − ‖k @ root‖²).
-    """
-
-    noise: float
-    scale: float
-    log_likelihood: float
-    coefficients: Array
-    root: Array
-    triangular: bool = False
-
-
-class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, PairwiseNames):
+class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseNames):
     """Gaussian process regression, exact or on a few centres, for any kernel.
 
-    The model is y ~ N(0, scale K + noise I), and its mean is that of `KernelRidge` with
-    alpha = noise / scale. For n samples the exact fit takes O(n³) time and up to 24 n² bytes.
-    With m centres it takes O(n m²) time and O(n + m²) memory, and is Titsias's variational
-    approximation: the likelihood becomes a lower bound, and what the centres miss stays in the
-    predicted variance.
+    The model is y ~ N(mean, scale K + noise I), for each target separately. With `mean=0` it
+    predicts as `KernelRidge` does with alpha = noise / scale. For n samples the exact fit takes
+    O(n³) time and up to 24 n² bytes. With m centres it takes O(n m²) time and O(n + m²) memory,
+    and is Titsias's variational approximation: the likelihood becomes a lower bound, and what the
+    centres miss stays in the predicted variance.
 
     Parameters
     ----------
     kernel : str, Kernel, callable or "precomputed", default="rbf"
         As in `PivotedCholesky`. Its own parameters are not fitted: compare them by
         `log_marginal_likelihood` or by cross-validation.
-    noise : float or None, default=None
+    noise : float, array-like of shape (n_targets,) or None, default=None
         The variance of the noise. None fits it by maximising the marginal likelihood.
-    scale : float or None, default=None
+    scale : float, array-like of shape (n_targets,) or None, default=None
         The factor on the kernel. None fits it likewise.
+    mean : float, array-like of shape (n_targets,) or None, default=None
+        The prior mean, in the targets' units. None learns it under a flat prior, and counts its
+        uncertainty in the predicted variance. That takes two samples: with one, it is 0.
     normalize_y : bool, default=False
-        Standardise each column of y first. `noise`, `scale` and the likelihood then refer to the
-        standardised targets, and predictions to the original ones.
+        Standardise each column of y first, as scikit-learn does. A given `noise` or `scale`, and
+        the likelihood, then refer to the standardised targets, and `mean=None` is their average.
     n_centers : int or None, default=None
         How many samples to draw as centres. None gives the exact posterior.
     gamma, degree, coef0, n_jobs
@@ -71,8 +58,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
 
     Attributes
     ----------
-    noise_, scale_ : float
-        Several targets share them.
+    noise_, scale_, mean_ : float, or ndarray of shape (n_targets,) if y is a matrix
+        In the targets' units, whatever `normalize_y` is. When the mean is learned, a linear kernel
+        measures the samples from their middle, so `mean_` is the level there.
     log_marginal_likelihood_value_ : float
     X_fit_, support_, dual_coef_, kernel_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
@@ -93,8 +81,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
 
     _parameter_constraints = {
         **PairwiseNames._parameter_constraints,
-        "noise": [POSITIVE, None],
-        "scale": [POSITIVE, None],
+        "noise": [POSITIVE, "array-like", None],
+        "scale": [POSITIVE, "array-like", None],
+        "mean": [REAL, "array-like", None],
         "normalize_y": ["boolean"],
         "n_centers": [POSITIVE_COUNT, None],
     }
@@ -103,8 +92,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
         self,
         kernel: KernelLike = "rbf",
         *,
-        noise: float | None = None,
-        scale: float | None = None,
+        noise: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
         normalize_y: bool = False,
         n_centers: int | None = None,
         gamma: float | str = "scale",
@@ -116,6 +106,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
         self.kernel = kernel
         self.noise = noise
         self.scale = scale
+        self.mean = mean
         self.normalize_y = normalize_y
         self.n_centers = n_centers
         self.gamma = gamma
@@ -132,74 +123,94 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
         encoded, support = self._encode_training(samples, np.ones(len(given)))
         tasks = Tasks(self, X, y, None, 0)
         targets = given.reshape(len(given), -1)
-        self._y_mean, self._y_std = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
-        if self.normalize_y:
-            self._y_mean, std = targets.mean(axis=0), targets.std(axis=0)
-            self._y_std = np.where(std > 16 * _EPS * np.abs(self._y_mean), std, 1.0)
-        targets = (targets - self._y_mean) / self._y_std
+        noise, scale, mean = (self._given(name, targets) for name in ("noise", "scale", "mean"))
+        if mean is None and len(targets) == 1 and not self.normalize_y:
+            # A learned mean would use up the one value, and leave none for the error bars.
+            mean = np.zeros(targets.shape[1])
+        fit_mean = mean is None and not self.normalize_y
+        offsets = _average(targets) if mean is None else mean
+        units = _spread(targets) if self.normalize_y else np.ones(len(offsets))
+        self._origin = []
+        if fit_mean:
+            encoded = self._centre(encoded)
 
+        problem = Problem(encoded, (targets - offsets) / units, fit_mean, noise, scale, self.n_jobs)
         if self.n_centers is None:
-            posterior = self._by_cholesky(encoded, targets) or self._by_spectrum(encoded, targets)
+            posterior = exact_posterior(problem)
         else:
             rng = check_random_state(self.random_state)
             basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
-            posterior, support = self._on_centers(encoded, targets, basis), basis.ids
+            posterior = posterior_on_centers(problem, basis, _diagonal(encoded).sum())
+            support = basis.ids
+        if posterior.indefinite:
+            warn_indefinite(self.kernel_, "only its positive part was used")
         self.__dict__.update(self._kept_attributes(samples, support))
-        self.noise_, self.scale_ = float(posterior.noise), float(posterior.scale)
-        self.log_marginal_likelihood_value_ = float(posterior.log_likelihood)
-        self.dual_coef_ = posterior.coefficients.reshape(len(support), *given.shape[1:])
-        self._root, self._triangular = posterior.root, posterior.triangular
+        self._adopt(posterior, offsets, units, given.ndim == 1)
         tasks.finish()
         return self
 
-    def _by_cholesky(self, samples: Encoding, targets: Array) -> _Posterior | None:
-        """With nothing to fit, a factorisation is several times quicker than the spectrum."""
-        noise, scale = self.noise, self.scale
-        if noise is None or scale is None:
+    def _given(self, name: str, targets: Array) -> Array | None:
+        """A parameter's value for each target."""
+        if (value := getattr(self, name)) is None:
             return None
-        lower = shifted_cholesky(whole_matrix(samples, self.n_jobs, 3), noise / scale)
-        if lower is None:
-            return None
-        root = inverse_transposed(lower)
-        whitened = root.T @ targets
-        complexity = np.log(2 * np.pi * scale * lower.diagonal() ** 2).sum()
-        value = -0.5 * (np.square(whitened).sum() / scale + targets.shape[1] * complexity)
-        return _Posterior(noise, scale, value, root @ whitened, root, True)
+        values, n_targets = numbers(np.atleast_1d(value), name), targets.shape[1]
+        if len(values) not in (1, n_targets):
+            raise ValueError(
+                f"{name} must be one number, or one for each of the {n_targets} targets. Got "
+                f"{len(values)} numbers."
+            )
+        if name != "mean" and (values <= 0).any():
+            raise ValueError(f"{name} must be positive. Got {value!r}.")
+        return np.broadcast_to(values, n_targets)
 
-    def _by_spectrum(self, samples: Encoding, targets: Array) -> _Posterior:
-        matrix = whole_matrix(samples, self.n_jobs, 3)
-        values, vectors = linalg.eigh(matrix.T, driver="evd", overwrite_a=True, check_finite=False)
-        if values[0] < -1e-5 * np.abs(values).max():
-            warn_indefinite(self.kernel_, "only its positive part was used")
-        # What the kernel can't express is noise, and must not reach the coefficients.
-        null = values <= _EPS * values[-1]
-        values[null] = 0
-        along = vectors.T @ targets
-        evidence = Evidence(values, np.square(along).sum(axis=1), 0.0, 0.0, *targets.shape)
-        noise, scale = evidence.maximise(self.noise, self.scale)
-        shrink = np.where(null, 0, 1 / np.sqrt(values + noise / scale))
-        vectors *= shrink
-        coefficients = vectors @ (along * shrink[:, None])
-        return _Posterior(noise, scale, evidence(noise, scale), coefficients, vectors)
+    def _adopt(self, posterior: Posterior, offsets: Array, units: Array, single: bool) -> None:
+        """Keep the posterior of (y − offsets) / units, in the units of y."""
 
-    def _on_centers(self, samples: Encoding, targets: Array, basis: Basis) -> _Posterior:
-        second, cross = basis.moments(samples, np.ones(len(targets)), targets)
-        values, vectors = linalg.eigh(second, driver="evd", overwrite_a=True, check_finite=False)
-        clear = values > 16 * _EPS * values.max(initial=0)
-        values, vectors = values[clear], vectors[:, clear]
-        along = vectors.T @ cross
-        energies, total = np.square(along).sum(axis=1) / values, np.square(targets).sum()
-        rest = max(total - energies.sum(), _EPS * total)
-        lost_trace = max(_diagonal(samples).sum() - values.sum(), 0.0)
-        evidence = Evidence(values, energies, rest, lost_trace, *targets.shape)
-        noise, scale = evidence.maximise(self.noise, self.scale)
-        shifted, directions = values + noise / scale, basis.whitening @ vectors
-        coefficients = directions @ (along / shifted[:, None])
-        root = directions * np.sqrt(values / shifted)
-        return _Posterior(noise, scale, evidence(noise, scale), coefficients, root)
+        def shaped(values: Array) -> Any:
+            return float(values[0]) if single else values
+
+        coefficients = posterior.coefficients * units
+        self.dual_coef_ = coefficients[:, 0] if single else coefficients
+        self.mean_ = shaped(offsets + posterior.level * units)
+        self.noise_ = shaped(posterior.noise * units**2)
+        self.scale_ = shaped(posterior.scale * units**2)
+        self.log_marginal_likelihood_value_ = float(posterior.log_likelihood)
+        self._root, self._root_offset = posterior.root, posterior.root_offset
+        self._gains, self._triangular = posterior.gains, posterior.triangular
+        self._centroid, self._centroid_norm = posterior.centroid, float(posterior.centroid_norm)
+        self._excess, self._floor = float(posterior.excess), posterior.floor * units**2
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version >= 2:
+            return
+        self.mean = None
+        if self.__sklearn_is_fitted__():
+            # Format 1 has a given mean, and one noise and scale for all the standardised targets.
+            offsets, units = self.__dict__.pop("_y_mean"), self.__dict__.pop("_y_std")
+            ones, width = np.ones(len(units)), self._root.shape[1]
+            posterior = Posterior(
+                self.noise_ * ones,
+                self.scale_ * ones,
+                self.log_marginal_likelihood_value_,
+                self.dual_coef_.reshape(len(self.support_), len(units)),
+                level=0 * ones,
+                root=self._root,
+                root_offset=np.zeros(width),
+                gains=np.ones((width, len(units))),
+                centroid=None,
+                centroid_norm=0.0,
+                floor=0 * ones,
+                triangular=self._triangular,
+            )
+            self._adopt(posterior, offsets, units, self.dual_coef_.ndim == 1)
 
     def log_marginal_likelihood(self) -> float:
-        """Return log p(y | X) at `noise_` and `scale_`, or with centres its lower bound."""
+        """Return log p(y | X) at the fitted noise and scale, or with centres its lower bound.
+
+        It is summed over the targets. With a learned mean it is the restricted likelihood, that of
+        the targets' differences, so compare it only among models that all learn the mean.
+        """
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_
 
@@ -212,7 +223,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
         if return_std and return_cov:
             raise ValueError("At most one of return_std and return_cov can be requested.")
         rows = self._encode_test(X)
-        mean = self._projection("dual_coef_")(rows, self.n_jobs) * self._y_std + self._y_mean
+        mean = self._projection("dual_coef_")(rows, self.n_jobs) + self.mean_
         own = 0 if self.dual_coef_.ndim == 1 else slice(None)
         if not (return_std or return_cov):
             return mean[:, own]
@@ -221,15 +232,47 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, KeepsSamples, Pairwise
                 "The variance needs the kernel among the new samples, which a precomputed matrix "
                 "lacks. Pass the kernel as a function, which may look values up in your matrix."
             )
-        explained = self._projection("_root", self._triangular)
-        units = self.scale_ * self._y_std**2
-        if return_cov:
-            features = explained(rows, self.n_jobs)
-            covariance = evaluate.matrix(rows, rows, self.n_jobs) - features @ features.T
-            return mean[:, own], (covariance[..., None] * units)[..., own]
-        variance = _diagonal(rows).copy()
+        spread = self._covariance(rows) if return_cov else np.sqrt(self._variance(rows))
+        return mean[:, own], spread[..., own]
+
+    # `Posterior` has the formula that these four follow.
+
+    def _features(self, rows: Encoding) -> Array:
+        features = self._projection("_root", self._triangular)(rows, self.n_jobs)
+        features -= self._root_offset
+        return features
+
+    def _along_centroid(self, rows: Encoding) -> Array:
+        if self._centroid is None:
+            return np.zeros(len(rows))
+        return self._projection("_centroid")(rows, self.n_jobs)[:, 0] - self._centroid_norm
+
+    def _variance(self, rows: Encoding) -> Array:
+        along = self._along_centroid(rows)
+        prior = _diagonal(rows) - self._centroid_norm - 2 * along + self._excess * along**2
+        explained = np.empty((len(rows), self._gains.shape[1]))
         size = max(_BATCH_ENTRIES // max(len(self.support_), 1), 1)
         for batch in gen_batches(len(rows), size) if len(rows) else []:
-            features = explained(rows.take(batch), self.n_jobs)
-            variance[batch] -= np.einsum("ij,ij->i", features, features)
-        return mean[:, own], np.sqrt(np.maximum(variance, 0)[:, None] * units)[:, own]
+            features = self._features(rows.take(batch))
+            explained[batch] = np.square(features, out=features) @ self._gains
+        return np.maximum(prior[:, None] - explained, 0) * self.scale_ + self._floor
+
+    def _covariance(self, rows: Encoding) -> Array:
+        along, features = self._along_centroid(rows), self._features(rows)
+        prior = evaluate.matrix(rows, rows, self.n_jobs)
+        prior += self._excess * np.outer(along, along) - np.add.outer(along, along)
+        prior -= self._centroid_norm
+        roots = (features * np.sqrt(gains) for gains in self._gains.T)
+        return np.dstack([prior - root @ root.T for root in roots]) * self.scale_ + self._floor
+
+
+def _average(targets: Array) -> Array:
+    """Far from 0, a second pass recovers what summing has rounded away."""
+    first = targets.mean(axis=0)
+    return first + (targets - first).mean(axis=0)
+
+
+def _spread(targets: Array) -> Array:
+    """Each column's standard deviation, or 1 if it is constant."""
+    std = targets.std(axis=0)
+    return np.where(std > 16 * _EPS * np.abs(targets.mean(axis=0)), std, 1.0)

@@ -1,14 +1,13 @@
 """Cluster means as landmarks.
 
-scikit-learn's `KMeans` runs on OpenMP, which hangs in a process forked after its use. So only
-its seeding is used here, with Lloyd's steps on the library's own distances.
+scikit-learn's `KMeans` runs on OpenMP, which hangs in a process forked after its use, and its
+seeding expands squared distances, which data far from 0 ruins. So both use the library's distances.
 """
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.cluster import kmeans_plusplus
 
-from gramian._core.evaluate import split_rows
+from gramian._core.evaluate import check_finite, split_rows
 from gramian._core.forms import Form, Squared
 from gramian._core.jit import Array
 from gramian._core.projection import tiles
@@ -34,13 +33,24 @@ def _nearest(rows: Vectors, means: Samples, n_jobs: int | None) -> Array:
     return labels
 
 
+def _seeds(rows: Vectors, size: int, rng: np.random.RandomState) -> Array:
+    """k-means++: draw each in proportion to its squared distance from the nearest so far."""
+    fill, distances = rows.index(), np.empty((1, len(rows)))
+    seeds = [int(rng.random_sample() * len(rows))]
+    nearest = np.full(len(rows), np.inf)
+    while len(seeds) < size:
+        fill(rows.take(slice(seeds[-1], seeds[-1] + 1)), distances)
+        totals = np.cumsum(np.minimum(nearest, distances[0], out=nearest))
+        total = check_finite(totals[-1], rows.kernel)
+        seeds.append(int(np.searchsorted(totals, rng.random_sample() * total)))
+    return np.array(seeds)
+
+
 def cluster_means(X: Samples, size: int, rng: np.random.RandomState, n_jobs: int | None) -> Samples:
     """The means of `size` clusters of float64 rows, sparse if those are."""
-    n_samples = X.shape[0]
-    # The seeding expands squared distances, which a large offset would ruin.
-    centred = X if sp.issparse(X) else X - X.mean(axis=0)
-    seeds = kmeans_plusplus(centred, size, random_state=rng, n_local_trials=1)[1]
-    rows, means, labels = _encode(X), X[seeds], None
+    rows, n_samples = _encode(X), X.shape[0]
+    seeds = _seeds(rows, size, rng)
+    means, labels = X[seeds], None
     for _ in range(_N_STEPS):
         previous, labels = labels, _nearest(rows, means, n_jobs)
         if previous is not None and np.array_equal(previous, labels):

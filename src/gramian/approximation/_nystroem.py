@@ -18,12 +18,20 @@ from gramian._estimator.pairwise import WithKernelParams
 from gramian._solvers.centers import Basis
 from gramian._solvers.cholesky import PartialCholesky, noise_level, rounding, square_block
 from gramian._solvers.pivoting import best_pivots, greedy_pivots
-from gramian.approximation._base import LandmarkMap, follow, output_dtype, warn_indefinite
+from gramian.approximation._base import (
+    LandmarkMap,
+    follow,
+    output_dtype,
+    warn_indefinite,
+    warn_unused,
+)
 from gramian.approximation._kmeans import cluster_means
+from gramian.kernels import Kernel
 from gramian.kernels._samples import Samples, as_vectors
 
 # A Cholesky factor that overshoots the diagonal by more than this is not trusted.
 _ROUNDING_DEFICIT = 1e-8
+_N_COMPONENTS, _N_CANDIDATES = 100, 59
 
 
 class Nystroem(LandmarkMap, WithKernelParams):
@@ -41,7 +49,7 @@ class Nystroem(LandmarkMap, WithKernelParams):
     gamma, coef0, degree : float, default=None
         For a named kernel. None means 1 / n_features, 1 and 3. `gamma` may also be "scale".
     kernel_params : dict, default=None
-        Keyword arguments for a callable.
+        Keyword arguments for a callable, or `gamma`, `coef0` and `degree` for a named kernel.
     n_components : int, default=100
         The number of landmarks, unless they are given.
     landmarks : "uniform", "kmeans", "greedy" or array of int, default="uniform"
@@ -97,9 +105,9 @@ class Nystroem(LandmarkMap, WithKernelParams):
         coef0: float | None = None,
         degree: float | None = None,
         kernel_params: dict[str, Any] | None = None,
-        n_components: int = 100,
+        n_components: int = _N_COMPONENTS,
         landmarks: str | ArrayLike = "uniform",
-        n_candidates: int | None = 59,
+        n_candidates: int | None = _N_CANDIDATES,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -114,24 +122,14 @@ class Nystroem(LandmarkMap, WithKernelParams):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _named_parameters(self) -> dict[str, Any]:
-        return (self.kernel_params or {}) | super()._named_parameters()
-
-    def _named_kernel(self, name: str) -> KernelLike:
-        kernel = super()._named_kernel(name)
-        if self.kernel_params and hasattr(kernel, "_validate_params"):
-            kernel._validate_params()
-        return kernel
-
     def _given_kernel(self) -> KernelLike:
-        kernel = super()._given_kernel()
-        unnamed = not isinstance(self.kernel, str) or is_precomputed(self.kernel)
-        if unnamed and super()._named_parameters():
+        function = callable(self.kernel) and not isinstance(self.kernel, Kernel)
+        if (function or is_precomputed(self.kernel)) and self._set_parameters():
             raise ValueError(
                 "Don't pass gamma, coef0 or degree to Nystroem if using a callable or "
                 "precomputed kernel."
             )
-        return kernel
+        return super()._given_kernel()
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the landmarks. X is samples, or a square matrix for "precomputed"."""
@@ -162,9 +160,17 @@ class Nystroem(LandmarkMap, WithKernelParams):
             means = cluster_means(self._vectors(samples), self._size(encoded), rng, self.n_jobs)
             attributes = self._attributes(means, encode(self.kernel_, means), None)
         self.__dict__.update(attributes)
+        self._warn_of_unused()
         features = self._features(encoded, output_dtype(X)) if transform else None
         tasks.finish()
         return features
+
+    def _warn_of_unused(self) -> None:
+        rule = self.landmarks if isinstance(self.landmarks, str) else None
+        if self.n_candidates != _N_CANDIDATES and rule != "greedy":
+            warn_unused("n_candidates", self.n_candidates, 'without landmarks="greedy"')
+        if rule is None and self.n_components not in (_N_COMPONENTS, len(self.normalization_)):
+            warn_unused("n_components", self.n_components, "when the landmarks are given")
 
     def _size(self, samples: Encoding) -> int:
         if self.n_components > len(samples):

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
@@ -23,11 +24,12 @@ from gramian._solvers.centers import Basis
 from gramian._solvers.cholesky import rounding
 from gramian._solvers.ridge import solve_directly, solve_exact, whole_matrix
 from gramian.approximation._base import (
-    KeepsSamples,
+    Centring,
     Transformer,
     draw_basis,
     output_dtype,
     warn_indefinite,
+    warn_unused,
 )
 from gramian.kernels._samples import Samples, as_vectors
 
@@ -35,12 +37,13 @@ from gramian.kernels._samples import Samples, as_vectors
 _NEGLIGIBLE = 1e-12
 
 
-class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
+class KernelPCA(Centring, Transformer, WithKernelParams):
     """Principal components in a kernel's feature space, exact or on a few centres.
 
     They come from the leading eigenvectors of the centred Gram matrix, for which n samples take
     8 n² bytes and up to O(n³) time. With m centres, the components are the best within their
-    span, found in O(n m²) time and O(n n_components + m²) memory.
+    span, found in O(n m²) time and O(n n_components + m²) memory. A linear kernel gives the same
+    components wherever the data lies.
 
     Parameters
     ----------
@@ -51,7 +54,7 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
     alpha : float, default=1.0
         The ridge penalty of the inverse map.
     fit_inverse_transform : bool, default=False
-        Learn a map back to X by kernel ridge regression. It needs dense vectors.
+        Learn a map back to X, by kernel ridge regression about its mean. It needs dense vectors.
     eigen_solver : "auto", "dense", "arpack" or "randomized", default="auto"
         "auto" takes "arpack" for fewer than 10 components of more than 200 samples or centres,
         and otherwise "dense".
@@ -148,7 +151,8 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
         """Find the components. X is samples, or a square matrix for "precomputed"."""
         samples = self._training_samples(X)
         originals = self._invertible(samples) if self.fit_inverse_transform else None
-        encoded = self._encode_all(samples)
+        self._warn_of_unused()
+        encoded = self._centre(self._encode_all(samples))
         tasks = Tasks(self, X, y, None, 0)
         rng = check_random_state(self.random_state)
         if self.n_centers is None:
@@ -163,7 +167,7 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
         self._weights, self._offset = weights * signs, offset * signs
         self._n_features_out = len(values)
         self.__dict__.update(self._kept_attributes(samples, support))
-        for name in ("gamma_", "X_transformed_fit_", "dual_coef_"):
+        for name in ("gamma_", "X_transformed_fit_", "dual_coef_", "_mean"):
             self.__dict__.pop(name, None)
         if hasattr(self, "n_features_in_"):
             given = 1 / self.n_features_in_ if self.gamma is None else self.gamma
@@ -172,6 +176,20 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
             self._fit_inverse(originals, rng)
         tasks.finish()
         return self
+
+    def _warn_of_unused(self) -> None:
+        solver = f"with eigen_solver={self.eigen_solver!r}"
+        if self.iterated_power != "auto" and self.eigen_solver != "randomized":
+            warn_unused("iterated_power", self.iterated_power, solver)
+        # The dense solver meets any tolerance, in one step.
+        for name in ("tol", "max_iter") if self.eigen_solver == "randomized" else ():
+            if value := getattr(self, name):
+                warn_unused(name, value, f"{solver}: set iterated_power")
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and hasattr(self, "dual_coef_"):
+            self._mean = np.zeros(self.dual_coef_.shape[1])
 
     def _exact(self, samples: Encoding, rng: np.random.RandomState) -> tuple[Array, ...]:
         """Eigenvalues, eigenvectors, and the weights and offset that project kernel values."""
@@ -232,15 +250,20 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
 
     def _arpack(self, matrix: Array, wanted: int, rng: np.random.RandomState) -> Any:
         self.n_iter_ = 0
+        # ARPACK's tolerance turns absolute for eigenvalues far below 1.
+        unit = float(np.abs(matrix.diagonal()).max()) or 1.0
 
         def multiply(vector: Array) -> Array:
             self.n_iter_ += 1
             # The symmetric product reads only half of the matrix.
-            return linalg.blas.dsymv(1.0, matrix.T, vector)
+            return linalg.blas.dsymv(1 / unit, matrix.T, vector)
 
         operator = sp.linalg.LinearOperator(matrix.shape, multiply, dtype=np.float64)
         start = rng.uniform(-1, 1, len(matrix))
-        return eigsh(operator, wanted, which="LA", tol=self.tol, maxiter=self.max_iter, v0=start)
+        values, vectors = eigsh(
+            operator, wanted, which="LA", tol=self.tol, maxiter=self.max_iter, v0=start
+        )
+        return values * unit, vectors
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return the components of X, which the fit has already computed."""
@@ -272,7 +295,8 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
         scores = self._training_scores()
         encoded = self._encode_scores(scores)
         alphas = np.full(originals.shape[1], float(self.alpha))
-        problem = (encoded, originals, np.ones(len(scores)), alphas)
+        self._mean = originals.mean(axis=0)
+        problem = (encoded, originals - self._mean, np.ones(len(scores)), alphas)
         if self.n_centers is None:
             solution = solve_exact(*problem, self.n_jobs)
         else:
@@ -285,14 +309,22 @@ class KernelPCA(KeepsSamples, Transformer, WithKernelParams):
         check_is_fitted(self)
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        scores = check_array(X, dtype=np.float64, input_name="X")
+        scores = check_array(self._in_order(X), dtype=np.float64, input_name="X")
         if scores.shape[1] != len(self.eigenvalues_):
             raise ValueError(
                 f"X has {scores.shape[1]} columns, but there are {len(self.eigenvalues_)} "
                 "components."
             )
         inverse = Projection(self._encode_scores(self.X_transformed_fit_), self.dual_coef_)
-        return inverse(self._encode_scores(scores), self.n_jobs, output_dtype(X))
+        samples = inverse(self._encode_scores(scores), self.n_jobs) + self._mean
+        return samples.astype(output_dtype(X), copy=False)
+
+    def _in_order(self, X: Any) -> Any:
+        """Match a frame's columns to the components, if it has the names that `transform` gives."""
+        if not nw.dependencies.is_into_dataframe(X):
+            return X
+        frame, names = nw.from_native(X), self.get_feature_names_out().tolist()
+        return frame.select(names).to_native() if set(frame.columns) == set(names) else X
 
 
 def _inverse_roots(values: Array) -> Array:

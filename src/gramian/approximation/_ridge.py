@@ -117,7 +117,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams)
     degree : float, default=3
     coef0 : float, default=1
     kernel_params : dict, default=None
-        Keyword arguments for a callable.
+        Keyword arguments for a callable, or `gamma`, `degree` and `coef0` for a named kernel.
     n_centers : int or None, default=None
         How many samples to draw as centres. None gives the exact solution.
     tol : float, default=1e-5
