@@ -40,8 +40,6 @@ def test_kernel_params_that_cannot_take_effect(model):
         fit(model, kernel="rbf", kernel_params={"gama": 4})
     with pytest.raises(ValueError, match="'gamma' parameter"):
         fit(model, kernel="rbf", kernel_params={"gamma": -4})
-    with pytest.warns(UserWarning, match="no effect with kernel='linear'"):
-        fit(model, kernel="linear", kernel_params={"gamma": 4})
     with pytest.warns(UserWarning, match="no effect with kernel='precomputed'"):
         clone(model).set_params(kernel="precomputed", kernel_params={"gamma": 4}).fit(RBF()(X), Y)
     with pytest.warns(UserWarning, match="no effect beside gamma=2"):

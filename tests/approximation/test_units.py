@@ -144,3 +144,17 @@ def test_a_process_absorbs_a_factor_on_its_kernel(unit, given, n_centers):
         return model.fit(X[:80], Y[:80]).predict(NEW, return_std=True)
 
     assert_allclose(predict(unit * RBF()), predict(RBF()), atol=1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["linear", Linear() + RBF(0.1)], ids=str)
+@pytest.mark.parametrize("y", [Y, Y > 0, np.digitize(Y, [-1, 0, 1])], ids=["numbers", "2", "4"])
+def test_a_reduced_machine_on_shifted_data(kernel, y):
+    regress, shift = y is Y, 1e3
+    model = g.SVR(kernel=kernel) if regress else g.SVC(kernel=kernel, decision_function_shape="ovo")
+    small = reduce_set(model.fit(X + shift, y), tol=0.01)
+    before, after = (
+        (each.predict if regress else each.decision_function)(NEW + shift)
+        for each in (model, small)
+    )
+    assert len(small.support_) < len(model.support_)
+    assert_allclose(after, before, atol=0.03 * np.abs(before).max())

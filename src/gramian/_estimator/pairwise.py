@@ -102,24 +102,24 @@ class WithKernelParams(PairwiseNames):
         return kernel
 
     def _check_kernel_params(self, kernel: KernelLike, given: dict[str, Any]) -> None:
-        own: dict[str, Any] = {}
-        if isinstance(kernel, Kernel):
-            kernel._validate_params()
-            own = kernel.get_params(deep=False)
-        if not is_precomputed(kernel) and (unknown := [key for key in given if key not in _UNSET]):
+        """Those that a name doesn't use are ignored, as they are when passed directly."""
+        if is_precomputed(kernel):
+            warn(f"kernel_params={given!r} has no effect with kernel='precomputed'.", UserWarning)
+            return
+        if unknown := [key for key in given if key not in _UNSET]:
             raise ValueError(
                 f"kernel_params has {unknown[0]!r}, but a named kernel takes only gamma, degree "
                 "and coef0. For other parameters, use a kernel object from gramian.kernels."
             )
-        direct = self._set_parameters()
-        for name, value in given.items():
-            if name not in own:
-                reason = f"with kernel={self.kernel!r}"
-            elif direct.get(name, value) != value:
-                reason = f"beside {name}={direct[name]!r}"
-            else:
-                continue
-            warn(f"{name}={value!r} in kernel_params has no effect {reason}.", UserWarning)
+        if isinstance(kernel, Kernel):
+            kernel._validate_params()
+        for name, value in self._set_parameters().items():
+            if given.get(name, value) != value:
+                warn(
+                    f"{name}={given[name]!r} in kernel_params has no effect beside "
+                    f"{name}={value!r}.",
+                    UserWarning,
+                )
 
     def _named_parameters(self) -> dict[str, Any]:
         given = {

@@ -160,7 +160,7 @@ def _by_spectrum(problem: Problem) -> Posterior:
     blur = np.clip(-2 * values[0], _RESOLUTION * norm, 16 * rounding(problem.samples) * norm)
     # What the kernel can't express is noise, and must not reach the coefficients.
     n_null = np.count_nonzero(values <= blur)
-    indefinite = values[0] < -1e-5 * norm
+    indefinite = min(values[0], size * means.mean()) < -1e-5 * norm
     along = vectors.T @ problem.targets
     rests = np.square(along[:n_null]).sum(axis=0)
     values, along, root = values[n_null:], along[n_null:], vectors[:, n_null:]

@@ -254,7 +254,8 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         size = max(_BATCH_ENTRIES // max(len(self.support_), 1), 1)
         for batch in gen_batches(len(rows), size) if len(rows) else []:
             features = self._features(rows.take(batch))
-            explained[batch] = np.square(features, out=features) @ self._gains
+            for j, gains in enumerate(self._gains.T):
+                explained[batch, j] = np.einsum("ij,ij->i", features * gains, features)
         return np.maximum(prior[:, None] - explained, 0) * self.scale_ + self._floor
 
     def _covariance(self, rows: Encoding) -> Array:

@@ -93,6 +93,8 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
            [ 0.94]])
     """
 
+    dual_coef_: Array
+
     _parameter_constraints = {
         **WithKernelParams._parameter_constraints,
         "n_components": [POSITIVE_COUNT, None],

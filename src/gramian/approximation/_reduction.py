@@ -9,16 +9,24 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
+from gramian._core.combined import WeightedSum
+from gramian._core.encoding import Encoding
+from gramian._core.evaluate import Expansion
 from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import is_precomputed
 from gramian._estimator.kernel_machine import KernelMachine
 from gramian._solvers.reduction import Sum, reduce
 from gramian.approximation._base import warn_indefinite
+from gramian.approximation._origin import centred
 from gramian.approximation._ridge import BaseRidge
+from gramian.kernels import Linear
 from gramian.kernels._samples import dense, take
 from gramian.svm._classifier import BaseSVC
 
 Model = TypeVar("Model")
+
+# A squared length that is so many times another dwarfs it.
+_DWARFS = 1e4
 
 
 def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = None) -> Model:
@@ -44,7 +52,8 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     -------
     reduced : estimator of the same class
         Its `reduction_error_` is √(Σ ‖w − w′‖² / Σ ‖w‖²), summed over the decision functions.
-        Intercepts, probability calibration and the records of the fit are the original's.
+        Probability calibration and the records of the fit are the original's. So are intercepts,
+        except for a linear kernel on data far from 0, which is reduced about the data's middle.
 
     Examples
     --------
@@ -73,12 +82,17 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     places = _places(coefficients, labels)
     sums = [Sum(ids, coefficients[ids[:, None], columns]) for ids, columns in places]
     encoded = small._encode_kept(vectors, small.support_)
-    result = reduce(encoded, sums, n_vectors or size, tol or 0.0, small.n_jobs)
+    near = None if ridge else _brought_near(encoded, sums)
+    result = reduce(
+        encoded if near is None else near, sums, n_vectors or size, tol or 0.0, small.n_jobs
+    )
     if result.indefinite:
         warn_indefinite(small.kernel_, "it has no distance, and the reduced model may be far off")
 
     reduced = np.zeros(coefficients.shape)
     for (ids, values), (members, columns) in zip(result.sums, places, strict=True):
+        if near is not None and len(ids):
+            values -= values.mean(axis=0)
         reduced[ids[:, None], columns[np.searchsorted(members, ids)]] = values
     kept = result.kept
     small.support_, small.reduction_error_, small._derived = small.support_[kept], result.error, {}
@@ -92,7 +106,42 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     if hasattr(small, "n_support_"):
         ends = np.searchsorted(kept, np.cumsum(small.n_support_))
         small.n_support_ = np.diff(ends, prepend=0).astype(np.int32)
+    if near is not None:
+        original: Any = model
+        after = [Sum(np.searchsorted(kept, ids), values) for ids, values in result.sums]
+        rows = [encoded.take(each.ids) for each in sums]
+        # Two classes that have no vectors have an intercept, but no sum.
+        pairs = itertools.combinations(original.n_support_ if by_pairs else [], 2)
+        used = [any(pair) for pair in pairs] if by_pairs else slice(None)
+        small.intercept_[used] += _levels(original, sums, rows) - _levels(small, after, rows)
     return small
+
+
+def _brought_near(vectors: Encoding, sums: list[Sum]) -> Encoding | None:
+    """What to reduce in place of vectors whose linear kernel is far from 0, or else None.
+
+    Out there the least change in w moves every value far. If each sum's coefficients add up to 0,
+    the origin doesn't matter, and a large constant feature makes the new ones do so too.
+    """
+    for _, values in sums:
+        if (np.abs(values.sum(axis=0)) > 1e-9 * np.abs(values).sum(axis=0)).any():
+            return None
+    near, origin = centred(vectors)
+    if not origin or not 0 < _DWARFS * (size := near.diag().mean()) < vectors.diag().mean():
+        return None
+    constant = Linear()._encoded(np.ones((len(near), 1)))
+    return WeightedSum(near.kernel, [near, constant], [1.0, _DWARFS * size])
+
+
+def _levels(model: Any, sums: list[Sum], rows: list[Encoding]) -> Array:
+    """Each decision function's average over its rows, without the intercept."""
+    support = model._encode_support()
+    return np.concatenate(
+        [
+            Expansion(support.take(ids), values)(own, model.n_jobs).mean(axis=0)
+            for (ids, values), own in zip(sums, rows, strict=True)
+        ]
+    )
 
 
 def _places(coefficients: Array, labels: Array | None) -> list[tuple[Array, Array]]:
