@@ -204,7 +204,7 @@ def test_chunks_and_threads_change_nothing(rng, monkeypatch):
         (["a", "b"], {}, "task_column=None"),
         ([], {}, "0 samples"),
         ([("a", 1), ("b",)], {}, "equally long rows"),
-        ([["a", "b"], ["c"]], {"task_column": None}, "list of tokens is one cell"),
+        ([[1, 2], [3]], {"task_column": None}, "Tokens are strings"),
         (alone(["a", None]), {}, "sample 1 is None"),
         (alone([np.nan, "a"]), {}, "sample 0 is NaN"),
         (alone(["a", ["b", None]]), {}, "sample 1 is a list of NoneType and str"),

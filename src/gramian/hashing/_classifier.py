@@ -1,5 +1,6 @@
 """A classifier with a personal model for each task, in one table of fixed size."""
 
+import copy
 from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
@@ -22,11 +23,12 @@ from gramian._estimator.targets import check_labels, check_two_classes, check_we
 from gramian._solvers.hashed import Examples, learn_batch, score
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.rows import sparse_rows
-from gramian.hashing import _probability as probability
 from gramian.hashing._classes import code_bits, count_machines, table_of
-from gramian.hashing._content import Content, Layout
+from gramian.hashing._content import Content
 from gramian.hashing._hasher import MultitaskHasher
+from gramian.hashing._probability import Calibration
 from gramian.hashing._rows import Rows
+from gramian.hashing._table import Layout
 from gramian.hashing._tasks import empty_filter, only_seen, remember
 from gramian.hashing._training import Training
 
@@ -60,9 +62,11 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         The table has 2^n_bits weights, and the model takes 13 bytes for each. At most 30.
     text_column : str, int, list of either, slice or None, default=0
         The columns of content: texts, lists of tokens, dicts, numbers or vectors. None means all
-        but the task's.
+        but the task's. The default positions are refused where X's names or cells speak against
+        them.
     task_column : str, int or None, default=1
-        The column of task ids. With None there are no tasks.
+        The column of task ids. With None there are no tasks, and X may be a plain list of texts or
+        of token lists.
     task_weight : float, default=1.0
         What the personal features are multiplied by. 0 turns them off.
     ngram_range, char_ngram_range, max_edits, lowercase, binary, normalize
@@ -75,7 +79,8 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         Whether there is a b, which all tasks share. With two classes it is free, as in `SVC`.
         With more, each class's b is penalised like a weight.
     class_weight : dict or "balanced", default=None
-        Multiplies the weight of each class's samples.
+        Multiplies the weight of each class's samples. It moves `predict`, while `predict_proba`
+        keeps to the classes' real frequencies.
     tol : float, default=1e-3
         The relative duality gap at which `fit` stops.
     max_iter : int, default=1000
@@ -123,6 +128,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
     coef_: Array
     intercept_: Array
     hasher_: MultitaskHasher
+    _calibration: dict[str, Any]
 
     _parameter_constraints = {
         **MultitaskHasher._parameter_constraints,
@@ -181,9 +187,15 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         tags.input_tags.string = tags.input_tags.dict = tags.input_tags.sparse = True
         return tags
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if "_evidence" in vars(self):
+            evidence, self._constant = self.__dict__.pop("_evidence"), 1.0
+            self._calibration = Calibration.of_slopes(evidence, len(self.classes_))._asdict()
+
     def _hashing_parameters(self) -> dict[str, Any]:
         names = set(MultitaskHasher._get_param_names()) - {"random_state", "n_jobs"}
-        return {name: getattr(self, name) for name in sorted(names)}
+        return {name: copy.deepcopy(getattr(self, name)) for name in sorted(names)}
 
     def _start(self, X: Any) -> Content:
         """Fix the features, and read X."""
@@ -191,7 +203,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         self.hasher_ = MultitaskHasher(**self._hashing_parameters(), random_state=int(seed))
-        content = self.hasher_._fit_content(X)
+        content = self.hasher_._fit_content(X) or self.hasher_._content(X)
         self.n_features_in_ = self.hasher_.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(self.hasher_, "feature_names_in_"):
@@ -199,15 +211,17 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         self._seen_tasks = empty_filter(int(self.n_bits))
         return content
 
-    def _set_classes(self, classes: Array) -> None:
+    def _set_classes(self, classes: Array, content: Content) -> None:
         if count_machines(len(classes)) > 1 << int(self.n_bits):
             raise ValueError(f"n_bits={self.n_bits} is too few for {len(classes)} classes.")
         self.classes_ = classes
+        # A stream's intercept must move as readily as the weights, whatever the features' unit.
+        self._constant = content.unit if len(classes) == 2 else 1.0
 
     def _examples(self, content: Content, codes: Array, weights: Array) -> Examples:
         bits = code_bits(self.n_bits, count_machines(len(self.classes_)))
         arrays = self.hasher_._csr_arrays(content, bits, self.n_jobs)
-        rows = sparse_rows(*arrays, 1 << bits, float(self.fit_intercept))
+        rows = sparse_rows(*arrays, 1 << bits, self._constant * bool(self.fit_intercept))
         if content.largest * max(self.task_weight, 1) > _LARGEST_FEATURE:
             raise ValueError(f"X has features larger than {_LARGEST_FEATURE:g}. Scale them.")
         return Examples(rows, codes, float(self.C) * weights, Loss.named(self.loss))
@@ -225,18 +239,19 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         """
         content = self._start(X)
         labels = check_labels(self, y, len(content.tasks))
-        weights = check_weights(sample_weight, len(labels))
+        given = check_weights(sample_weight, len(labels))
         classes, codes = np.unique(labels, return_inverse=True)
-        self._set_classes(classes)
-        self.class_weight_ = weigh_classes(self.class_weight, classes, codes, weights)
-        weights = weights * self.class_weight_[codes]
+        self._set_classes(classes, content)
+        self.class_weight_ = weigh_classes(self.class_weight, classes, codes, given)
+        weights = given * self.class_weight_[codes]
         self._present = np.bincount(codes, weights) > 0
         check_two_classes(self._present)
         remember(self._seen_tasks, content.tasks[weights > 0])
 
         tasks = Tasks(self, X, y, sample_weight, None)
         examples, seed = self._examples(content, codes, weights), self.hasher_.random_state
-        training = Training(examples, weights, self.n_bits, count_machines(len(classes)), seed)
+        given = given * (weights > 0)
+        training = Training(examples, given, self.n_bits, count_machines(len(classes)), seed)
         training.run(self.tol, self.max_iter, thread_count(self.n_jobs), tasks)
         self.__dict__.update(training.attributes())
         if not self.duality_gap_ <= self.tol and not training.stopped:
@@ -258,12 +273,12 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
                 "from sklearn.utils.compute_class_weight on a sample, or call fit first."
             )
         content = self._start(X)
-        self._set_classes(np.unique(check_labels(self, classes, len(classes))))
+        self._set_classes(np.unique(check_labels(self, classes, len(classes))), content)
         check_two_classes(np.ones(len(self.classes_)))
         self.coef_ = np.zeros(1 << int(self.n_bits))
         self.intercept_ = np.zeros(count_machines(len(self.classes_)))
         self._stiffness = np.zeros(len(self.coef_) + len(self.intercept_), np.float32)
-        self._evidence = probability.no_evidence()
+        self._calibration = Calibration.blank(len(self.classes_))._asdict()
         self._present = np.zeros(len(self.classes_), bool)
         return content
 
@@ -274,7 +289,9 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
                     f"The model was trained with {name}={fitted!r}, so partial_fit can't go on "
                     f"with {name}={value!r}. Set it back, or start again with fit."
                 )
-        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+        if classes is not None and not np.array_equal(
+            np.unique(check_labels(self, classes, len(classes))), self.classes_
+        ):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the last call: {self.classes_!r}."
             )
@@ -307,15 +324,15 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         begin = self._continue_stream if hasattr(self, "coef_") else self._start_stream
         content = begin(X, classes)
         labels = check_labels(self, y, len(content.tasks))
-        weights = check_weights(sample_weight, len(labels))
+        given = check_weights(sample_weight, len(labels))
         distinct, codes = np.unique(labels, return_inverse=True)
         numbers = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in distinct.tolist() if label not in numbers]:
             raise ValueError(f"y has the labels {unknown}, which are not in {self.classes_!r}.")
         codes = np.array([numbers[label] for label in distinct.tolist()])[codes]
         if not isinstance(self.class_weight, str):
-            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
-        weights = weights * self.class_weight_[codes]
+            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, given)
+        weights = given * self.class_weight_[codes]
 
         tasks = Tasks(self, X, y, sample_weight, 0)
         table = table_of(self.coef_, self.intercept_)
@@ -326,10 +343,8 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
         remember(self._seen_tasks, content.tasks[weights > 0])
         self._present = self._present | (np.bincount(codes, weights, len(self.classes_)) > 0)
         if len(order):
-            latest = slice(-probability.enough_samples(scores.shape[1]), None)
-            ids = order[latest]
-            news = probability.evidence_of(scores[latest], codes[ids], weights[ids])
-            self._evidence = probability.faded(self._evidence, len(order)) + news
+            calibration = Calibration(**self._calibration)
+            self._calibration = calibration.streamed(scores, codes[order], given[order])._asdict()
         for name in _CERTIFICATE:
             self.__dict__.pop(name, None)
         tasks.finish()
@@ -367,10 +382,11 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return probability.log_probabilities(self._scores(X), self._evidence)
+        scores = self._scores(X)
+        return Calibration(**self._calibration).log_probabilities(scores)
 
     def predict_proba(self, X: Any) -> Array:
-        """Return a softmax of the decision values, whose slope was learnt on held-out samples."""
+        """Return calibrated probabilities, which may disagree with `predict`."""
         return np.exp(self.predict_log_proba(X))
 
     def explain(self, content: Any, task: Any = None, *, label: Any = None) -> list[Contribution]:

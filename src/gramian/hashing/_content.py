@@ -1,83 +1,33 @@
-"""Reading X: which columns hold what, and the features of their cells."""
+"""The cells of a table's content columns, and their features."""
 
-from collections.abc import Iterator, Mapping, Set, Sized
+from collections.abc import Iterator, Mapping, Set
 from itertools import chain
-from numbers import Real
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 
 from gramian._core.hashing import content_key
 from gramian._core.jit import Array
 from gramian.hashing._rows import NO_TASK, Rows, side_by_side
+from gramian.hashing._table import NUMBER, TEXT, Layout
 from gramian.hashing._tasks import task_keys
 from gramian.hashing._text import Analysis, Tokens, count_features, decoded, name_features
-from gramian.kernels._columns import _column, _positions, _width
+from gramian.kernels._columns import _column
 from gramian.kernels._features import offsets_of
 from gramian.kernels._samples import (
     Samples,
-    as_samples,
     as_vectors,
     count,
     is_frame,
     is_missing,
     is_table,
+    take,
 )
 
-_NUMBER = (Real, np.bool_)
-_TEXT = (str, bytes, bytearray)
 # Added to a key once for each content column before its own, so that columns share no features.
 _COLUMN_STEP = np.int64(0x2545F4914F6CDD1D)
-
-
-class Layout(NamedTuple):
-    """The positions of the content columns and of the task column."""
-
-    content: list[int]
-    task: int | None
-
-
-def as_table(X: Any, has_tasks: bool) -> Samples:
-    """X as rows of cells. Without tasks, a plain list of texts is a table of one column."""
-    if hasattr(X, "__array__") and not (hasattr(X, "shape") or hasattr(X, "__iter__")):
-        X = np.asarray(X)
-    X = as_samples(X)
-    if count(X) == 0:
-        raise ValueError("X has 0 samples, but at least 1 is needed.")
-    if is_table(X):
-        return as_vectors(X) if sp.issparse(X) or X.shape[1] == 0 else X
-    if isinstance(X, np.ndarray):
-        if X.dtype.kind in "biuf":
-            return as_vectors(X)
-        X = X.tolist()
-    if not isinstance(X[0], list | tuple | np.ndarray):
-        if has_tasks:
-            raise ValueError(
-                "X must be a data frame or a list of (content, task) pairs, but its first row is "
-                f"of type {type(X[0]).__name__}. For content alone, set task_column=None."
-            )
-        return [(cell,) for cell in X]
-    if not has_tasks and len({len(row) for row in X if isinstance(row, Sized)}) > 1:
-        raise ValueError(
-            "X must be a list of equally long rows. A list of tokens is one cell, so for those "
-            "alone pass [(tokens,) for tokens in X]."
-        )
-    return X
-
-
-def find_layout(X: Samples, text_column: Any, task_column: Any) -> Layout:
-    task = None if task_column is None else _positions(X, task_column)[0]
-    if text_column is None:
-        content = [position for position in range(_width(X)) if position != task]
-    else:
-        content = _positions(X, text_column)
-    if not content:
-        raise ValueError(f"text_column={text_column!r} selects no columns of X.")
-    if task in content:
-        raise ValueError(f"Column {task} of X is both in text_column and the task_column.")
-    return Layout(content, task)
 
 
 class _Cells(NamedTuple):
@@ -94,9 +44,9 @@ def _entries(cell: Mapping[Any, Any]) -> dict[Any, float]:
     entries = {}
     for name, value in cell.items():
         name = decoded(name) if isinstance(name, bytes) else name
-        if isinstance(value, _TEXT):
+        if isinstance(value, TEXT):
             entries[f"{name}={decoded(value)}"] = 1.0
-        elif type(value) in (float, int) or isinstance(value, _NUMBER):
+        elif type(value) in (float, int) or isinstance(value, NUMBER):
             entries[name] = float(value)
         elif value is not None:  # polars fills in None for the keys that a row lacks.
             raise ValueError(f"has the value {value!r} for {name!r}, not a number or a string")
@@ -104,11 +54,11 @@ def _entries(cell: Mapping[Any, Any]) -> dict[Any, float]:
 
 
 def _sorted_cell(cell: Any) -> tuple[str, Any]:
-    if isinstance(cell, _TEXT):
+    if isinstance(cell, TEXT):
         return "texts", decoded(cell)
     if isinstance(cell, Mapping):
         return "dicts", _entries(cell)
-    if isinstance(cell, _NUMBER) and not is_missing(cell):
+    if isinstance(cell, NUMBER) and not is_missing(cell):
         return "vectors", [cell]
     if isinstance(cell, np.ndarray) and cell.ndim == 1:
         if cell.dtype.kind in "biuf":
@@ -116,10 +66,10 @@ def _sorted_cell(cell: Any) -> tuple[str, Any]:
         cell = cell.tolist()
     if isinstance(cell, list | tuple | Set):
         kinds = set(map(type, cell))
-        if all(issubclass(kind, _TEXT) for kind in kinds):
+        if all(issubclass(kind, TEXT) for kind in kinds):
             tokens = cell if kinds <= {str} else list(map(decoded, cell))
             return "tokens", sorted(tokens) if isinstance(cell, Set) else tokens
-        if all(issubclass(kind, _NUMBER) for kind in kinds) and not isinstance(cell, Set):
+        if all(issubclass(kind, NUMBER) for kind in kinds) and not isinstance(cell, Set):
             return "vectors", cell
         names = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise ValueError(f"is a list of {names}, but it must hold only strings or only numbers")
@@ -183,8 +133,17 @@ def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[R
 def _all_numbers(X: Samples, positions: list[int]) -> bool:
     if sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc"):
         return True
-    first = X.head(1).to_numpy()[0] if is_frame(X) else X[0]
-    return all(isinstance(first[at], _NUMBER) and not is_missing(first[at]) for at in positions)
+    first = take(X, slice(1))
+    cells = (_column(first, at)[0] for at in positions)
+    return all(isinstance(cell, NUMBER) and not is_missing(cell) for cell in cells)
+
+
+def _numbers_in(X: Samples, positions: list[int]) -> Samples:
+    if is_frame(X):
+        return as_vectors(nw.from_native(X)[:, positions].to_native())
+    return as_vectors(
+        X[:, positions] if is_table(X) else [[row[at] for at in positions] for row in X]
+    )
 
 
 class Content:
@@ -194,10 +153,7 @@ class Content:
         self._numbers = None
         self._columns = []
         if _all_numbers(X, layout.content):
-            if is_table(X):
-                self._numbers = as_vectors(_safe_indexing(X, layout.content, axis=1))
-            else:
-                self._numbers = as_vectors([[row[at] for at in layout.content] for row in X])
+            self._numbers = _numbers_in(X, layout.content)
         else:
             self._columns = [_sort_cells(_column(X, at)) for at in layout.content]
         if layout.task is None:
@@ -214,6 +170,14 @@ class Content:
         vectors = [cells.vectors or () for cells in self._columns]
         numbers = np.fromiter(chain.from_iterable(chain(*groups, *vectors)), float)
         return float(np.abs(numbers).max(initial=1.0))
+
+    @property
+    def unit(self) -> float:
+        """The typical length of a row of numbers, or 1 if there is other content."""
+        if self._numbers is None:
+            return 1.0
+        values = self._numbers.data if sp.issparse(self._numbers) else self._numbers
+        return float(np.sqrt(np.square(values).sum() / len(self.tasks))) or 1.0
 
     def sizes(self) -> Array:
         """Roughly how much work each row is, in characters."""

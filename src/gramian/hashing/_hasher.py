@@ -1,27 +1,37 @@
 """Shared and personal features in one signed hash table."""
 
+import copy
 from collections.abc import Callable
 from numbers import Integral
-from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import _check_feature_names
+from sklearn.utils.validation import validate_data
 
 from gramian._base.params import N_JOBS, NON_NEGATIVE, Interval
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, thread_count
-from gramian.hashing._content import Content, Layout, as_table, find_layout
+from gramian._estimator.fitting import warn
+from gramian.hashing._content import Content
 from gramian.hashing._rows import NO_TASK, Rows, place, tally
+from gramian.hashing._table import (
+    Layout,
+    as_table,
+    by_position,
+    check_default_columns,
+    column_names,
+    find_layout,
+)
 from gramian.hashing._text import Analysis
 from gramian.kernels._columns import _width
 from gramian.kernels._features import offsets_of
 from gramian.kernels._ragged import Ragged
-from gramian.kernels._samples import is_frame
+from gramian.kernels._samples import Samples, is_frame
 
 Result = TypeVar("Result")
 
@@ -45,7 +55,7 @@ class MultitaskHasher(TransformerMixin, Saved):
     and multiplied by `task_weight` (Weinberger et al., ICML 2009). Over seeds, the inner product
     of the rows for (x, s) and (y, t) has the mean ⟨φ(x), φ(y)⟩ (1 + task_weight² [s = t]), and a
     variance that falls as 1 / 2^n_bits. The time is linear in the content. Nothing is learnt, so
-    `transform` needs no `fit`.
+    `transform` needs no `fit`; after one, it uses the parameters as they were then.
 
     Parameters
     ----------
@@ -54,11 +64,11 @@ class MultitaskHasher(TransformerMixin, Saved):
     text_column : str, int, list of either, slice or None, default=0
         The columns of content, by name or position. None means all but the task's. A cell is a
         text, a list of tokens, a dict, a number or a vector. Values in the last three are used as
-        they are.
+        they are. The default positions are refused where X's names or cells speak against them.
     task_column : str, int or None, default=1
         The column of task ids: strings, numbers or tuples. 1 and 1.0 are one task, and "1" is
         another. A row whose task is None, NaN or NA has shared features only. With None there
-        are no tasks, and X may be a plain list of texts.
+        are no tasks, and X may be a plain list of texts or of token lists.
     task_weight : float, default=1.0
         What the personal features are multiplied by. 0 leaves them out.
     ngram_range : (int, int) or None, default=(1, 1)
@@ -96,6 +106,12 @@ class MultitaskHasher(TransformerMixin, Saved):
     array([[2., 1.],
            [1., 2.]])
     """
+
+    # What `fit` fixes: the parameters, the columns' names and layout, and what a row of strings is.
+    _settings: dict[str, Any] = {}
+    _names: list[str] | None = None
+    _positions: list[Any]
+    _token_lists: bool | None = None
 
     _parameter_constraints = {
         "n_bits": [Interval(Integral, 1, 30, closed="both")],
@@ -149,20 +165,36 @@ class MultitaskHasher(TransformerMixin, Saved):
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Check the parameters and X, and note its columns so that later input can be checked."""
-        self._validate_params()
-        self._analysis()
-        if X is not None:
-            self._fit_content(X)
+        self._fit_content(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Note the columns of X, and return its rows."""
-        return self._matrix(self.fit()._fit_content(X))
+        return self._matrix(self._fit_content(X) or self._content(X))
 
     def transform(self, X: Any) -> Any:
-        """Return a CSR array of shape (n_samples, 2^n_bits), for a data frame or a list of rows."""
-        self._validate_params()
-        return self._matrix(self._content(X))
+        """Return CSR rows of shape (n_samples, 2^n_bits), for a data frame or a list of rows.
+
+        They are a sparse matrix or array, as scikit-learn's `sparse_interface` setting says.
+        """
+        hasher = copy.copy(self)
+        hasher.__dict__.update(self._settings)
+        hasher._validate_params()
+        return hasher._matrix(hasher._content(X))
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if not hasattr(self, "n_features_in_"):
+            return
+        self._settings, self._token_lists = self._current_settings(), False
+        self._names = list(getattr(self, "feature_names_in_", ())) or None
+        header: Samples = np.empty((0, self.n_features_in_))
+        columns = (by_position(each, self._names) for each in (self.text_column, self.task_column))
+        self._positions = list(find_layout(header, *columns))
+
+    def _current_settings(self) -> dict[str, Any]:
+        names = set(self._get_param_names()) - {"n_jobs"}
+        return {name: copy.deepcopy(getattr(self, name)) for name in sorted(names)}
 
     def _matrix(self, content: Content) -> Any:
         values, columns, offsets = self._csr_arrays(content, self.n_bits, self.n_jobs)
@@ -171,29 +203,58 @@ class MultitaskHasher(TransformerMixin, Saved):
         matrix = sp.csr_array((values, columns, offsets), (len(offsets) - 1, 1 << int(self.n_bits)))
         matrix.sort_indices()
         matrix.eliminate_zeros()
-        return matrix
+        return matrix if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix(matrix)
 
-    def _fit_content(self, X: Any) -> Content:
-        table = as_table(X, self.task_column is not None)
-        _check_feature_names(self, table, reset=True)
-        self.n_features_in_ = _width(table)
-        return Content(table, self._fitted_layout())
+    def _fit_content(self, X: Any) -> Content | None:
+        """Fix the parameters and the columns, all at once, and return the content of X, if any."""
+        self._validate_params()
+        self._analysis()
+        if self.task_column is None and self.task_weight not in (0, 1):
+            warn(
+                f"task_weight={self.task_weight} has no effect with task_column=None.", UserWarning
+            )
+        fitted, content = MultitaskHasher(**self._current_settings()), None
+        if X is not None:
+            has_tasks = self.task_column is not None
+            table, fitted._token_lists = as_table(X, self.text_column, has_tasks)
+            check_default_columns(table, self.text_column, self.task_column)
+            layout = find_layout(table, self.text_column, self.task_column)
+            content = Content(table, layout)
+            if is_frame(table):
+                validate_data(fitted, table, skip_check_array=True)
+            fitted.n_features_in_, fitted._names = _width(table), column_names(table)
+            fitted._positions = list(layout)
+        for name in ("n_features_in_", "feature_names_in_", "_names", "_token_lists", "_positions"):
+            self.__dict__.pop(name, None)
+            if name in vars(fitted):
+                setattr(self, name, getattr(fitted, name))
+        self._settings = self._current_settings()
+        return content
 
     def _fitted_layout(self) -> Layout:
-        header = SimpleNamespace(shape=(0, self.n_features_in_))
-        if hasattr(self, "feature_names_in_"):
-            header.columns = self.feature_names_in_.tolist()
-        return find_layout(header, self.text_column, self.task_column)
+        return Layout(*self._positions)
 
     def _content(self, X: Any, owner: object = None) -> Content:
         """Columns chosen by name may move. Others must be where they were in `fit`."""
-        table = as_table(X, self.task_column is not None)
+        table, _ = as_table(X, self.text_column, self.task_column is not None, self._token_lists)
+        names = column_names(table)
+        if names and not self._names:
+            check_default_columns(table, self.text_column, self.task_column)
         named = np.ravel(self.text_column).dtype.kind == "U"
         named &= not isinstance(self.task_column, Integral)
-        if not hasattr(self, "n_features_in_") or (named and is_frame(table)):
+        if not hasattr(self, "n_features_in_") or (named and names):
             return Content(table, find_layout(table, self.text_column, self.task_column))
-        if is_frame(table) and hasattr(self, "feature_names_in_"):
-            _check_feature_names(self, table, reset=False)
+        known = self._names
+        if (
+            names
+            and known
+            and names != known
+            and (hasattr(self, "feature_names_in_") or sorted(names) == sorted(known))
+        ):
+            raise ValueError(
+                f"X has the columns {names}, where {known} are expected. Columns that are chosen "
+                "by position must have the same names in the same order as in fit."
+            )
         if (width := _width(table)) != self.n_features_in_:
             raise ValueError(
                 f"X has {width} features, but {type(owner or self).__name__} is expecting "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,34 +11,47 @@ from gramian._core.threads import run_tasks, serial_blas
 from gramian._estimator.fitting import Tasks
 from gramian._solvers.free_intercept import solve_free
 from gramian._solvers.hashed import Examples, Progress, score, solve_together, stiffen
-from gramian._solvers.linear.problem import Problem, relative_gap
+from gramian._solvers.linear.problem import Problem, inner, relative_gap
 from gramian._solvers.linear.rows import compact, multiply
-from gramian.hashing import _probability as probability
 from gramian.hashing._classes import table_of
+from gramian.hashing._probability import Calibration, enough_samples, moments
 
 _N_FOLDS = 5
-# A slope needs only rough decision values.
+# Calibration needs only rough decision values.
 _FOLD_TOL, _FOLD_ITERATIONS = 0.03, 30
+# With two classes, so many of the rarer one settle the offset.
+_ENOUGH_OF_A_CLASS = 100
 
 
-def _folds(examples: Examples) -> Array:
-    """A fold that depends on a row's features alone, so that copies never leak a label."""
+class _HeldOut(NamedTuple):
+    """Decision values, in units that give their model's training samples mean 0 and variance 1."""
+
+    ids: Array
+    scores: Array
+    weights: Array
+
+
+def _identities(examples: Examples) -> Array:
+    """A hash of each row's features, so that copies share a fold and never leak a label."""
     rows = examples.rows
     folds = np.zeros(rows.n_rows, np.uint64)
     if len(filled := np.flatnonzero(np.diff(rows.indptr))):
         starts = rows.indptr[filled]
         folds[filled] = np.add.reduceat(rows.indices.view(np.uint32), starts, dtype=np.uint32)
         folds[filled] += np.add.reduceat(rows.values.view(np.uint64), starts)
-    return ((folds ^ folds >> 32) * 0x9E3779B97F4A7C15 >> 32) % _N_FOLDS
+    return (folds ^ folds >> 32) * 0x9E3779B97F4A7C15 >> 32
 
 
 class Training:
+    """`weights` are the samples' own, without their classes', which must not bias probabilities."""
+
     def __init__(
         self, examples: Examples, weights: Array, n_bits: int, n_machines: int, seed: int
     ) -> None:
         self.examples, self.weights, self.seed = examples, weights, seed
         self.size, self.n_machines = 1 << int(n_bits), n_machines
-        self.evidence = probability.no_evidence()
+        self._held_out: list[_HeldOut] = []
+        self._identities = np.empty(0, np.uint64)
         self.history: list[tuple[float, float]] = []
         self.stopped = False
         if n_machines == 1:
@@ -58,28 +71,60 @@ class Training:
             if relative_gap(progress.objective, progress.bound) <= tol:
                 return
 
-    def _calibrate(self) -> None:
+    def _scores(self, progress: Progress) -> Array:
+        if self.n_machines > 1:
+            scores = score(table_of(progress.weights, progress.intercepts), self.examples.rows)
+            return scores - scores.mean(axis=1, keepdims=True)
+        weights = np.append(progress.weights, 0.0)
+        return multiply(self._narrow, weights)[:, None] + progress.intercepts
+
+    def _rough(self, costs: Array, tol: float) -> Progress:
+        for progress in islice(self._solutions(costs, tol, 1), _FOLD_ITERATIONS):
+            # The gap bounds half the squared error of w. At a small C it can be a small share of
+            # the objective and still far more than w itself.
+            size = 0.25 * inner(progress.weights, progress.weights)
+            if progress.objective - progress.bound <= min(_FOLD_TOL * progress.objective, size):
+                break
+        return progress
+
+    def _hold_out(self, tol: float) -> None:
         """Hold out one fold after another, until enough samples have been judged."""
-        examples, folds, judged = self.examples, _folds(self.examples), 0.0
+        codes, enough = self.examples.codes, enough_samples(self.n_machines)
+        self._identities = _identities(self.examples)
+        folds, judged = self._identities % _N_FOLDS, np.zeros(max(self.n_machines, 2), int)
         for fold in range(_N_FOLDS):
-            held_out = np.flatnonzero((folds == fold) & (self.weights > 0))
-            costs = np.where(folds == fold, 0.0, examples.costs)
-            if not len(held_out) or np.count_nonzero(np.bincount(examples.codes, costs)) < 2:
+            ids = np.flatnonzero((folds == fold) & (self.weights > 0))
+            costs = np.where(folds == fold, 0.0, self.examples.costs)
+            if not len(ids) or np.count_nonzero(np.bincount(codes, costs)) < 2:
                 continue
-            *_, last = islice(self._solutions(costs, _FOLD_TOL, 1), _FOLD_ITERATIONS)
-            if self.n_machines == 1:
-                weights = np.append(last.weights, last.intercepts)
-                scores = multiply(self._narrow, weights, held_out)[:, None]
-            else:
-                scores = score(table_of(last.weights, last.intercepts), examples.rows)[held_out]
-            enough = probability.enough_samples(self.n_machines)
-            some = np.linspace(0, len(held_out) - 1, min(len(held_out), 2 * enough)).astype(int)
-            ids = held_out[some]
-            self.evidence += probability.evidence_of(
-                scores[some], examples.codes[ids], self.weights[ids]
-            )
-            if (judged := judged + len(ids)) >= enough:
+            scores = self._scores(self._rough(costs, min(tol, _FOLD_TOL)))
+            centre, variance = moments(scores, self.weights * (folds != fold))
+            # Only the large classes are thinned, and what is kept of them weighs the more.
+            sizes = np.bincount(codes[ids], minlength=len(judged))
+            strides = sizes // max(2 * enough // len(judged), 10) + 1
+            ids = ids[np.argsort(codes[ids], kind="stable")]
+            ranks = np.arange(len(ids)) - np.repeat(sizes.cumsum() - sizes, sizes)
+            ids = ids[ranks % strides[codes[ids]] == 0]
+            kept = np.bincount(codes[ids], minlength=len(judged))
+            weights = self.weights[ids] * sizes[codes[ids]] / kept[codes[ids]]
+            standard = (scores[ids] - centre) / (variance**0.5 or 1.0)
+            self._held_out.append(_HeldOut(ids, standard, weights))
+            judged += sizes
+            if judged.sum() >= enough and (len(judged) > 2 or judged.min() >= _ENOUGH_OF_A_CLASS):
                 return
+
+    def _calibration(self) -> Calibration:
+        """Where the decision values barely vary, each fold's have their own origin and scale."""
+        blank = Calibration.blank(max(self.n_machines, 2))
+        if not self._held_out:
+            return blank
+        ids, scores, weights = map(np.concatenate, zip(*self._held_out, strict=True))
+        centre, variance = moments(self._scores(self.last), self.weights)
+        codes = self.examples.codes[ids]
+        # Copies count once, as a weighted sample does.
+        count = len(np.unique(self._identities[ids].astype(np.int64) * len(blank.totals) + codes))
+        calibration = blank.updated(centre + variance**0.5 * scores, codes, weights, count)
+        return calibration._replace(n_seen=float(np.count_nonzero(self.weights)))
 
     def run(self, tol: float, max_iter: int, n_threads: int, tasks: Tasks) -> None:
         def train() -> None:
@@ -90,7 +135,7 @@ class Training:
                     self.stopped = True
                     return
 
-        jobs: list[Callable[[], None]] = [self._calibrate, train]
+        jobs: list[Callable[[], None]] = [lambda: self._hold_out(tol), train]
         with serial_blas():
             # Callbacks must be called from the fitting thread.
             run_tasks(lambda number: jobs[number](), 2, 1 if tasks.watched else n_threads)
@@ -118,5 +163,5 @@ class Training:
                 "objective": np.array([objective for objective, _ in self.history]),
             },
             "_stiffness": stiffness,
-            "_evidence": self.evidence,
+            "_calibration": self._calibration()._asdict(),
         }
