@@ -26,7 +26,9 @@ MEASURES = pytest.mark.parametrize("measure", ["f1", "roc_auc", "precision_at_k"
 
 @pytest.mark.filterwarnings("ignore:No qid", "ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    "model", [MultivariateSVC(), InvariantSVC(), RankingSVM()], ids=lambda m: type(m).__name__
+    "model",
+    [MultivariateSVC("roc_auc"), InvariantSVC(), RankingSVM()],
+    ids=lambda m: type(m).__name__,
 )
 def test_check_estimator(model):
     reason = "It wants seven digits from an iterative solver. Weights have their own tests."
@@ -68,7 +70,8 @@ def test_solves_the_programme_over_all_labellings(measure, solver, rng):
     }[measure]
     losses, leads = map(np.array, zip(*every, strict=True))
     rows = np.column_stack([X - X.mean(axis=0), np.full(7, X.var(axis=0).sum() ** 0.5)])
-    model = MultivariateSVC(measure, C=0.01, k=2, solver=solver, tol=1e-7).fit(X, y)
+    k = 2 if measure == "precision_at_k" else None
+    model = MultivariateSVC(measure, C=0.01, k=k, solver=solver, tol=1e-7).fit(X, y)
     best = exhaustive.optimum([(losses, -leads @ rows)], 0.01)
     assert model.objective_ == pytest.approx(best, rel=1e-4)
     assert model.duality_gap_ <= 1e-7

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from gramian import GraphMatchingSVM, SegmentSVM, SequenceSVM, StructuredSVM
@@ -19,9 +21,10 @@ FRAME = pd.DataFrame({"a": [1.0, -1.0, 2.0], "b": [0.0, 1.0, 3.0]})
         (StructuredSVM(Threshold()), lambda frame: frame, [1, 0, 1]),
     ],
 )
-def test_reordered_columns_are_refused(model, wrap, y):
-    expected = model.fit(wrap(FRAME), y).score(wrap(FRAME), y)
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_reordered_columns_are_refused(model, wrap, y, convert):
+    expected = model.fit(wrap(convert(FRAME)), y).score(wrap(FRAME), y)
     assert model.score(wrap(FRAME.to_numpy()), y) == expected
     for method in (model.predict, lambda X: model.score(X, y)):
         with pytest.raises(ValueError, match=r"columns \['b', 'a'\], where \['a', 'b'\]"):
-            method(wrap(FRAME[["b", "a"]]))
+            method(wrap(convert(FRAME[["b", "a"]])))

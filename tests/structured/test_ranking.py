@@ -123,7 +123,7 @@ def test_model_selection(rng):
         ([0, 1, 2], np.array([0, np.nan, 0]), "missing for row 1"),
         ([0, 1, 2], [0, 1, 2], "nothing to learn"),
         ([[0, 0]] * 3, [0, 0, 0], "not both"),
-        ([[0.0, 2**60]] * 3, None, "too large"),
+        (np.array([[0.0, 2**60]] * 3), None, "too large"),
     ],
 )
 def test_bad_input_is_named(y, qid, message):

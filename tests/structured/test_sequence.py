@@ -135,7 +135,7 @@ def test_dicts_are_read_as_crfsuite_reads_them():
     assert model.predict([[{"w": "c", "new": 5}], [{"n": 9}]]) == [["B"], ["A"]]
 
 
-@pytest.mark.parametrize("tags", ["xyz", [7, -1, 3], [("a", 1), ("a", 2), ()], [1, "1", 2.5]])
+@pytest.mark.parametrize("tags", [list("xyz"), [7, -1, 3], [("a", 1), ("a", 2), ()], [1, "1", 2.5]])
 def test_any_hashable_tags(tags):
     model = SequenceSVM().fit([np.eye(3)], [tags])
     assert model.predict([np.eye(3)]) == [list(tags)]
@@ -177,7 +177,7 @@ def test_a_kernel_learns_what_a_line_cannot(rng, options):
 
 
 def test_a_string_kernel_reads_the_words():
-    X, y = [["walking", "talked"], [], ["jumped", "singing"]], ["GP", "", "PG"]
+    X, y = [["walking", "talked"], [], ["jumped", "singing"]], [["G", "P"], [], ["P", "G"]]
     model = SequenceSVM(10, kernel=Spectrum(2)).fit(X, y)
     assert model.predict([["hopped"], ["hoping"]]) == [["P"], ["G"]]
 
@@ -225,7 +225,7 @@ def test_fits_in_threads_give_the_serial_result():
         np.testing.assert_array_equal(model.coef_, SequenceSVM(0.1).fit(X, y).coef_)
 
 
-EYE = np.eye(2)
+EYE, AB = np.eye(2), ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -234,32 +234,32 @@ EYE = np.eye(2)
         ([], [], {}, "X is empty"),
         ([[]], [[]], {}, "Every sequence"),
         ([EYE], None, {}, "requires y"),
-        ([EYE], ["ab", "ab"], {}, "inconsistent"),
-        ([EYE], ["abc"], {}, r"X\[0\] has 2 tokens"),
+        ([EYE], [AB, AB], {}, "inconsistent"),
+        ([EYE], [list("abc")], {}, r"X\[0\] has 2 tokens"),
         ([EYE], [3], {}, "list of tags"),
         ([EYE], [["a", None]], {}, "None or NaN"),
         ([EYE], [[[1], [2]]], {}, "hashable"),
-        (EYE, ["ab", "ab"], {}, r"shape \(2,\)"),
-        (["ab"], ["ab"], {}, "of type str"),
-        ([["the", "cat"]], ["ab"], {}, "feature dicts"),
-        ([EYE, np.ones((2, 3))], ["ab", "ab"], {}, r"X\[1\] has 3 features"),
-        ([EYE, [[0, 0], [0, np.nan]]], ["ab", "ab"], {}, r"X\[1\]\[1\].*NaN"),
-        ([np.full((2, 70), np.inf)], ["ab"], {}, "infinity"),
-        ([sp.csr_array(EYE) * np.nan], ["ab"], {}, "NaN"),
-        ([[{"a": 1}, {"a": np.nan}]], ["ab"], {}, r"X\[0\]\[1\].*NaN"),
-        ([[{"a": 1}, {"a": None}]], ["ab"], {}, r"X\[0\]\[1\], the feature 'a' is None"),
-        ([[{"a": 1}], EYE], ["a", "ab"], {}, r"X\[1\]\[0\], expected a dict"),
-        ([EYE * 1e200], ["ab"], {"solver": "cutting-plane"}, "overflowed"),
-        ([EYE], ["ab"], {"cost": np.zeros((3, 3))}, "classes="),
-        ([sp.csr_array((2, 3 * 10**9))], ["ab"], {}, "the limit is"),
-        ([EYE], ["ab"], {"cost": EYE}, "0 for a right tag"),
-        ([EYE], ["ab"], {"cost": {("a", "b"): 0.5}, "rescaling": "slack"}, "whole number"),
-        ([EYE], ["ab"], {"classes": ["a"]}, "'b', which is not in classes"),
-        ([EYE], ["ab"], {"forbidden_transitions": ["ab"]}, "pairs of tags"),
-        ([EYE], ["ab"], {"forbidden_transitions": [("a", "b")]}, r"y\[0\]\[1\].*forbidden"),
-        ([EYE], ["ab"], {"forbidden_transitions": [(None, "a")]}, r"y\[0\]\[0\].*forbidden"),
-        ([EYE], ["ab"], {"forbidden_transitions": [("b", None)]}, r"y\[0\]\[1\].*forbidden"),
-        ([EYE], ["ab"], {"kernel": RBF(), "gamma": 1.0}, "no effect"),
+        (EYE, [AB, AB], {}, r"shape \(2,\)"),
+        (["ab"], [AB], {}, "of type str"),
+        ([["the", "cat"]], [AB], {}, "feature dicts"),
+        ([EYE, np.ones((2, 3))], [AB, AB], {}, r"X\[1\] has 3 features"),
+        ([EYE, [[0, 0], [0, np.nan]]], [AB, AB], {}, r"X\[1\]\[1\].*NaN"),
+        ([np.full((2, 70), np.inf)], [AB], {}, "infinity"),
+        ([sp.csr_array(EYE) * np.nan], [AB], {}, "NaN"),
+        ([[{"a": 1}, {"a": np.nan}]], [AB], {}, r"X\[0\]\[1\].*NaN"),
+        ([[{"a": 1}, {"a": None}]], [AB], {}, r"X\[0\]\[1\], the feature 'a' is None"),
+        ([[{"a": 1}], EYE], [["a"], AB], {}, r"X\[1\]\[0\], expected a dict"),
+        ([EYE * 1e200], [AB], {"solver": "cutting-plane"}, "overflowed"),
+        ([EYE], [AB], {"cost": np.zeros((3, 3))}, "classes="),
+        ([sp.csr_array((2, 3 * 10**9))], [AB], {}, "the limit is"),
+        ([EYE], [AB], {"cost": EYE}, "0 for a right tag"),
+        ([EYE], [AB], {"cost": {("a", "b"): 0.5}, "rescaling": "slack"}, "whole number"),
+        ([EYE], [AB], {"classes": ["a"]}, "'b', which is not in classes"),
+        ([EYE], [AB], {"forbidden_transitions": ["ab"]}, "pairs of tags"),
+        ([EYE], [AB], {"forbidden_transitions": [("a", "b")]}, r"y\[0\]\[1\].*forbidden"),
+        ([EYE], [AB], {"forbidden_transitions": [(None, "a")]}, r"y\[0\]\[0\].*forbidden"),
+        ([EYE], [AB], {"forbidden_transitions": [("b", None)]}, r"y\[0\]\[1\].*forbidden"),
+        ([EYE], [AB], {"kernel": RBF(), "gamma": 1.0}, "no effect"),
     ],
 )
 def test_names_what_is_wrong(X, y, options, message):
@@ -271,7 +271,7 @@ def test_names_what_is_wrong(X, y, options, message):
 @pytest.mark.parametrize(
     ("X", "forced", "message"),
     [
-        ([EYE, EYE], [None, "ba"], r"No tags for X\[1\]"),
+        ([EYE, EYE], [None, ["b", "a"]], r"No tags for X\[1\]"),
         ([EYE], [["c", None]], "not in classes_"),
         ([EYE], [{2: "a"}], "token 2 of 2"),
         ([EYE], [["a"]], "each of the 2"),
@@ -281,7 +281,7 @@ def test_names_what_is_wrong(X, y, options, message):
     ],
 )
 def test_names_what_cannot_be_predicted(method, X, forced, message):
-    model = SequenceSVM(forbidden_transitions=[("b", "a")]).fit([EYE], ["ab"])
+    model = SequenceSVM(forbidden_transitions=[("b", "a")]).fit([EYE], [AB])
     with pytest.raises(ValueError, match=message):
         getattr(model, method)(X, forced=forced)
 

@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from sklearn.callback import CallbackSupportMixin
@@ -27,7 +28,7 @@ from gramian._solvers.structured.solvers import (
     Subgradient,
     minimize,
 )
-from gramian.kernels._samples import is_frame
+from gramian.kernels._samples import as_samples, is_frame
 
 # The fitted attributes that fix what each weight means, such as `classes_`.
 Layout = dict[str, Any]
@@ -129,16 +130,35 @@ class BaseStructured(CallbackSupportMixin, Saved):
             )
 
 
+def warn_unused(estimator: object, defaults: Mapping[str, object], reason: str) -> None:
+    """Say which of these parameters were set, though the fit won't use them."""
+    for name, default in defaults.items():
+        if (value := getattr(estimator, name)) != default:
+            warn(f"{name}={value!r} has no effect {reason}.", UserWarning)
+
+
 def as_list(items: Any, name: str) -> list[Any]:
     """The examples of a list, an array, a sparse matrix, a series or a data frame."""
     if sp.issparse(items):
         matrix = items.tocsr()
         return [matrix[i : i + 1] for i in range(matrix.shape[0])]
     if is_frame(items):
-        return list(items.to_numpy())
+        return list(nw.from_native(items, eager_only=True).to_numpy())
     if isinstance(items, str | bytes | Mapping | Set) or not np.iterable(items):
         raise TypeError(f"{name} must be a list, but it is of type {type(items).__name__}.")
-    return list(items)
+    return list(as_samples(items))
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(nw.from_native(frame).columns)
+
+
+def check_same_columns(names: list[Any], known: list[Any] | None) -> None:
+    if known is not None and names != known:
+        raise ValueError(
+            f"X has a data frame with the columns {names}, where {known} are expected. "
+            "All must have the same names in the same order, as in fit."
+        )
 
 
 def check_examples(estimator: object, X: Any, y: Any) -> tuple[list[Any], list[Any]]:
@@ -201,14 +221,14 @@ class ListStructured(BaseStructured):
         """The parts of X which, if they are data frames, must have the same columns."""
         return inputs
 
+    def _plain(self, inputs: list[Any]) -> list[Any]:
+        """The examples in the containers that the estimator reads."""
+        return inputs
+
     def _same_columns(self, X: Any, inputs: list[Any], known: list[Any] | None) -> list[Any] | None:
         for table in filter(is_frame, self._tables(X, inputs)):
-            names = list(table.columns)
-            if known is not None and names != known:
-                raise ValueError(
-                    f"X has a data frame with the columns {names}, where {known} are expected. "
-                    "All must have the same names in the same order, as in fit."
-                )
+            names = column_names(table)
+            check_same_columns(names, known)
             known = names
         return known
 
@@ -216,7 +236,7 @@ class ListStructured(BaseStructured):
         check_is_fitted(self)
         inputs = as_list(X, "X")
         self._same_columns(X, inputs, self._columns)
-        return inputs
+        return self._plain(inputs)
 
     def _merge_layouts(self, layouts: list[Layout]) -> Layout:
         """One layout that suits the data of all these."""
@@ -230,7 +250,7 @@ class ListStructured(BaseStructured):
         weights = check_weights(sample_weight, len(inputs))
         invariances = check_invariances(self.invariances, "invariances")
         columns = self._same_columns(X, inputs, layout["_columns"] if layout else None)
-        kept = np.flatnonzero(weights)
+        inputs, kept = self._plain(inputs), np.flatnonzero(weights)
         items = []
         for i in kept.tolist():
             items.append((inputs[i], outputs[i]))

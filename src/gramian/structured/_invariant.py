@@ -17,7 +17,7 @@ from gramian._estimator.targets import check_labels, check_two_classes, check_we
 from gramian._solvers.structured.oracle import Oracle, searches
 from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
 from gramian.approximation import Nystroem
-from gramian.kernels import Kernel
+from gramian.kernels import Kernel, Linear
 from gramian.kernels._samples import (
     as_samples,
     as_vectors,
@@ -27,9 +27,9 @@ from gramian.kernels._samples import (
     is_frame,
     take,
 )
-from gramian.structured._base import Layout, check_invariances
+from gramian.structured._base import Layout, check_invariances, warn_unused
 from gramian.structured._images import ImageTransform
-from gramian.structured._token_model import _Landmarks
+from gramian.structured._token_model import KERNEL_SETTINGS, _Landmarks
 from gramian.structured._vectors import MatrixStructured
 
 
@@ -85,7 +85,9 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         The most landmarks, which are drawn from the samples and their copies. Training holds 8
         bytes for each landmark and each copy.
     fit_intercept : bool, default=True
-        The intercepts are the weights of a constant feature 1, and are penalised with the others.
+        The intercepts are the weights of a constant feature, and are penalised with the others.
+        It is the root of the mean k(x, x), so that units don't matter. With no kernel it is 1, as
+        in `LinearSVC`.
     class_weight : dict or "balanced", default=None
     solver, surrogate, tol, max_iter, cache_size, random_state
         As in `StructuredSVM`.
@@ -187,11 +189,11 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
 
     def _inputs(self, X: Any, reset: bool) -> Any:
         """A float64 matrix, unless the kernel takes other samples."""
-        kernel = self.kernel
-        if not isinstance(kernel, Kernel) or kernel._takes == "vectors":
-            return self._matrix(X, reset)
         if not reset:
             check_is_fitted(self)
+        kernel = self.kernel if reset else getattr(self.feature_map_, "kernel_", None)
+        if not isinstance(kernel, Kernel) or kernel._takes == "vectors":
+            return self._matrix(X, reset)
         samples = kernel._samples(X)
         self._check_columns(kernel, X, samples, reset)
         numeric = isinstance(samples, np.ndarray) and samples.dtype.kind in "biuf"
@@ -211,7 +213,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         n, step, blocks = count(X), len(costs), [X]
         order = np.arange(n * step).reshape(step, n).T.ravel()
         if isinstance(X, list) or is_frame(X):
-            blocks += [as_samples(transform(copy.copy(X))) for transform, _ in transforms]
+            blocks += [as_samples(transform(copy.deepcopy(X))) for transform, _ in transforms]
             for number, block in enumerate(blocks[1:]):
                 if count(block) != n:
                     raise ValueError(f"transforms[{number}] gave {count(block)} samples for {n}.")
@@ -238,10 +240,17 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
             copies = sp.vstack(blocks, format="csr")[order]
         return copies, costs
 
-    def _mapped(self, X: Any, weights: Array, copies: Any) -> tuple[Any, Nystroem | None]:
-        """The copies' features. What the kernel takes from the data comes from the originals."""
-        if self.kernel is None or (isinstance(self.kernel, str) and self.kernel == "linear"):
-            return copies, None
+    def _mapped(self, X: Any, weights: Array, copies: Any) -> tuple[Any, Nystroem | None, float]:
+        """The copies' features, their map and their typical length.
+
+        What the kernel takes from the data comes from the originals.
+        """
+        if self.kernel is None:
+            warn_unused(self, KERNEL_SETTINGS, "without a kernel")
+            return copies, None, 1.0
+        if isinstance(self.kernel, str) and self.kernel == "linear":
+            square = np.average(Linear().diag(X), weights=weights)
+            return copies, None, float(np.sqrt(square)) or 1.0
         kernel = self._given_kernel()
         if isinstance(kernel, Kernel):
             kernel = kernel._resolved(kernel._samples(X), weights)
@@ -252,7 +261,12 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         features = feature_map.set_output(transform="default").fit_transform(copies)
         # Saved files name public classes only.
         feature_map.__class__ = Nystroem
-        return features, feature_map
+        if isinstance(kernel, Kernel):
+            square = np.average(np.abs(kernel.diag(X)), weights=weights)
+        else:
+            # A function has no diagonal to ask for, but the features of a landmark are exact.
+            square = np.einsum("ij,ij->i", features, features).max()
+        return features, feature_map, float(np.sqrt(square)) or 1.0
 
     def _training_problem(self, X: Any, y: Any, sample_weight: Any) -> tuple[Oracle, Array, Layout]:
         X = self._inputs(X, reset=True)
@@ -265,10 +279,10 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         present, codes = np.unique(codes[kept], return_inverse=True)
         X = X if weights.all() else take(X, kept)
         copies, costs = self._copies(X)
-        copies, feature_map = self._mapped(X, given[kept], copies)
+        copies, feature_map, constant = self._mapped(X, given[kept], copies)
         labels, width = plain(codes.repeat(len(costs)), np.int64), copies.shape[1] + 1
         oracle = Oracle(
-            Classes(labels, width, float(self.fit_intercept)),
+            Classes(labels, width, constant * bool(self.fit_intercept)),
             len(labels),
             len(present) * width,
             4,
@@ -277,11 +291,17 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
             costs=np.tile(costs, len(kept)),
             revisits=min(len(costs), 10),
         )
-        layout = {"classes_": classes, "feature_map_": feature_map, "_present": present}
+        layout = {
+            "classes_": classes,
+            "feature_map_": feature_map,
+            "_present": present,
+            "_constant": constant,
+        }
         return oracle, weights[kept], layout
 
     def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
         learned = w.reshape(len(layout["_present"]), -1)
+        learned = np.column_stack([learned[:, :-1], layout["_constant"] * learned[:, -1]])
         # Below the mean of the other classes' scores, one is never the highest.
         table = np.tile(learned.mean(axis=0), (len(layout["classes_"]), 1))
         table[:, -1] -= 1

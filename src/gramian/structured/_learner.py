@@ -15,7 +15,7 @@ from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._estimator.fitting import atomic_fit
 from gramian._estimator.targets import check_weights
-from gramian._solvers.structured.oracle import Oracle
+from gramian._solvers.structured.oracle import Oracle, check_weights_fit
 from gramian._solvers.structured.terms import UNIT, Rows, Terms
 from gramian.structured._base import Layout, ListStructured, check_examples
 
@@ -133,6 +133,7 @@ class _Search:
     ) -> None:
         self.model, self.X, self.y, self.positions, self.slack = model, X, y, positions, slack
         self.size = _entries(model, X[0], y[0])[2]
+        check_weights_fit(self.size)
         self.truths = [self._feature(item, output) for item, output in enumerate(y)]
         self.difference = np.zeros(self.size)
         for item, output in enumerate(y):
@@ -296,8 +297,9 @@ class StructuredSVM(ListStructured):
         if missing := [name for name in needed if not _defines(self.model, name)]:
             raise TypeError(f"{type(self.model).__name__} must define {' and '.join(missing)}.")
         if layout is None:
-            layout = {"model_": clone(self.model)}
-            layout["model_"].initialize(X, y)
+            (model := clone(self.model)).initialize(X, y)
+            # What it has kept of the samples must be its own.
+            layout = {"model_": clone(model)}
         model = layout["model_"]
         search = _Search(model, X, y, positions, slack)
         positive = np.asarray(model.positive)

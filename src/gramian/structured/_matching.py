@@ -1,5 +1,6 @@
 """Learning to match the nodes of two graphs."""
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -12,16 +13,28 @@ from gramian._estimator.targets import check_weights
 from gramian._solvers.matching import (
     LABEL,
     MATCHED,
+    PENALTY,
     REWARD,
     Matchings,
     match,
     node_gains,
 )
 from gramian._solvers.structured.oracle import Oracle
-from gramian.structured._base import Layout, ListStructured, as_list, check_examples
+from gramian.kernels._samples import is_frame
+from gramian.structured._base import Layout, ListStructured, as_list, check_examples, warn_unused
 from gramian.structured._pair_scales import OVERFLOW, feature_units
-from gramian.structured._pairs import Reader, check_alike, check_clamped, check_partners, pack
+from gramian.structured._pairs import (
+    Reader,
+    check_alike,
+    check_clamped,
+    check_partners,
+    is_listed,
+    pack,
+)
 from gramian.structured._vectors import without
+
+# The parameters that prediction needs as they were in training.
+_READING = ("node_attribute", "node_label", "edge_weight", "descriptor", "features")
 
 
 class GraphMatchingSVM(ListStructured):
@@ -97,6 +110,8 @@ class GraphMatchingSVM(ListStructured):
     allow_unmatched_: bool
     n_attributes_: int
     _labelled: bool
+    _reading: dict[str, Any]
+    _edge_unit: float
 
     _parameter_constraints = {
         **without(ListStructured._parameter_constraints, "rescaling"),
@@ -177,19 +192,22 @@ class GraphMatchingSVM(ListStructured):
             raise ValueError("There is nothing to score: no first side has any nodes.")
         return float(right / total)
 
-    def _reader(self, with_edges: bool) -> Reader:
-        return Reader(
-            with_edges, self.node_attribute, self.node_label, self.edge_weight, self.descriptor
-        )
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if "coef_" in vars(self):
+            self._reading, self._edge_unit = {name: getattr(self, name) for name in _READING}, 1.0
 
     def _match(self, pair: Any, position: int, clamped: Any) -> Array:
-        sides = self._reader(bool(self.edge_coef_.any())).sides([pair], [position])
+        reader = Reader(bool(self.edge_coef_.any()), **self._reading)
+        sides = reader.sides([pair], [position])
         check_alike(sides, self.n_attributes_, self._labelled)
         n, m = (side.n_nodes for side in sides)
         partners = check_clamped(clamped, n, m, f"clamped[{position}]")
-        pairs = pack(sides, self.n_attributes_, self.features, len(self.coef_) - self._labelled)
+        pairs = pack(sides, self.n_attributes_, reader.features, len(self.coef_) - self._labelled)
         no_label = [] if self._labelled else [0.0]
         coef = np.concatenate([self.coef_, no_label, [self.intercept_], self.edge_coef_])
+        pairs = pairs._replace(values=pairs.values / self._edge_unit)
+        coef[PENALTY] *= self._edge_unit**2
         gain = node_gains(pairs, 0, coef)
         if not np.isfinite(gain).all():
             raise ValueError(OVERFLOW)
@@ -197,12 +215,17 @@ class GraphMatchingSVM(ListStructured):
         return partners
 
     def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
-        return (side for pair in inputs if isinstance(pair, tuple | list) for side in pair)
+        if is_frame(X):
+            return [X]
+        return (side for pair in inputs if is_listed(pair) for side in pair)
 
     def _encode(
         self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
     ) -> tuple[Oracle, Layout]:
-        sides = self._reader(self.inference == "graduated").sides(X, positions)
+        if self.inference == "linear" and self.edge_weight is not None:
+            warn_unused(self, {"edge_weight": "weight"}, 'unless inference="graduated"')
+        reading = {name: getattr(self, name) for name in _READING}
+        sides = Reader(self.inference == "graduated", **reading).sides(X, positions)
         known = layout or {}
         width, labelled = check_alike(sides, known.get("n_attributes_"), known.get("_labelled"))
         partners, partial = [], self.allow_unmatched != "auto" and bool(self.allow_unmatched)
@@ -217,8 +240,12 @@ class GraphMatchingSVM(ListStructured):
                     )
         n_features = None if layout is None else len(layout["_units"]) + LABEL
         pairs, truths = pack(sides, width, self.features, n_features), np.concatenate(partners)
+        # The search sees edge weights of about 1, which graduated assignment's schedule suits.
+        unit = known.get("_edge_unit", float(pairs.values.mean()) if pairs.values.any() else 1.0)
         if layout is None:
             layout = {
+                "_reading": copy.deepcopy(reading),
+                "_edge_unit": unit,
                 "n_attributes_": width,
                 "allow_unmatched_": partial,
                 "_labelled": labelled,
@@ -226,6 +253,8 @@ class GraphMatchingSVM(ListStructured):
             }
         units = layout["_units"].copy()
         units[MATCHED] *= layout["allow_unmatched_"]
+        units[PENALTY] *= unit**2
+        pairs = pairs._replace(values=pairs.values / unit)
         data = Matchings(pairs, truths, units, layout["allow_unmatched_"])
         exact = self.inference == "linear"
         return Oracle(data, len(X), len(units), len(units), exact=exact, revisits=5), layout

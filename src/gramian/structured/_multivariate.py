@@ -18,10 +18,10 @@ from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights
 from gramian._solvers.orderings import worst_for_auc, worst_for_f1, worst_for_precision
-from gramian._solvers.structured.oracle import Oracle, Problem
+from gramian._solvers.structured.oracle import Oracle, Problem, check_weights_fit
 from gramian._solvers.structured.solvers import Solution, minimize
 from gramian._solvers.structured.terms import UNIT, Rows, Terms
-from gramian.structured._base import Layout
+from gramian.structured._base import Layout, warn_unused
 from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties, without
 
 # Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
@@ -91,7 +91,8 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         For "precision_at_k": a number of samples, a share of them, or by default as many as there
         are positives, where precision equals recall.
     pos_label : label, default=None
-        The class to be found. By default, the second of `classes_`.
+        The class to be found. It may be left out if the labels are 0 and 1, −1 and 1 or booleans,
+        where it is 1, and for "roc_auc", which is the same for either class.
     solver, tol, max_iter, cache_size
         As in `StructuredSVM`, but the defaults are "cutting-plane" and a `tol` of 0.001.
 
@@ -165,6 +166,9 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         matrix = self._matrix(X, reset=True)
         labels = check_labels(self, y, matrix.shape[0])
         layout = self._classes(labels)
+        if self.measure != "precision_at_k":
+            warn_unused(self, {"k": None}, 'unless measure="precision_at_k"')
+        check_weights_fit(matrix.shape[1])
         data = Labellings(matrix, labels == layout["pos_label_"])
         sign = 1.0 if layout["pos_label_"] == layout["classes_"][1] else -1.0
         size, tasks = matrix.shape[1] + 1, Tasks(self, X, y, None, None)
@@ -237,6 +241,12 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         names = classes.tolist()
         if self.pos_label is not None and self.pos_label not in names:
             raise ValueError(f"pos_label={self.pos_label!r} is not one of the classes, {names}.")
+        if self.pos_label is None and self.measure != "roc_auc" and names not in ([0, 1], [-1, 1]):
+            raise ValueError(
+                f"The labels {names} don't say which class is positive, and measure="
+                f"{self.measure!r} depends on it. Pass the class to be found as pos_label, such as "
+                f"pos_label={names[counts.argmin()]!r}."
+            )
         positive = 1 if self.pos_label is None else names.index(self.pos_label)
         return {"classes_": classes, "pos_label_": names[positive]}
 

@@ -45,12 +45,12 @@ class Reader(NamedTuple):
     node_label: str | None
     edge_weight: str | None
     descriptor: Callable[[Array], Any] | None
+    features: Callable[[Array, Array], Any] | None
 
     def sides(self, X: list[Any], positions: Any) -> list[Side]:
         sides = []
         for pair, position in zip(X, positions, strict=True):
-            listed = isinstance(pair, tuple | list) or (isinstance(pair, np.ndarray) and pair.ndim)
-            if not listed or len(pair) != 2:
+            if not is_listed(pair) or len(pair) != 2:
                 raise ValueError(
                     f"X[{position}] is not a pair (first, second) of node-attribute arrays or "
                     "graphs. X is a list of pairs: put a single pair in a list."
@@ -97,6 +97,10 @@ class Reader(NamedTuple):
         )
         directed = graph.directed if isinstance(graph, Graph) else graph.is_directed()
         return Side(name, attributes, labels, ends, arcs.weights, not directed)
+
+
+def is_listed(pair: object) -> bool:
+    return isinstance(pair, tuple | list) or (isinstance(pair, np.ndarray) and pair.ndim > 0)
 
 
 def _matrix(given: Any, name: str) -> Array:

@@ -1,6 +1,5 @@
 """Learning to rank the documents of each query."""
 
-from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,12 +8,12 @@ from sklearn.utils import Tags
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.targets import check_targets, check_weights
+from gramian._estimator.targets import check_weights
 from gramian._solvers.orderings import worst_ranking
 from gramian._solvers.structured.oracle import Oracle, searches
 from gramian._solvers.structured.terms import Rows, Terms, make_rows, plain, put, row_dot
-from gramian.kernels._samples import is_missing
 from gramian.structured._base import Layout
+from gramian.structured._queries import read_queries
 from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
 
 # What reversing a ranking costs on top of 1 − NDCG. By itself that loss stops growing once the top
@@ -183,7 +182,7 @@ class RankingSVM(MatrixStructured):
         X : array or sparse matrix of shape (n_documents, n_features)
         y : array-like of shape (n_documents,) or (n_documents, 2)
             Grades from 0 up. A second column stands for `qid`, and so reaches `score` in any
-            cross-validation.
+            cross-validation. In a data frame, that column is found by its name, such as "qid".
         qid : array-like of shape (n_documents,), default=None
             Numbers or strings, in any order. Without it there is one query, and a warning.
         sample_weight : array-like of shape (n_documents,), default=None
@@ -216,25 +215,10 @@ class RankingSVM(MatrixStructured):
         return queries.ndcg(scores)
 
     def _queries(self, n: int, y: Any, qid: Any, sample_weight: Any) -> tuple[Queries, bool]:
-        if y is not None and (table := np.asarray(y)).shape[1:] == (2,):
-            if qid is not None:
-                raise ValueError("Pass the queries as qid or as a second column of y, not both.")
-            y, qid = table.T
-            if (
-                table.dtype.kind == "f"
-                and (np.abs(qid) >= 2.0 ** (np.finfo(qid.dtype).nmant + 1)).any()
-            ):
-                raise ValueError(
-                    f"The query ids in y are too large to tell apart as {qid.dtype}. Number them "
-                    "first, with np.unique(qid, return_inverse=True)[1]."
-                )
-        relevance = check_targets(self, y, n)
-        if relevance.min() < 0:
-            raise ValueError(f"Relevance grades count from 0, but y contains {relevance.min():g}.")
-        numbers = np.zeros(n, np.int64) if qid is None else _number_queries(qid, n)
-        return Queries.of(
-            relevance, numbers, check_weights(sample_weight, n), self.k
-        ), qid is not None
+        relevance, numbers = read_queries(self, y, qid, n)
+        grouped, weights = numbers is not None, check_weights(sample_weight, n)
+        numbers = np.zeros(n, np.int64) if numbers is None else numbers
+        return Queries.of(relevance, numbers, weights, self.k), grouped
 
     def _training_problem(
         self, X: Any, y: Any, sample_weight: Any, layout: Layout | None = None, qid: Any = None
@@ -250,24 +234,3 @@ class RankingSVM(MatrixStructured):
         longest = int(np.diff(queries.starts).max())
         oracle = Oracle(data, len(data.numbers), X.shape[1], longest, make_rows(X), revisits=3)
         return oracle, queries.weights[data.numbers], {"_grouped": grouped}
-
-
-def _number_queries(qid: Any, n: int) -> Array:
-    # NumPy alone would turn 1 beside "1" into the same string.
-    ids = np.fromiter(qid, object) if isinstance(qid, list | tuple) else np.asarray(qid)
-    if ids.shape != (n,):
-        raise ValueError(
-            f"qid must name the query of each of the {n} rows of X. Got shape {ids.shape}."
-        )
-    if ids.dtype.kind in "iuUS":
-        return np.unique(ids, return_inverse=True)[1]
-    values = ids.tolist()
-    for row, value in enumerate(values):
-        if is_missing(value):
-            raise ValueError(f"qid is missing for row {row}.")
-    distinct = list(dict.fromkeys(values))
-    # Sorted where they can be, so that the fit doesn't depend on the container or the rows' order.
-    with suppress(TypeError):
-        distinct = sorted(distinct)
-    number = {value: i for i, value in enumerate(distinct)}
-    return np.array([number[value] for value in values])

@@ -1,5 +1,6 @@
 """The semi-Markov SVM."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -152,6 +153,11 @@ class SegmentSVM(TokenModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if "_n_own" in vars(self):
+            self._segment_features = self.segment_features if vars(self)["_n_own"] else None
+
     def _span_layout(self, spans: list[list[Span]], n_tokens: int, positions: Array) -> Layout:
         sizes = [[end - start for start, end, _ in each] for each in spans]
         longest = [max(each, default=1) for each in sizes]
@@ -164,6 +170,7 @@ class SegmentSVM(TokenModel):
             "classes_": find_classes([label for _, _, label in each] for each in spans),
             "max_length_": int(self.max_length or max(longest)),
             "segment_feature_names_": None,
+            "_segment_features": copy.deepcopy(self.segment_features),
             "_outside": sum(map(sum, sizes)) < n_tokens,
         }
 
@@ -179,7 +186,7 @@ class SegmentSVM(TokenModel):
         self, X: list[Any], starts: Array, positions: Array, layout: Layout, cache: dict[str, Any]
     ) -> Any:
         """A row for each token and length. The first call of a fit completes the layout."""
-        assert self.segment_features is not None
+        features = layout["_segment_features"]
         L, first = layout["max_length_"], "_n_own" not in layout
         stretches = [
             (i, start, end)
@@ -194,8 +201,8 @@ class SegmentSVM(TokenModel):
             i, start, end = stretches[row]
             return f"segment_features(X[{positions[i]}], {start}, {end})"
 
-        results = (self.segment_features(X[i], start, end) for i, start, end in stretches)
-        if first and is_named(self.segment_features(X[stretches[0][0]], 0, 1)):
+        results = (features(X[i], start, end) for i, start, end in stretches)
+        if first and is_named(features(X[stretches[0][0]], 0, 1)):
             matrix = named_matrix(results, vocabulary := Vocabulary(), where)
             layout["segment_feature_names_"] = name_array(vocabulary)
         elif layout["segment_feature_names_"] is not None:
@@ -226,7 +233,7 @@ class SegmentSVM(TokenModel):
         cache: dict[str, Any],
     ) -> tuple[Segments, Rows]:
         K, L, own = len(layout["classes_"]) + 1, layout["max_length_"], -1
-        if self.segment_features is not None:
+        if layout["_segment_features"] is not None:
             features = self._own_features(X, starts, positions, layout, cache)
             tokens, own = sp.block_diag([sp.csr_array(tokens), features], "csr"), int(starts[-1])
         layout.setdefault("_n_own", 0)
@@ -304,8 +311,6 @@ class SegmentSVM(TokenModel):
         """The best spans of each sequence, and its length."""
         X = self._test_inputs(X)
         everything, layout = np.arange(len(X)), dict(self.__dict__)
-        if self.segment_features is None and layout["_n_own"]:
-            raise ValueError("segment_features was unset after the fit. Fit again.")
         all_starts = sequence_starts(X, everything)
         spans, labels = [], self.classes_.tolist()
         for batch in batches(all_starts, 8192):
@@ -324,7 +329,7 @@ class SegmentSVM(TokenModel):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the F1 of all the spans. One is right if its start, end and label all are."""
-        X, y = check_examples(self, X, y)
+        X, y = check_examples(self, self._test_inputs(X), y)
         spans, lengths = self._spans(X)
         truths = read_spans(y, lengths, list(range(len(y))))
         return span_f1(truths, spans, check_weights(sample_weight, len(X)))

@@ -1,6 +1,6 @@
 """The SVM for tagging sequences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from itertools import chain, pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -16,7 +16,9 @@ from gramian._estimator.targets import check_weights
 from gramian._solvers.structured.chain import Chains, decode, n_best
 from gramian._solvers.structured.lattice import PADDING, padded
 from gramian._solvers.structured.oracle import Oracle
+from gramian.kernels._samples import as_samples
 from gramian.structured._base import Layout, as_list, check_examples
+from gramian.structured._tag_pairs import barred_links, check_allowed, cost_matrix, warn_unknown
 from gramian.structured._token_model import (
     TokenModel,
     batches,
@@ -27,7 +29,6 @@ from gramian.structured._token_model import (
 from gramian.structured._tokens import (
     class_array,
     find_classes,
-    locate,
     numbering,
     sequence_starts,
     tag_lists,
@@ -163,50 +164,21 @@ class SequenceSVM(TokenModel):
     def _classes(self, y: list[list[Any]]) -> Array:
         if self.classes is None:
             return find_classes(y)
-        given = [tag.item() if isinstance(tag, np.generic) else tag for tag in self.classes]
+        given = [
+            tag.item() if isinstance(tag, np.generic) else tag for tag in as_samples(self.classes)
+        ]
         if len(find_classes([given])) < len(given):
             raise ValueError("classes lists a tag twice.")
         return class_array(given)
 
     def _costs(self, classes: Array) -> Array:
-        K = len(classes)
-        costs = 1 - np.eye(K)
-        if isinstance(self.cost, Mapping):
-            codes = numbering(classes)
-            for (true, found), cost in zip(
-                _pairs(self.cost, "cost"), self.cost.values(), strict=True
-            ):
-                if true in codes and found in codes:
-                    costs[codes[true], codes[found]] = cost
-        elif hasattr(self.cost, "loc") and set(tags := classes.tolist()) <= set(self.cost.index):
-            costs = np.array(self.cost.loc[tags, tags], float, order="C")
-        elif self.cost is not None:
-            costs = np.array(self.cost, float, order="C")
-        if costs.shape != (K, K):
-            raise ValueError(
-                f"cost has the shape {costs.shape}, but there are {K} tags. If y may lack some "
-                "tags, list them all in classes=, or give the costs as a dict."
-            )
-        if not (np.isfinite(costs) & (costs >= 0)).all() or costs.diagonal().any():
-            raise ValueError("cost must be finite, not negative, and 0 for a right tag.")
+        costs = cost_matrix(self.cost, classes)
         if self.rescaling == "slack" and (costs % 1).any():
             raise ValueError(
                 'rescaling="slack" is exact only if every cost is a whole number. Scale the costs '
                 'up and C down, or use rescaling="margin".'
             )
         return costs
-
-    def _barred(self, classes: Array) -> Array:
-        """−inf for each forbidden link, and 0 for the others."""
-        K, codes = len(classes), numbering(classes)
-        barred = np.zeros((K + 2, K))
-        pairs = () if self.forbidden_transitions is None else self.forbidden_transitions
-        for before, after in _pairs(pairs, "forbidden_transitions"):
-            if after in codes and (before is None or before in codes):
-                barred[codes.get(before, K), codes[after]] = -np.inf
-            elif after is None and before in codes:
-                barred[K + 1, codes[before]] = -np.inf
-        return barred
 
     def _encode(
         self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
@@ -220,9 +192,12 @@ class SequenceSVM(TokenModel):
             tags = np.fromiter(codes, np.int64, starts[-1])
         except KeyError as error:
             raise ValueError(f"y has the tag {error}, which is not in classes.") from None
-        costs, barred = self._costs(classes), self._barred(classes)
+        costs, barred = self._costs(classes), barred_links(self.forbidden_transitions, classes)
+        if layout is None and self.classes is None:
+            warn_unknown(self.cost if isinstance(self.cost, Mapping) else None, "cost", classes)
+            warn_unknown(self.forbidden_transitions, "forbidden_transitions", classes)
         if barred.any():
-            _check_allowed(tags, starts, positions, barred, classes)
+            check_allowed(tags, starts, positions, barred, classes)
         if layout is None:
             tokens, layout = self._first_tokens(X, starts, positions)
             layout["classes_"] = classes
@@ -258,7 +233,7 @@ class SequenceSVM(TokenModel):
         K = len(layout["classes_"])
         coef = read_table(w, table_height(layout), K, layout["_sparse"])
         rest = w[coef.size : -PADDING].reshape(K + 3, K)
-        links = rest[:-1] + self._barred(layout["classes_"])
+        links = rest[:-1] + barred_links(self.forbidden_transitions, layout["classes_"])
         return {
             "coef_": coef,
             "transitions_": links[:K],
@@ -294,7 +269,8 @@ class SequenceSVM(TokenModel):
         if forced is None:
             return
         if not isinstance(forced, Mapping):
-            if not np.iterable(forced) or len(forced := list(forced)) != len(scores):
+            listed = np.iterable(forced) and not isinstance(forced, str | bytes | Set)
+            if not listed or len(forced := as_samples(forced)) != len(scores):
                 raise ValueError(
                     f"forced[{position}] must be a dict, or have a tag or None for each of the "
                     f"{len(scores)} tokens."
@@ -344,7 +320,7 @@ class SequenceSVM(TokenModel):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of tokens tagged correctly, each with its sequence's weight."""
-        X, y = check_examples(self, X, y)
+        X, y = check_examples(self, self._test_inputs(X), y)
         weights, predictions = check_weights(sample_weight, len(X)), self.predict(X)
         lengths = list(map(len, predictions))
         right = [
@@ -356,29 +332,6 @@ class SequenceSVM(TokenModel):
         if not weights @ lengths:
             raise ValueError("X has no tokens to score.")
         return float(weights @ right / (weights @ lengths))
-
-
-def _pairs(entries: Any, name: str) -> list[tuple[Any, Any]]:
-    for entry in entries:
-        if not isinstance(entry, tuple | list | np.ndarray) or len(entry) != 2:
-            raise ValueError(f"{name} takes pairs of tags, but has {entry!r}.")
-    return [(first, second) for first, second in entries]
-
-
-def _check_allowed(
-    tags: Array, starts: Array, positions: Array, barred: Array, classes: Array
-) -> None:
-    K, filled = len(classes), np.diff(starts) > 0
-    before, last = np.roll(tags, 1), starts[1:][filled] - 1
-    before[starts[:-1][filled]] = K
-    names = [*classes.tolist(), None]
-    if len(bad := np.flatnonzero(barred[before, tags])):
-        pair = names[before[bad[0]]], names[tags[bad[0]]]
-    elif len(bad := last[barred[K + 1, tags[last]] < 0]):
-        pair = names[tags[bad[0]]], None
-    else:
-        return
-    raise ValueError(f"y{locate(starts, positions, bad[0])} has the forbidden transition {pair}.")
 
 
 def _infeasible(position: int) -> ValueError:

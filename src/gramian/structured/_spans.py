@@ -1,6 +1,6 @@
 """Segmentations as users write them: lists of spans, or BIO tags."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -8,13 +8,20 @@ from typing import Any
 import numpy as np
 
 from gramian._core.jit import Array
+from gramian.kernels._samples import as_samples, is_missing
 from gramian.structured._tokens import tag_lists
 
 Span = tuple[int, int, Any]
 
 
+def _entries(output: Any) -> Any:
+    """Python's own objects, whatever holds them."""
+    return output if isinstance(output, str | bytes | Mapping | Set) else as_samples(output)
+
+
 def has_tags(y: list[Any]) -> bool:
-    entries = (entry for output in y if np.iterable(output) for entry in output)
+    outputs = (output for output in y if np.iterable(output))
+    entries = (entry for output in outputs for entry in _entries(output))
     return isinstance(next(entries, None), str)
 
 
@@ -40,7 +47,7 @@ def _checked(spans: Any, length: int, position: int) -> list[Span]:
     if isinstance(spans, Mapping) or not np.iterable(spans):
         raise ValueError(f"y[{position}] must be a list of spans. Got {spans!r:.60}.")
     checked = []
-    for span in spans:
+    for span in _entries(spans):
         is_triple = isinstance(span, tuple | list | np.ndarray) and len(span) == 3
         if not is_triple or not all(isinstance(edge, Integral) for edge in span[:2]):
             raise ValueError(f"y[{position}] has {span!r}, but a span is (start, end, label).")
@@ -49,6 +56,8 @@ def _checked(spans: Any, length: int, position: int) -> list[Span]:
                 f"y[{position}] has the span {span!r}, but 0 ≤ start < end ≤ {length} must hold. "
                 "The end is exclusive."
             )
+        if is_missing(span[2]):
+            raise ValueError(f"y[{position}] has the span {span!r}. A label can't be None or NaN.")
         checked.append((int(span[0]), int(span[1]), span[2]))
     checked.sort(key=lambda span: span[0])
     for first, second in pairwise(checked):

@@ -1,6 +1,6 @@
 """What `SequenceSVM` and `SegmentSVM` share: from sequences to a matrix of token features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
 from itertools import chain
 from typing import Any
 
@@ -12,8 +12,8 @@ from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike
 from gramian._solvers.structured.terms import Rows, make_rows
 from gramian.approximation import Nystroem
-from gramian.kernels._samples import dense
-from gramian.structured._base import Layout, ListStructured
+from gramian.kernels._samples import as_samples, dense, is_frame, is_table
+from gramian.structured._base import Layout, ListStructured, warn_unused
 from gramian.structured._tokens import (
     Vocabulary,
     find_classes,
@@ -25,6 +25,7 @@ from gramian.structured._tokens import (
 )
 
 _NAMES = {"linear", "rbf", "poly", "sigmoid", "laplacian", "chi2", "cosine"}
+KERNEL_SETTINGS = {**KernelEstimator._kernel_defaults, "n_components": 1000}
 
 
 def joined_names(layouts: list[Layout], key: str) -> Array | None:
@@ -71,6 +72,14 @@ class TokenModel(ListStructured):
         "n_jobs": N_JOBS,
     }
 
+    def _plain(self, inputs: list[Any]) -> list[Any]:
+        # Anything else is an error, which `sequence_starts` reports with its position.
+        as_given = list | tuple | np.ndarray | str | bytes | Mapping | Set
+        return [
+            x if isinstance(x, as_given) or is_table(x) or not np.iterable(x) else as_samples(x)
+            for x in inputs
+        ]
+
     def _feature_map(self, n_tokens: int) -> Nystroem:
         kernel, settings = self.kernel, {}
         for name, default in KernelEstimator._kernel_defaults.items():
@@ -96,10 +105,12 @@ class TokenModel(ListStructured):
         if not starts[-1]:
             raise ValueError("Every sequence in X is empty. At least one token is needed.")
         linear = self.kernel is None or (isinstance(self.kernel, str) and self.kernel == "linear")
+        if self.kernel is None:
+            warn_unused(self, KERNEL_SETTINGS, "without a kernel")
         layout: Layout = {"feature_names_": None, "n_token_features_": None, "feature_map_": None}
         takes = getattr(self.kernel, "_takes", "any" if callable(self.kernel) else "vectors")
         if takes == "objects" or (takes == "any" and _is_object(first_token(X, starts))):
-            tokens: Any = list(chain.from_iterable(X))
+            tokens: Any = _objects(X, positions)
         elif is_named(first_token(X, starts)):
             tokens = _named(X, starts, positions, vocabulary := Vocabulary())
             layout["feature_names_"] = name_array(vocabulary)
@@ -123,7 +134,7 @@ class TokenModel(ListStructured):
         if not starts[-1]:
             return sp.csr_array((0, table_height(layout)))
         if width is None:
-            tokens: Any = list(chain.from_iterable(X))
+            tokens: Any = _objects(X, positions)
         elif (named := layout["feature_names_"] is not None) != is_named(first_token(X, starts)):
             form = "feature dicts" if named else "matrices"
             raise ValueError(f"The model was fitted on {form}, so X must have them too.")
@@ -143,6 +154,16 @@ class TokenModel(ListStructured):
             merged["feature_names_"] = names = joined_names(layouts, "feature_names_")
             merged["n_token_features_"] = 0 if names is None else len(names)
         return merged
+
+
+def _objects(X: list[Any], positions: Array) -> list[Any]:
+    for x, position in zip(X, positions, strict=True):
+        if is_frame(x):
+            raise ValueError(
+                f"X[{position}] is a data frame, but the kernel takes a list of tokens for each "
+                "sequence. Pass the column that holds them."
+            )
+    return list(chain.from_iterable(X))
 
 
 def _named(X: list[Any], starts: Array, positions: Array, vocabulary: Vocabulary) -> Any:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramian._core.jit import Array
 from gramian.kernels._samples import as_vectors, is_frame
-from gramian.structured._base import BaseStructured
+from gramian.structured._base import BaseStructured, check_same_columns, column_names
 
 
 def without(constraints: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -18,6 +18,8 @@ def without(constraints: dict[str, Any], *names: str) -> dict[str, Any]:
 
 class MatrixStructured(BaseStructured):
     """An estimator whose samples are the rows of a dense or sparse matrix."""
+
+    _names: list[str] | None = None
 
     _parameter_constraints = without(BaseStructured._parameter_constraints, "rescaling")
 
@@ -32,6 +34,12 @@ class MatrixStructured(BaseStructured):
         # A frame's names are checked before its values.
         X = X if is_frame(X) else as_vectors(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
+        # scikit-learn overlooks names that aren't strings.
+        names = list(map(str, column_names(X))) if is_frame(X) else None
+        if reset:
+            self._names = names
+        elif names and self._names and sorted(names) == sorted(self._names):
+            check_same_columns(names, self._names)
         return as_vectors(X) if is_frame(X) else X
 
 

@@ -38,7 +38,7 @@ from gramian._solvers.structured.terms import (
 _COMPILED: set[type] = set()
 _SECONDS_PER_CALL = 0.1
 # How many vectors as long as the weights a solver keeps.
-_N_VECTORS = 8
+_N_VECTORS = 16
 
 
 @dataclass
@@ -166,15 +166,20 @@ class Plane(NamedTuple):
     slope: Array
 
 
+def check_weights_fit(n_weights: int) -> None:
+    """Call it before making anything as long as the weights."""
+    if (size := 8 * _N_VECTORS * n_weights) > 2**26 and size > memory_limit():
+        raise MemoryError(
+            f"Training {n_weights:,} weights needs {size / 1e9:,.1f} GB, which is more than there "
+            "is. Use fewer features."
+        )
+
+
 class Problem:
     """An oracle and each example's bound Cᵢ, which is C times its weight."""
 
     def __init__(self, oracle: Oracle, bounds: Array) -> None:
-        if (size := 8 * _N_VECTORS * oracle.n_weights) > 2**26 and size > memory_limit():
-            raise MemoryError(
-                f"Training {oracle.n_weights:,} weights needs {size / 1e9:,.1f} GB, which is more "
-                "than there is. Use fewer features."
-            )
+        check_weights_fit(oracle.n_weights)
         self.oracle = oracle
         self.bounds = plain(bounds)
         self.active = np.flatnonzero(self.bounds).astype(np.int64)

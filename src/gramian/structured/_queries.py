@@ -1,0 +1,91 @@
+"""Reading relevance grades and query ids."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gramian._core.jit import Array
+from gramian._estimator.targets import check_targets
+from gramian.kernels._samples import as_samples, is_frame, is_missing
+
+_QUERY_NAMES = re.compile(r"qids?|(query|group)([ _]?id)?", re.I)
+_GRADE_NAMES = re.compile(r"y|rel|(relevance|grade|label|target)s?", re.I)
+
+
+def _named_columns(frame: nw.DataFrame[Any]) -> tuple[list[Any], list[Any]]:
+    first, second = frame.columns
+    columns = frame.get_column(first).to_list(), frame.get_column(second).to_list()
+
+    def says(grades: object, queries: object) -> bool:
+        return bool(_GRADE_NAMES.fullmatch(str(grades)) or _QUERY_NAMES.fullmatch(str(queries)))
+
+    if (first, second) in ((0, 1), ("column_0", "column_1")):
+        return columns
+    if says(first, second) == says(second, first):
+        raise ValueError(
+            f"y has the columns {[first, second]}, which don't say which holds the queries. Name "
+            "that one 'qid', or pass it as qid=."
+        )
+    return columns if says(first, second) else (columns[1], columns[0])
+
+
+def _two_columns(y: Any) -> tuple[Any, Any] | None:
+    """The grades and the queries, if y has both. Each keeps its own type where y allows."""
+    if is_frame(y):
+        return _named_columns(nw.from_native(y, eager_only=True)) if y.shape[1] == 2 else None
+    if isinstance(y, str) or not np.iterable(y):
+        return None
+    if isinstance(rows := as_samples(y), list):
+        if not all(isinstance(row, list | tuple | np.ndarray) and len(row) == 2 for row in rows):
+            return None
+        return [row[0] for row in rows], [row[1] for row in rows]
+    return (rows[:, 0], rows[:, 1]) if rows.shape[1:] == (2,) else None
+
+
+def _check_present(values: list[Any], name: str) -> None:
+    for row, value in enumerate(values):
+        if is_missing(value):
+            raise ValueError(f"{name} is missing for row {row}: it is None, NaN or NA.")
+
+
+def _number_queries(qid: Any, n: int) -> Array:
+    # NumPy alone would turn 1 beside "1" into the same string.
+    ids = np.fromiter(qid, object) if isinstance(qid, list | tuple) else np.asarray(qid)
+    if ids.shape != (n,):
+        raise ValueError(
+            f"qid must name the query of each of the {n} rows of X. Got shape {ids.shape}."
+        )
+    if ids.dtype.kind in "iuUS":
+        return np.unique(ids, return_inverse=True)[1]
+    _check_present(values := ids.tolist(), "qid")
+    distinct = list(dict.fromkeys(ids if ids.dtype.kind == "f" else values))
+    for value in distinct:
+        if isinstance(value, float | np.floating) and not abs(np.spacing(value)) <= 1:
+            raise ValueError(
+                f"Query ids such as {value} are too large to tell apart as floats. Number them "
+                "first, with np.unique(qid, return_inverse=True)[1]."
+            )
+    # Sorted where they can be, so that the fit doesn't depend on the container or the rows' order.
+    with suppress(TypeError):
+        distinct = sorted(distinct)
+    number = {value: i for i, value in enumerate(distinct)}
+    return np.array([number[value] for value in values])
+
+
+def read_queries(estimator: object, y: Any, qid: Any, n: int) -> tuple[Array, Array | None]:
+    """Each row's grade, and the number of its query if there are queries."""
+    if (columns := _two_columns(y)) is not None:
+        if qid is not None:
+            raise ValueError("Pass the queries as qid or as a second column of y, not both.")
+        y, qid = columns
+    if y is not None:
+        grades = np.asarray(y)
+        if grades.dtype == object or (grades.dtype.kind == "f" and np.isnan(grades).any()):
+            _check_present(grades.ravel().tolist(), "The grade in y")
+    relevance = check_targets(estimator, y, n)
+    if relevance.min() < 0:
+        raise ValueError(f"Relevance grades count from 0, but y contains {relevance.min():g}.")
+    return relevance, None if qid is None else _number_queries(qid, n)
