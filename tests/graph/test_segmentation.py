@@ -90,6 +90,15 @@ def test_components_are_split_first():
     assert normalized_cut(graph, n_clusters=3).tolist() == [0] * 10 + [1, 1, 2]
 
 
+@pytest.mark.parametrize("unit", [1e-150, 1e-6, 1e6])
+@pytest.mark.parametrize("n_clusters", [2, 3, 6])
+def test_the_unit_of_the_weights_changes_no_cut(unit, n_clusters):
+    parts = [nx.empty_graph(2), nx.path_graph(2), nx.barbell_graph(5, 0), nx.complete_graph(3)]
+    matrix = nx.to_numpy_array(nx.disjoint_union_all(parts))
+    expected = normalized_cut(matrix, n_clusters=n_clusters)
+    assert_array_equal(normalized_cut(unit * matrix, n_clusters=n_clusters), expected)
+
+
 def test_parallel_edges_leave_the_shared_laplacian_intact(rng):
     edges = np.array(nx.path_graph(700).edges)
     graph = Graph.from_edges(rng.permutation(np.vstack([edges, edges[::3]])))

@@ -21,8 +21,7 @@ def second_eigenvector(laplacian: Laplacian, tol: float) -> Array:
     roots = laplacian.roots / laplacian.roots.max()
     first = roots / np.linalg.norm(roots)
     if laplacian.components.any():
-        largest = np.bincount(laplacian.components, roots**2).argmax()
-        inside = laplacian.components == largest
+        inside = _heaviest_component(laplacian)
         vector = first * np.where(inside, np.square(first[~inside]).sum(), 0.0)
         vector -= first * np.where(inside, 0.0, np.square(first[inside]).sum())
     elif len(laplacian) <= _SMALL:
@@ -34,6 +33,15 @@ def second_eigenvector(laplacian: Laplacian, tol: float) -> Array:
     vector /= np.abs(vector).max()
     # Of entries that symmetry makes equally large, the first decides the sign.
     return vector * np.sign(vector[np.argmax(np.abs(vector) > 0.999)]) / np.linalg.norm(vector)
+
+
+def _heaviest_component(laplacian: Laplacian) -> Array:
+    """A mask of its nodes, which doesn't depend on the weights' unit."""
+    groups = laplacian.components
+    # An isolated node's degree of 1 is a convention, and in no unit.
+    roots = laplacian.roots * (np.bincount(groups) > 1)[groups]
+    volumes = np.bincount(groups, np.square(roots / (roots.max() or 1)))
+    return groups == np.argmax(volumes >= (1 - 1e-9) * volumes.max())
 
 
 def _iterate(laplacian: Laplacian, first: Array, tol: float) -> Array:
@@ -82,9 +90,9 @@ def _by_inverse(laplacian: Laplacian, first: Array, tol: float) -> Array:
 
 def best_cut(laplacian: Laplacian, tol: float) -> tuple[float, Array]:
     """The lowest normalised cut among the thresholds on D^(−1/2) v, and a mask of one side."""
-    vector = second_eigenvector(laplacian, tol)
     if laplacian.components.any():
-        return 0.0, vector > 0
+        return 0.0, _heaviest_component(laplacian)
+    vector = second_eigenvector(laplacian, tol)
     size, roots = len(laplacian), laplacian.roots / laplacian.roots.max()
     order = np.argsort(vector / roots, kind="stable")
     ranks = np.empty(size, np.int32)

@@ -2,6 +2,7 @@
 
 import networkx as nx
 import numpy as np
+import scipy.sparse as sp
 
 from tests.kernels.graphs import naive
 
@@ -26,4 +27,19 @@ def patchwork():
 def two_groups(size=20):
     return nx.planted_partition_graph(2, size, 8 / size, 0.2 / size, seed=0), np.repeat(
         [0, 1], size
+    )
+
+
+def planted(sizes, rng):
+    """A matrix with about 12 edges a node within its group and 1 or 2 outside, and the groups."""
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    chances = np.where(y[:, None] == y, 12 / np.array(sizes)[y], 2 / len(y))
+    upper = np.triu(rng.random(chances.shape) < chances, 1)
+    return sp.csr_array(upper | upper.T, dtype=float), y
+
+
+def draw(y, counts, rng):
+    """This many nodes of each class."""
+    return np.concatenate(
+        [rng.choice(np.flatnonzero(y == at), n, replace=False) for at, n in enumerate(counts)]
     )

@@ -21,6 +21,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+import gramian
 from benchmarks.graphs import cora, grid
 from gramian import SVC, Graph
 from gramian.kernels import (
@@ -240,6 +241,7 @@ def test_a_mask_is_not_taken_for_ids(mask):
     [
         (nx.DiGraph([(0, 1)]), "directed"),
         ([[0, 1], [2, 0]], "directed"),
+        ([[0, 1e9, 0], [1e9, 0, 0], [1, 0, 0]], "directed"),
         (-np.ones((2, 2)), "negative"),
         (nx.Graph([(0, 1, {"weight": "heavy"})]), "weights"),
         (np.full((2, 2), 1e308), "overflows"),
@@ -300,6 +302,26 @@ def test_editing_the_graph_changes_the_kernel_but_not_a_fitted_model():
     graph.add_edge(0, 2)
     agree(kernel([0, 1, 2, 3]), expm(-dense.laplacian(graph)))
     agree(model.decision_function([1, 2]), before)
+
+
+@pytest.mark.parametrize("form", [nx.Graph, nx.to_numpy_array, nx.to_pandas_adjacency])
+@pytest.mark.parametrize("name", ["SVC", "SVR", "KernelRidge", "KernelGPRegressor", "Nystroem"])
+def test_a_model_owns_its_graph(name, form):
+    graph, nodes = form(nx.path_graph(6)), np.array([0, 1, 4, 5])
+    model = getattr(gramian, name)(kernel=2 * Diffusion(graph, 1))
+    if name == "Nystroem":
+        model.set_params(n_components=4, random_state=0)
+    method = next(m for m in ("transform", "decision_function", "predict") if hasattr(model, m))
+    expected = getattr(clone(model).fit(nodes, nodes // 3), method)(range(6))
+    model.fit(nodes, nodes // 3)
+    nodes[:] = 0
+    if form is nx.Graph:
+        graph.clear()
+    else:
+        graph *= 0
+    model.set_params(kernel__kernel__sigma=9)
+    for each in (pickle.loads(pickle.dumps(model)), model):
+        agree(getattr(each, method)(range(6)), expected)
 
 
 def test_node_ids_beside_features(rng):

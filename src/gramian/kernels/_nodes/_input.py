@@ -4,6 +4,7 @@ import weakref
 from numbers import Real
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
@@ -19,12 +20,15 @@ from gramian.kernels._graphs._graph import (
     is_networkx,
     is_symmetric,
 )
-from gramian.kernels._samples import as_samples, dense, is_frame
+from gramian.kernels._nodes._labelled import labelled_matrix
+from gramian.kernels._samples import as_samples, dense
 
 # The largest graph that may be given a full eigendecomposition.
 DENSE_LIMIT = 5000
 # Relative to the largest weight: what float32 arithmetic may leave between W and its transpose.
 _ASYMMETRY = 1e-6
+# The same for a node's own edges, so that heavy ones elsewhere can't hide their direction.
+_OWN_ASYMMETRY = 1e-3
 
 _frozen: dict[int, Graph] = {}
 
@@ -46,7 +50,7 @@ def freeze(graph: Any) -> Graph:
     """The graph as it is now, in a form that can't change."""
     if isinstance(graph, Graph):
         return graph
-    frozen = _from_networkx(graph) if is_networkx(graph) else Graph(graph)
+    frozen = _from_networkx(graph) if is_networkx(graph) else _from_adjacency(graph)
     if frozen.n_nodes > DENSE_LIMIT or isinstance(graph, list):
         return frozen
     # The fits of a search share one eigendecomposition, for as long as the graph stays the same.
@@ -58,24 +62,37 @@ def freeze(graph: Any) -> Graph:
     return frozen
 
 
+def _ids(names: list[Any] | None) -> Array | None:
+    """The nodes' ids, or None if they are just their numbers."""
+    if names is None:
+        return None
+    ids = as_column(names)
+    return None if np.array_equal(ids, np.arange(len(ids))) else ids
+
+
+def _from_adjacency(adjacency: object) -> Graph:
+    matrix, names = labelled_matrix(adjacency)
+    return Graph(matrix, node_ids=_ids(names))
+
+
 def _from_networkx(graph: Any) -> Graph:
     nodes, pairs, data = Neighbours.of(graph, True)
     weights = np.fromiter((edge.get("weight", 1) for edge in data), object, len(data))
     kept = slice(None) if graph.is_directed() else pairs[:, 0] <= pairs[:, 1]
-    ids = as_column(nodes)
     return Graph.from_edges(
         pairs[kept],
         n_nodes=len(nodes),
         directed=graph.is_directed(),
         weights=None if (weights == 1).all() else weights[kept],
-        node_ids=None if np.array_equal(ids, np.arange(len(ids))) else ids,
+        node_ids=_ids(nodes),
     )
 
 
 def laplacian_of(graph: Any) -> tuple[Laplacian, Array | None]:
     """A graph's Laplacian, and its nodes' ids if they are not their numbers."""
     if not isinstance(graph, Graph) and not is_networkx(graph):
-        return _from_matrix(sp.csr_array(check_adjacency(graph))), None
+        matrix, names = labelled_matrix(graph)
+        return _from_matrix(sp.csr_array(check_adjacency(matrix))), _ids(names)
     graph = freeze(graph)
     if "laplacian" not in graph._derived:
         laplacian = _from_matrix(graph.to_sparse()) if graph.directed else _from_edges(graph)
@@ -103,12 +120,14 @@ def _from_edges(graph: Graph) -> Laplacian:
 def _from_matrix(matrix: sp.csr_array) -> Laplacian:
     _check(matrix.shape[0], matrix.data)
     if not is_symmetric(matrix):
-        if abs(matrix - matrix.T).max() > _ASYMMETRY * matrix.max():
+        gaps, matrix = abs(matrix - matrix.T), matrix / 2 + matrix.T / 2
+        lopsided = gaps.sum(axis=1) > _OWN_ASYMMETRY * matrix.sum(axis=1)
+        if gaps.max() > _ASYMMETRY * matrix.max() or lopsided.any():
             raise ValueError(
                 "The graph is directed, and a Laplacian needs an undirected one. Use "
-                "graph.to_undirected() in networkx, W + W.T for a matrix, or directed=False."
+                "graph.to_undirected() in networkx, W + W.T for a matrix, or directed=False. "
+                "If a matrix should be symmetric, check that its rows and columns are in one order."
             )
-        matrix = matrix / 2 + matrix.T / 2
     if not matrix.data.all():
         matrix = matrix.copy()
         matrix.eliminate_zeros()
@@ -118,9 +137,12 @@ def _from_matrix(matrix: sp.csr_array) -> Laplacian:
 
 def as_nodes(X: Any) -> Array:
     """Node ids, given as a sequence or a column, in one dimension. Longer rows become tuples."""
-    samples = dense(as_samples(X))
-    if is_frame(samples):
-        samples = samples.to_numpy()
+    frame = nw.from_native(X, eager_only=True, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.DataFrame):
+        # By rows, since one array for all columns would round large integers beside floats.
+        samples = frame.to_numpy() if frame.shape[1] == 1 else list(map(list, frame.rows()))
+    else:
+        samples = frame.to_list() if isinstance(frame, nw.Series) else dense(as_samples(X))
     if isinstance(samples, list):
         return as_column(
             [_from_row(row) if isinstance(row, list | np.ndarray) else row for row in samples]
