@@ -1,5 +1,6 @@
 """What each picture shows, read back from its axes."""
 
+import io
 import sys
 from functools import partial
 
@@ -7,10 +8,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -65,7 +69,7 @@ def test_profiles_and_spectra_match_their_formulas(gamma, ax):
     assert_allclose(values, expected, atol=0.01 * expected.max())
 
 
-@pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame, pa.table])
 def test_boundary_margins_and_support_vectors(container, ax):
     points = X if container is np.array else container({"a": X[:, 0], "b": X[:, 1]})
     model = make_pipeline(StandardScaler(), SVC(C=10)).fit(points, Y)
@@ -141,6 +145,49 @@ def test_node_kernel(ax):
     places = {node: (i, 0) for i, node in reversed(list(enumerate(graph)))}
     dots = plot.node_kernel(kernel, "alone", positions=places).collections[1]
     assert_array_equal(dots.get_offsets()[:, 0], np.arange(13))
+
+
+def test_frames_are_drawn_by_name(ax):
+    names, matrix = list("abc"), RBF()(X[:3])
+    plot.gram_matrix(pd.DataFrame(matrix, names, names)[list("cab")], ax=ax)
+    assert_array_equal(ax.images[0].get_array(), matrix)
+
+    kernel = Diffusion(nx.to_pandas_adjacency(nx.path_graph(names))[list("bca")], 1.0)
+    places = pd.DataFrame(X[:3], names).iloc[::-1]
+    dots = plot.node_kernel(kernel, "a", positions=places).collections[1]
+    assert_array_equal(dots.get_offsets(), X[:3])
+    assert_allclose(dots.get_array(), Diffusion(nx.path_graph(3), 1.0)([0, 1, 2], [0])[:, 0])
+
+
+def test_the_users_text_stays_text():
+    text = r"__label__$$\$"
+    labels, frame = np.array([text, "z"])[Y], pd.DataFrame(X, columns=[text, text + "!"])
+    model = SVC().fit(frame, labels)
+    mkl = gramian.MKLClassifier().fit(X, Y)
+    mkl.named_weights_ = {text: 1.0}
+    search = GridSearchCV(DummyClassifier(), {"constant": [text, "z"]}, cv=2).fit(X, Y)
+    for ax, shown, times in [
+        (plot.decision_boundary(model, frame, labels, resolution=5), text, 2),
+        (plot.gram_matrix(RBF(), X, labels), text, 2),
+        (plot.eigenvalues(np.diag([1, -1]), label=text), f"{text}, negative", 1),
+        (plot.kernel_profile(RBF(), label=text)[0], text, 1),
+        (plot.convergence(model, label="z", ax=plot.convergence(model, label=text)), text, 1),
+        (plot.kernel_weights(mkl), text, 1),
+        (plot.search_scores(search), text, 1),
+        (plot.node_kernel(Diffusion(nx.path_graph([text, "z"]), 1), text), f"k({text}, ·)", 1),
+    ]:
+        with rc_context({"svg.fonttype": "none"}):
+            ax.figure.set_layout_engine("none")
+            ax.figure.savefig(picture := io.StringIO(), format="svg")
+        assert picture.getvalue().count(f">{shown}</text>") == times
+
+
+def test_a_legend_keeps_the_users_own_entries(ax):
+    ax.plot([1], label="$x^2$")
+    ax.plot([1], label="_hidden")
+    texts = plot.eigenvalues(np.eye(2), label="_ours", ax=ax).get_legend().get_texts()
+    assert [text.get_text() for text in texts] == ["$x^2$", "_ours"]
+    assert texts[0].get_parse_math()
 
 
 def test_matching(ax):

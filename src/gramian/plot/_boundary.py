@@ -3,17 +3,18 @@
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_outlier_detector
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array, column_or_1d, get_tags
+from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.extras import require
 from gramian._core.jit import Array
-from gramian.kernels._samples import dense, is_frame
-from gramian.plot._common import Axes, axes, layers
+from gramian.kernels._samples import dense
+from gramian.plot._common import VERBATIM, Axes, as_frame, as_points, axes, layers, legend, named
 
 
 def decision_boundary(
@@ -44,7 +45,7 @@ def decision_boundary(
     >>> ax = plot.decision_boundary(SVC(C=10).fit(X, y), X, y)
     """
     check_is_fitted(model)
-    points = check_array(dense(X), dtype=float, input_name="X")
+    points = as_points(X, "X")
     if points.shape[1] != 2:
         raise ValueError(f"A boundary can be drawn for 2 features. X has {points.shape[1]}.")
     if not (isinstance(resolution, Integral) and resolution >= 2):
@@ -64,9 +65,9 @@ def decision_boundary(
     limits = np.linspace(lowest, points.max(axis=0) + margins, resolution)
     xs, ys = np.meshgrid(*limits.T)
     grid: Any = np.column_stack([xs.ravel(), ys.ravel()])
-    names = list(X.columns) if is_frame(X) else None
-    if names:
-        grid = type(X)(dict(zip(names, grid.T, strict=True)))
+    if (frame := as_frame(X)) is not None:
+        columns = dict(zip(frame.columns, grid.T, strict=True))
+        grid = nw.from_dict(columns, backend=frame.implementation).to_native()
     winners = np.searchsorted(classes, model.predict(grid)).reshape(xs.shape)
 
     ax = axes(ax)
@@ -83,15 +84,16 @@ def decision_boundary(
         colour = palette[classes == name] if name in classes else "grey"
         if (own := labels == name).any():
             label = ("inlier" if name == 1 else "outlier") if outliers and y is None else str(name)
-            ax.scatter(*points[own].T, s=16, color=colour, label=label, zorder=3)
+            named(ax.scatter(*points[own].T, s=16, color=colour, zorder=3), label)
     if (support := _support(model, X, points)) is not None:
         style = {"s": 70, "facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
-        ax.scatter(*support.T, label="support vector", zorder=4, **style)
+        named(ax.scatter(*support.T, zorder=4, **style), "support vector")
     ax.set(xlim=box[:2], ylim=box[2:])
-    if names:
-        ax.set(xlabel=names[0], ylabel=names[1])
+    if frame is not None:
+        ax.set_xlabel(str(frame.columns[0]), **VERBATIM)
+        ax.set_ylabel(str(frame.columns[1]), **VERBATIM)
     if len(classes) <= 10:
-        ax.legend(loc="upper right", fontsize="small")
+        legend(ax, loc="upper right", fontsize="small")
     return ax
 
 
@@ -111,13 +113,17 @@ def _support(model: Any, X: Any, points: Array) -> Array | None:
             X, transformed = layer[:-1].transform(X), True
     if not hasattr(model, "support_vectors_"):
         return None
-    vectors = np.asarray(dense(model.support_vectors_), float)
+    vectors = _values(model.support_vectors_)
     if not transformed:
         return vectors
     if model.support_.max(initial=0) >= len(points):
         return None
-    return (
-        points[model.support_]
-        if np.allclose(np.asarray(dense(X))[model.support_], vectors)
-        else None
-    )
+    # Only rounding may differ, in whatever unit and however far from 0 the samples are.
+    rows = _values(X)
+    same = np.abs(rows[model.support_] - vectors) <= 1e-5 * np.ptp(rows, axis=0).max()
+    return points[model.support_] if same.all() else None
+
+
+def _values(samples: object) -> Array:
+    frame = as_frame(samples)
+    return np.asarray(dense(samples) if frame is None else frame.to_numpy(), float)

@@ -2,20 +2,60 @@
 
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import narwhals.stable.v2 as nw
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from gramian._base.extras import require
 from gramian._core.jit import Array
+from gramian.kernels._samples import dense
 
 Axes = Any
+
+# Text properties for what users wrote, which matplotlib would otherwise read as mathematics or TeX.
+VERBATIM = {"parse_math": False, "usetex": False}
+
+_names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
 def axes(ax: Axes, size: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
     return require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
+
+
+def named(artist: Any, name: object) -> None:
+    """Give an artist an entry in `legend`, unless the name is None."""
+    if name is not None:
+        artist.set_label(str(name))
+        _names[artist] = str(name)
+
+
+def legend(ax: Axes, **style: object) -> None:
+    """Draw a legend with our artists' names as they are, and the user's artists as usual."""
+    # matplotlib leaves out labels that start with an underscore.
+    handles = [artist for artist in ax.get_children() if artist in _names]
+    others = [artist for artist in ax.get_legend_handles_labels()[0] if artist not in _names]
+    labels = [artist.get_label() for artist in others] + ["name"] * len(handles)
+    texts = ax.legend(others + handles, labels, **style).get_texts()
+    for text, artist in zip(texts[::-1], handles[::-1], strict=False):
+        text.set(text=_names[artist], **VERBATIM)
+
+
+def as_frame(X: object) -> nw.DataFrame[Any] | None:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_points(X: object, name: str) -> Array:
+    """Finite float64 rows, from an array, a sparse matrix or a frame."""
+    frame = as_frame(X)
+    return check_array(
+        dense(X) if frame is None else frame.to_numpy(), dtype=float, input_name=name
+    )
 
 
 def colours(values: Array) -> dict[str, Any]:

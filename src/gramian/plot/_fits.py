@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.plot._common import Axes, axes, holder
+from gramian.plot._common import VERBATIM, Axes, axes, holder, legend, named
 
 _MEASURES = {
     "gap": "relative duality gap",
@@ -43,14 +43,15 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes = None) -> Axe
         raise ValueError(f"{model!r} recorded no progress to draw.")
     ax = axes(ax)
     values = history[name]
-    (line,) = ax.plot(history["iteration"], values, ".-", label=label)
+    (line,) = ax.plot(history["iteration"], values, ".-")
+    named(line, label or None)
     ax.set(xlabel="iteration", ylabel=_MEASURES[name])
     if name != "objective":
         ax.axhline(model.tol, color=line.get_color(), linestyle=":", linewidth=1)
     if name != "objective" and (values > 0).any():
         ax.set_yscale("log")
     if label:
-        ax.legend()
+        legend(ax)
     return ax
 
 
@@ -70,7 +71,8 @@ def kernel_weights(model: Any, *, ax: Axes = None) -> Axes:
     """
     weights = holder(model, "named_weights_").named_weights_
     ax = axes(ax, (6, 1.2 + 0.25 * len(weights)))
-    bars = ax.barh(range(len(weights)), list(weights.values()), tick_label=list(weights))
+    bars = ax.barh(range(len(weights)), list(weights.values()))
+    ax.set_yticks(range(len(weights)), list(weights), **VERBATIM)
     ax.bar_label(bars, fmt="%.2f", padding=2, fontsize="small")
     ax.set(xlabel="weight", ylim=(len(weights) - 0.4, -0.6))
     ax.margins(x=0.1)
@@ -115,9 +117,10 @@ def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: A
     ax = axes(ax)
     image = ax.imshow(table, origin="lower", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="mean held-out score")
-    ax.set_xticks(range(len(across)), across)
-    ax.set_yticks(range(len(down)), down)
-    ax.set(xlabel=names[0], ylabel=names[1] if len(names) == 2 else "")
+    ax.set_xticks(range(len(across)), across, **VERBATIM)
+    ax.set_yticks(range(len(down)), down, **VERBATIM)
+    ax.set_xlabel(names[0], **VERBATIM)
+    ax.set_ylabel(names[1] if len(names) == 2 else "", **VERBATIM)
     for (row, column), score in np.ndenumerate(table):
         if table.size <= _MOST_LABELLED_CELLS and np.isfinite(score):
             colour = "black" if image.norm(score) > 0.5 else "white"

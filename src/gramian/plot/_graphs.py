@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 from sklearn.manifold import smacof
-from sklearn.utils import check_array
 
 from gramian._base.extras import require
 from gramian._core.jit import Array
 from gramian.kernels import Graph
 from gramian.kernels._nodes._input import as_nodes, freeze, node_numbers
 from gramian.kernels._nodes._kernels import NodeKernel
-from gramian.plot._common import Axes, axes, colours
+from gramian.kernels._nodes._labelled import row_names
+from gramian.plot._common import VERBATIM, Axes, as_frame, as_points, axes, colours
 
 _LARGEST_LAYOUT = 1500
 
@@ -26,7 +26,7 @@ def node_kernel(kernel: Any, node: Any, *, positions: Any = None, ax: Axes = Non
     ----------
     kernel : RegularizedLaplacian, Diffusion, PStepRandomWalk or Spectral
     node : the id of a node
-    positions : array-like of shape (n_nodes, 2), or a dict by node id, default=None
+    positions : array-like of shape (n_nodes, 2), or a dict or frame by node id, default=None
         By default, distances in the picture follow the lengths of shortest paths. That is for
         graphs of up to 1,500 nodes.
     ax : matplotlib.axes.Axes, default=None
@@ -43,6 +43,10 @@ def node_kernel(kernel: Any, node: Any, *, positions: Any = None, ax: Axes = Non
     graph = freeze(kernel.graph)
     ids = np.arange(graph.n_nodes) if graph.node_ids is None else graph.node_ids
     (centre,) = node_numbers(as_nodes([node]), graph.n_nodes, graph.node_ids, {})
+    names = None if (frame := as_frame(positions)) is None else row_names(frame)
+    # An index that merely counts names no nodes, unless the nodes are those numbers.
+    if names and (names != list(range(len(names))) or set(names) == set(ids.tolist())):
+        positions = dict(zip(names, _points(positions, "positions"), strict=True))
     if isinstance(positions, Mapping):
         if missing := [name for name in ids.tolist() if name not in positions]:
             raise ValueError(f"positions has no entry for the node {missing[0]!r}.")
@@ -57,7 +61,7 @@ def node_kernel(kernel: Any, node: Any, *, positions: Any = None, ax: Axes = Non
     size = np.clip(8000 / len(points), 2, 120)
     dots = ax.scatter(*points.T, c=values, s=size, zorder=3, **colours(values))
     ax.scatter(*points[centre], s=2 * size + 40, facecolors="none", edgecolors="red", zorder=4)
-    ax.figure.colorbar(dots, ax=ax, label=f"k({node}, ·)")
+    ax.figure.colorbar(dots, ax=ax).set_label(f"k({node}, ·)", **VERBATIM)
     ax.set_aspect("equal")
     ax.set_axis_off()
     return ax
@@ -111,7 +115,7 @@ def matching(
 
 
 def _points(values: Any, name: str) -> Array:
-    points = check_array(values, dtype=float, input_name=name)
+    points = as_points(values, name)
     if points.shape[1] != 2:
         raise ValueError(
             f"{name} must have 2 coordinates for each point. It has {points.shape[1]}."

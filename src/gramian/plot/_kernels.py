@@ -12,7 +12,8 @@ from gramian._base.extras import require
 from gramian._core.evaluate import check_symmetric
 from gramian._core.jit import Array
 from gramian.kernels import Kernel
-from gramian.plot._common import Axes, axes, colours
+from gramian.kernels._nodes._labelled import labelled_matrix
+from gramian.plot._common import VERBATIM, Axes, axes, colours, legend, named
 
 _MOST_NAMED_CLASSES = 30
 _N_POINTS = 1 << 14
@@ -27,7 +28,10 @@ def _matrix(kernel: Any, X: Any) -> Array:
         raise ValueError(
             "Pass a kernel and its samples X, or a Gram matrix alone. Labels go in y=."
         )
-    K = kernel if X is None else kernel(X) if isinstance(kernel, Kernel) else kernel(X, X)
+    if X is None:
+        K, _ = labelled_matrix(kernel)
+    else:
+        K = kernel(X) if isinstance(kernel, Kernel) else kernel(X, X)
     K = check_array(K, dtype=[np.float64, np.float32], input_name="the Gram matrix")
     if K.shape[0] != K.shape[1]:
         raise ValueError(f"The Gram matrix must be square. Got shape {K.shape}.")
@@ -67,7 +71,7 @@ def gram_matrix(kernel: Any, X: Any = None, y: ArrayLike | None = None, *, ax: A
     if y is not None and len(classes) <= _MOST_NAMED_CLASSES:
         ends = np.cumsum(sizes) - 0.5
         for axis, draw in ((ax.xaxis, ax.axvline), (ax.yaxis, ax.axhline)):
-            axis.set_ticks(ends - sizes / 2, [str(name) for name in classes])
+            axis.set_ticks(ends - sizes / 2, [str(name) for name in classes], **VERBATIM)
             axis.set_label_text("class")
             for end in ends[:-1]:
                 draw(end, color="white", linewidth=0.6)
@@ -99,13 +103,14 @@ def eigenvalues(kernel: Any, X: Any = None, *, label: str | None = None, ax: Axe
     # The solver's rounding, or that of the entries if they came as float32.
     noise = max(len(K) * np.finfo(float).eps, 4 * np.finfo(K.dtype).eps) * abs(values).max()
     ax = axes(ax)
-    (line,) = ax.plot(ranks[values > noise], values[values > noise], ".-", label=label)
+    (line,) = ax.plot(ranks[values > noise], values[values > noise], ".-")
+    named(line, label or None)
     if (negative := values < -noise).any():
-        name = f"{label}, negative" if label else "negative"
-        ax.plot(ranks[negative], -values[negative], "x", color=line.get_color(), label=name)
+        (crosses,) = ax.plot(ranks[negative], -values[negative], "x", color=line.get_color())
+        named(crosses, f"{label}, negative" if label else "negative")
     ax.set(xlabel="rank", ylabel="eigenvalue", yscale="log" if values.any() else "linear")
     if label or negative.any():
-        ax.legend()
+        legend(ax)
     return ax
 
 
@@ -164,13 +169,13 @@ def kernel_profile(
 
     left, right = _two(ax)
     line = np.linspace(-1, 1, 801) * (extent or reach)
-    left.plot(line, profile(abs(line)), label=label)
+    named(left.plot(line, profile(abs(line)))[0], label or None)
     frequencies, spectrum = frequencies[shown], spectrum[shown]
     right.plot(np.r_[-frequencies[:0:-1], frequencies], np.r_[spectrum[:0:-1], spectrum])
     left.set(xlabel="x − y", title="kernel")
     right.set(xlabel="angular frequency ω", title="Fourier spectrum")
     if label:
-        left.legend(loc="upper right", fontsize="small")
+        legend(left, loc="upper right", fontsize="small")
     return np.array([left, right])
 
 
