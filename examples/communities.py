@@ -31,7 +31,7 @@ def main():
 
     groups = np.arange(N_NODES) % N_GROUPS
     known, unknown = np.split(rng.permutation(N_NODES), [300])
-    model = GraphRegularizedClassifier(graph, class_weight="balanced")
+    model = GraphRegularizedClassifier(graph)
     search = GridSearchCV(model, {"epsilon": [0.01, 0.1, 1.0]}, cv=3).fit(known, groups[known])
     print(f"{search.best_params_}: {search.score(unknown, groups[unknown]):.1%} of the rest right")
 

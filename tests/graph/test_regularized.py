@@ -2,6 +2,7 @@ import pickle
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import skops.io
@@ -47,9 +48,10 @@ def test_the_regressor_is_kernel_ridge(graph, alpha, epsilon, draw):
     nodes = draw.draw(st.lists(st.sampled_from(list(graph)), min_size=1, max_size=6))
     y, weights = np.cos(np.arange(len(nodes))), 1.0 + np.arange(len(nodes))
     kernel = RegularizedLaplacian(graph, epsilon)
-    ridge = KernelRidge(alpha, kernel="precomputed").fit(kernel(nodes), y, weights)
+    mean = np.average(y, weights=weights)
+    ridge = KernelRidge(alpha, kernel="precomputed").fit(kernel(nodes), y - mean, weights)
     model = GraphRegularizedRegressor(graph, alpha=alpha, epsilon=epsilon).fit(nodes, y, weights)
-    expected = ridge.predict(kernel(list(graph), nodes))
+    expected = mean + ridge.predict(kernel(list(graph), nodes))
     assert_allclose(model.predict(list(graph)), expected, atol=1e-6)
 
 
@@ -59,7 +61,8 @@ def test_extreme_scales_and_many_targets(alpha, scale, rng):
     y[:, 3] = 0
     matrix = RegularizedLaplacian(PATCHWORK, 0.01)(np.arange(613), nodes)
     expected = KernelRidge(alpha, kernel="precomputed").fit(matrix[nodes], y).predict(matrix)
-    model = GraphRegularizedRegressor(PATCHWORK, alpha=alpha).fit(nodes, scale * y)
+    model = GraphRegularizedRegressor(PATCHWORK, alpha=alpha, fit_intercept=False)
+    model.fit(nodes, scale * y)
     assert_allclose(model.values_ / scale, expected, atol=1e-6 * np.abs(expected).max())
 
 
@@ -68,7 +71,7 @@ def test_extreme_scales_and_many_targets(alpha, scale, rng):
 def test_the_classifier_finds_the_minimum(loss, n_classes, rng):
     graph = nx.karate_club_graph()
     nodes, y, weights = rng.integers(34, size=20), np.arange(20) % n_classes, rng.random(20)
-    model = GraphRegularizedClassifier(graph, alpha=0.3, epsilon=0.1, loss=loss)
+    model = GraphRegularizedClassifier(graph, alpha=0.3, epsilon=0.1, loss=loss, balance=False)
     scores = model.fit(nodes, y, weights).decision_function(range(34)).reshape(34, -1)
     penalty = 0.3 * (dense.laplacian(graph) + 0.1 * np.eye(34))
     for column, label in zip(scores.T, range(n_classes)[n_classes == 2 :], strict=True):
@@ -84,6 +87,7 @@ def test_the_gradient_vanishes_in_hard_cases(loss, alpha, epsilon, rng):
     nodes = np.append(rng.integers(613, size=300), [7, 7])
     y = np.append(nodes[:-2] % 240 > 90, [True, False])
     model = GraphRegularizedClassifier(PATCHWORK, alpha=alpha, epsilon=epsilon, loss=loss)
+    model.set_params(balance=False)
     penalty = alpha * (dense.laplacian(PATCHWORK) + epsilon * np.eye(613))
     problem = (penalty, nodes, 2.0 * y - 1, np.ones(len(y)), loss)
     _, gradient = objective(model.fit(nodes, y).values_, *problem)
@@ -136,7 +140,7 @@ def test_nodes_that_no_label_reaches():
     assert model.predict([3, 4, 5]).tolist() == ["b"] * 3
     assert not model.decision_function([3, 4, 5]).any()
     assert_allclose(model.predict_proba([5]), [[0.25, 0.75]])
-    assert not GraphRegularizedRegressor(graph).fit([0], [5.0]).predict([3, 4, 5]).any()
+    assert_allclose(GraphRegularizedRegressor(graph).fit([0, 2], [5, 7]).predict([3, 4, 5]), 6)
 
 
 @every_loss
@@ -153,7 +157,7 @@ def test_few_labels_on_a_grid_give_the_exact_signs(rng):
     scales = sp.diags_array(weights.sum(axis=1) ** -0.5)
     matrix = sp.diags_array(1.1 + np.bincount(nodes, minlength=10_000)) - scales @ weights @ scales
     exact = spsolve(matrix.tocsc(), np.bincount(nodes, 2.0 * y - 1, 10_000))
-    model = GraphRegularizedClassifier(graph, epsilon=0.1).fit(nodes, y)
+    model = GraphRegularizedClassifier(graph, epsilon=0.1, balance=False).fit(nodes, y)
     assert (model.predict(range(10_000)) == (exact > 0)).mean() > 0.97
 
 
@@ -268,6 +272,83 @@ def test_bad_input(Model, X, y, message):
         model.predict([0])
 
 
+@both
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_units_of_weights_change_nothing(Model, unit, rng):
+    matrix = nx.to_scipy_sparse_array(PATCHWORK)
+    nodes, y, weights = np.arange(0, 613, 18), np.arange(35) % 3, rng.uniform(1, 2, 35)
+    expected = Model(matrix).fit(nodes, y, weights).values_
+    assert_allclose(Model(unit * matrix).fit(nodes, y, weights).values_, expected, atol=1e-6)
+    scaled = Model(matrix, alpha=unit).fit(nodes, y, unit * weights)
+    assert_allclose(scaled.values_, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-6, 0), (1e6, 0), (1, 1e3), (1, -1e8)])
+def test_the_regressor_follows_its_targets_unit_and_origin(unit, origin, rng):
+    nodes, y = rng.choice(613, 30), rng.normal(size=(30, 2))
+    expected = GraphRegularizedRegressor(PATCHWORK).fit(nodes, y).values_
+    model = GraphRegularizedRegressor(PATCHWORK).fit(nodes, origin + [unit, 1] * y)
+    assert_allclose((model.values_ - origin) / [unit, 1], expected, atol=1e-6)
+
+
+@both
+@pytest.mark.parametrize("form", [nx.Graph, nx.to_numpy_array, nx.to_pandas_adjacency])
+def test_a_model_stays_as_it_was_fitted(Model, form):
+    graph = form(GROUPS)
+    model = Model(graph).fit([0, 1, 39], [0, 0, 1])
+    expected = model.predict(range(40))
+    if form is nx.Graph:
+        graph.clear()
+    else:
+        graph *= 0
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(each.predict(range(40)), expected)
+        each.set_params(graph=nx.path_graph(2), alpha=9.0, epsilon=9.0)
+        assert_array_equal(each.predict(range(40)), expected)
+
+
+def test_probabilities_belong_to_the_loss_that_was_fitted():
+    model = GraphRegularizedClassifier(GROUPS, loss="logistic").fit([0, 39], [0, 1])
+    expected = model.predict_proba([5])
+    assert_array_equal(model.set_params(loss="squared").predict_proba([5]), expected)
+    assert not hasattr(model.fit([0, 39], [0, 1]).set_params(loss="logistic"), "predict_proba")
+
+
+@both
+def test_the_columns_of_an_id_are_not_swapped(Model):
+    ids = pd.DataFrame({"row": [0, 2], "column": [1, 3]})
+    model = Model(nx.grid_2d_graph(4, 4)).fit(ids, [0, 1])
+    assert_array_equal(model.predict(ids), model.predict([(0, 1), (2, 3)]))
+    with pytest.raises(ValueError, match="fit had"):
+        model.predict(ids[["column", "row"]])
+
+
+@pytest.mark.parametrize(
+    ("Model", "name"),
+    [(GraphRegularizedClassifier, "balance"), (GraphRegularizedRegressor, "fit_intercept")],
+)
+def test_a_model_of_format_1_says_how_it_was_fitted(Model, name):
+    def reloaded(model):
+        state = {**model.__getstate__(), "_format_version": 1}
+        for key in (name, "loss_", "intercept_", "_id_columns"):
+            state.pop(key, None)
+        (loaded := Model.__new__(Model)).__setstate__(state)
+        return loaded
+
+    model = Model(GROUPS, **{name: False})
+    assert reloaded(model).get_params()[name]
+    loaded = reloaded(model.fit([0, 1, 39], [0, 0, 1]))
+    assert vars(loaded).keys() >= vars(model).keys()
+    assert_array_equal(loaded.predict(range(40)), model.predict(range(40)))
+    assert_array_equal(clone(loaded).fit([0, 1, 39], [0, 0, 1]).values_, model.values_)
+
+
+@every_loss
+def test_opposite_labels_that_cancel(loss):
+    model = GraphRegularizedClassifier(GROUPS, loss=loss, max_iter=500)
+    assert_allclose(model.fit([0, 0, 0], [0, 0, 1], [0.1, 0.2, 0.3]).values_, 0, atol=1e-7)
+
+
 def test_one_class_is_not_enough():
     with pytest.raises(ValueError, match="two classes"):
         GraphRegularizedClassifier(GROUPS).fit([0, 1], [0, 1], [1, 0])
@@ -275,4 +356,4 @@ def test_one_class_is_not_enough():
 
 def test_accuracy_on_cora(data):
     graph, y, test = cora(data)
-    assert GraphRegularizedClassifier(graph).fit(range(140), y[:140]).score(test, y[test]) >= 0.71
+    assert GraphRegularizedClassifier(graph).fit(range(140), y[:140]).score(test, y[test]) >= 0.728

@@ -18,6 +18,7 @@ from gramian._core.laplacian import Bands, Laplacian, Rows, multiply
 _GROUP = 8
 _LOOSEST = 0.1
 _SEARCH_STEPS = 40
+_CANCELLED = 1e-4
 # Far below any value that the solver resolves, and far above underflow.
 _FAINT = 1e-100
 
@@ -126,7 +127,9 @@ class _Group:
         scaled /= self.diagonal
         norms = np.sqrt([plain, np.einsum("ij,ij->j", scaled, scaled)])
         if first:
-            self.first_norms = np.where(norms > 0, norms, 1)
+            # Opposite targets at one node can cancel, and leave only rounding to compare with.
+            floors = _CANCELLED / np.array([np.ones(len(plain)), self.diagonal.max(axis=0)])
+            self.first_norms = np.maximum(norms, floors)
         self.residuals = (norms / self.first_norms).max(axis=0)
 
     def step(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, softmax
@@ -25,9 +26,17 @@ from gramian._estimator.targets import (
     check_weights,
     weigh_classes,
 )
+from gramian._solvers.balance import rebalance
 from gramian._solvers.smoothing import LOSSES, Smoother, Smoothing, extend_faintly
 from gramian.kernels._nodes._input import OnGraph, as_nodes, laplacian_of, node_numbers
 from gramian.kernels._nodes._kernels import EPSILON
+
+
+def _id_columns(X: object) -> list[str] | None:
+    """The names of a frame's columns, if several make up a node's id."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    names = frame.columns if isinstance(frame, nw.DataFrame) else []
+    return list(map(str, names)) if len(names) > 1 else None
 
 
 class _GraphRegularized(CallbackSupportMixin, OnGraph):
@@ -41,6 +50,7 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
     reached_: Array
     node_ids_: Array | None
     _derived: dict[str, Any]
+    _id_columns: list[str] | None
 
     _parameter_constraints = {
         "graph": "no_validation",
@@ -57,15 +67,22 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
         tags.input_tags.two_d_array = False
         return tags
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if "values_" in self.__dict__:
+            self._id_columns = None
+
     def _training_nodes(self, X: Any) -> tuple[Laplacian, Array]:
         if len(nodes := as_nodes(X)) == 0:
             raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1.")
         laplacian, self.node_ids_ = laplacian_of(self.graph)
-        self._derived = {}
+        self._derived, self._id_columns = {}, _id_columns(X)
         return laplacian, node_numbers(nodes, len(laplacian), self.node_ids_, self._derived)
 
     def _test_nodes(self, X: Any) -> Array:
         check_is_fitted(self, "values_")
+        if self._id_columns and (columns := _id_columns(X)) and columns != self._id_columns:
+            raise ValueError(f"X has the columns {columns}, but fit had {self._id_columns}.")
         return node_numbers(as_nodes(X), len(self.values_), self.node_ids_, self._derived)
 
     def _solve(
@@ -75,24 +92,19 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
         targets: Array,
         weights: Array,
         tasks: Tasks,
-        flat: bool,
+        finish: Callable[[Array], tuple[Array, Array]],
     ) -> None:
-        kept = weights > 0
+        """Fit the targets. `finish` turns the solution into `reached_` and `values_`."""
         problem = Smoothing(
-            laplacian,
-            nodes[kept],
-            targets[kept],
-            weights[kept] / self.alpha,
-            float(self.epsilon),
-            self.loss,
+            laplacian, nodes, targets, weights / self.alpha, float(self.epsilon), self.loss
         )
         smoother = Smoother(problem, self.tol, self.max_iter, thread_count(self.n_jobs))
 
         def attributes() -> dict[str, Any]:
-            values = smoother.values
+            reached, values = finish(smoother.values)
             return {
-                "reached_": extend_faintly(laplacian, problem.nodes, values),
-                "values_": values[:, 0] if flat else values,
+                "reached_": reached,
+                "values_": values,
                 "n_iter_": smoother.n_iter,
                 "residual_": smoother.residual,
             }
@@ -115,8 +127,8 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
 
 
 def _is_logistic(model: "GraphRegularizedClassifier") -> bool:
-    if model.loss != "logistic":
-        raise AttributeError('predict_proba needs loss="logistic".')
+    if getattr(model, "loss_", model.loss) != "logistic":
+        raise AttributeError('predict_proba needs a fit with loss="logistic".')
     return True
 
 
@@ -127,6 +139,10 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
     y = ±1 for each class against the rest, and L = I − D^(−1/2) W D^(−1/2). That is learning with
     the kernel `RegularizedLaplacian`, through its sparse inverse alone: memory is O(edges + nodes
     × classes), and an iteration is one pass over the edges, however many nodes have labels.
+
+    With few labels, that minimum gives nearly every node to the class that has the most. So each
+    class's part of f is then divided by its level, which is measured on the graph itself. Neither
+    the labels nor the true classes need be of equal numbers.
 
     A node with no path to a labelled one has the scores 0, and gets the class with the most
     weight in training. One so far away that its scores are below `tol` follows the nearest node
@@ -146,6 +162,9 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         and the others a few.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weights of each class's samples.
+    balance : bool, default=True
+        Even out the classes' levels. That also undoes most of a weight that a whole class shares.
+        With False, `values_` is the minimum itself.
     tol : float, default=1e-8
         Stop when the gradient is this share of that at f = 0.
     max_iter : int, default=100_000
@@ -159,7 +178,9 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
     class_prior_ : ndarray of shape (n_classes,)
         Each class's share of the training weight.
     values_ : ndarray of shape (n_nodes,) for two classes, or else (n_nodes, n_classes)
-        f, in the graph's order of nodes.
+        The scores, in the graph's order of nodes.
+    loss_ : str
+        The loss that was fitted.
     reached_ : ndarray of shape (n_nodes,)
         Whether a node has a path to a labelled one.
     node_ids_ : ndarray of shape (n_nodes,), or None if the ids are 0, 1, 2, ...
@@ -180,6 +201,7 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         **_GraphRegularized._parameter_constraints,
         "loss": [StrOptions(set(LOSSES))],
         "class_weight": [StrOptions({"balanced"}), dict, None],
+        "balance": ["boolean"],
     }
 
     def __init__(
@@ -190,6 +212,7 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         epsilon: float = 0.01,
         loss: str = "squared",
         class_weight: Any = None,
+        balance: bool = True,
         tol: float = 1e-8,
         max_iter: int = 100_000,
         n_jobs: int | None = None,
@@ -199,9 +222,16 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         self.epsilon = epsilon
         self.loss = loss
         self.class_weight = class_weight
+        self.balance = balance
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.balance = "values_" not in self.__dict__
+        if not self.balance:
+            self.loss_ = self.loss
 
     @atomic_fit
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -216,11 +246,26 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         totals = np.bincount(codes, weights)
         check_two_classes(totals)
         self.classes_, self.class_prior_ = classes, totals / totals.sum()
+        self.loss_ = self.loss
+        nodes, codes, weights = (each[weights > 0] for each in (nodes, codes, weights))
         binary = len(classes) == 2
         signs = np.where(codes[:, None] == np.arange(int(binary), len(classes)), 1.0, -1.0)
-        self._solve(
-            laplacian, nodes, signs, weights, Tasks(self, X, y, sample_weight, None), binary
-        )
+        # Balancing needs the fit to +1 at every label. A linear one follows from the others.
+        solve_reach = self.balance and (binary or self.loss != "squared")
+        if solve_reach:
+            signs = np.column_stack([signs, np.ones(len(signs))])
+
+        def finish(solution: Array) -> tuple[Array, Array]:
+            values = solution[:, :-1] if solve_reach else solution
+            if self.balance:
+                reach = solution[:, -1] if solve_reach else values.sum(axis=1) / (2 - len(classes))
+                values = np.hstack([-values, values]) if binary else values
+                values = rebalance(laplacian, nodes, codes, values, reach, self.tol)
+                values = np.diff(values) / 2 if binary else values
+            return extend_faintly(laplacian, nodes, values), values[:, 0] if binary else values
+
+        tasks = Tasks(self, X, y, sample_weight, None)
+        self._solve(laplacian, nodes, signs, weights, tasks, finish)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -256,23 +301,27 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
 class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
     """Estimate a quantity at every node of a graph from a few measurements.
 
-    It minimises Σ_i ½(y_i − f[node_i])² + α/2 fᵀ(L + εI)f over the values f at all nodes. That is
-    kernel ridge regression with `RegularizedLaplacian(graph, epsilon)` and the same `alpha`, as one
-    sparse solve: memory is O(edges + nodes × targets), and an iteration is one pass over the edges.
+    It predicts b + f, where b is the targets' weighted mean and f minimises
+    Σ_i ½(y_i − b − f[node_i])² + α/2 fᵀ(L + εI)f. That is kernel ridge regression on the centred
+    targets, with `RegularizedLaplacian(graph, epsilon)` and the same `alpha`, as one sparse solve:
+    memory is O(edges + nodes × targets), and an iteration is one pass over the edges.
 
-    There is no intercept. Values fall towards 0 away from the measurements, and are 0 at a node
-    with no path to one, so centre the targets.
+    Values tend to b away from the measurements, and are b at a node with no path to one.
 
     Parameters
     ----------
     graph, alpha, epsilon, tol, max_iter, n_jobs
         As in `GraphRegularizedClassifier`.
     loss : "squared", default="squared"
+    fit_intercept : bool, default=True
+        With False, b is 0.
 
     Attributes
     ----------
     values_ : ndarray of shape (n_nodes,) or (n_nodes, n_targets)
-        f, in the graph's order of nodes.
+        b + f, in the graph's order of nodes.
+    intercept_ : float, or ndarray of shape (n_targets,)
+        b.
     reached_, node_ids_, n_iter_, residual_
         As in `GraphRegularizedClassifier`.
 
@@ -288,6 +337,7 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
     _parameter_constraints = {
         **_GraphRegularized._parameter_constraints,
         "loss": [StrOptions({"squared"})],
+        "fit_intercept": ["boolean"],
     }
 
     def __init__(
@@ -297,6 +347,7 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
         alpha: float = 1.0,
         epsilon: float = 0.01,
         loss: str = "squared",
+        fit_intercept: bool = True,
         tol: float = 1e-8,
         max_iter: int = 100_000,
         n_jobs: int | None = None,
@@ -305,9 +356,16 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
         self.alpha = alpha
         self.epsilon = epsilon
         self.loss = loss
+        self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.fit_intercept = "values_" not in self.__dict__
+        if not self.fit_intercept:
+            self.intercept_ = np.zeros(self.values_.shape[1:])[()]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -326,9 +384,16 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
         columns = [y] if flat else check_array(y, input_name="y").T
         targets = np.column_stack([check_targets(self, column, len(nodes)) for column in columns])
         weights = check_weights(sample_weight, len(nodes))
-        self._solve(
-            laplacian, nodes, targets, weights, Tasks(self, X, y, sample_weight, None), flat
-        )
+        nodes, targets, weights = (each[weights > 0] for each in (nodes, targets, weights))
+        means = (weights / weights.sum()) @ targets * self.fit_intercept
+        self.intercept_ = means[0] if flat else means
+
+        def finish(values: Array) -> tuple[Array, Array]:
+            reached = extend_faintly(laplacian, nodes, values)
+            return reached, (values[:, 0] if flat else values) + self.intercept_
+
+        tasks = Tasks(self, X, y, sample_weight, None)
+        self._solve(laplacian, nodes, targets - means, weights, tasks, finish)
         return self
 
     def predict(self, X: Any) -> Array:
