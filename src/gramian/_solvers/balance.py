@@ -4,11 +4,10 @@ A label's influence mixes through a well-connected graph, so a class's field is 
 everywhere: a level that counts its labels, plus a far smaller part that tells the nodes apart.
 Comparing raw fields gives every node to the class with the highest level.
 
-Dividing each field by its mean cures that (class mass normalisation: Zhu, Ghahramani and Lafferty,
-ICML 2003), but presumes classes of one size. Here that is only the start. The level is then
-measured at the centre of each predicted class, with every class counting once, until the classes
-settle. For two classes, that puts the boundary halfway between their centres, as in Ridler and
-Calvard's choice of a threshold. Where labels don't mix, the levels are equal and nothing changes.
+Dividing each field by its mean (class mass normalisation) cures that, but presumes classes of one
+size. Here that is only the start. The level is then measured at the centre of each predicted class,
+with every class counting once, until the classes settle. For two classes, that puts the boundary
+halfway between their centres. Where labels don't mix, the levels are equal and nothing changes.
 """
 
 import numpy as np
