@@ -42,7 +42,7 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
 @pytest.mark.parametrize("base", [0, 1])
 @pytest.mark.parametrize(
-    "options", [{}, {"n_features": 99, "query_id": True}, {"zero_based": True}]
+    "options", [{}, {"n_features": 99, "zero_based": True, "query_id": True}, {"zero_based": True}]
 )
 def test_returns_what_scikit_learn_does(options, base, interface, tmp_path, rng):
     X = sp.random_array((200, 40), density=0.1, rng=rng, data_sampler=rng.standard_cauchy)
@@ -184,6 +184,60 @@ def test_base_and_width(write):
         read_svmlight([test, train], 4)
     with pytest.raises(ValueError, match="line 2: it has no qid"):
         read_svmlight(write("1 qid:1\n1 1:1\n"), query_id=True)
+
+
+def first_batch(*arguments, **options):
+    return next(iter_svmlight(*arguments, **options))
+
+
+@pytest.mark.parametrize("read", [read_svmlight, first_batch])
+def test_the_header_gives_the_base_and_a_guess_is_refused(read, tmp_path):
+    X, paths = np.array([[0, 1.0, 0, 0], [0, 0, 2, 0]]), {}
+    for zero_based in (True, False):
+        paths[zero_based] = path = str(tmp_path / str(zero_based))
+        dump_svmlight_file(X, [0, 1], path, zero_based=zero_based)
+        with pytest.raises(ValueError, match=r"can't tell .* zero_based=True"):
+            read(path, 4)
+        assert_array_equal(read(path, 4, zero_based)[0].toarray(), X)
+        dump_svmlight_file(X, [0, 1], path, zero_based=zero_based, comment="digits")
+        assert_array_equal(read(path, 4)[0].toarray(), X)
+        assert_array_equal(read(path)[0].toarray(), X[:, :3])
+        assert {lines.zero_based for lines in parse_file(path, 8)} == {zero_based}
+        with pytest.raises(ValueError, match="its header says"):
+            read(path, 4, not zero_based)
+    with pytest.raises(ValueError, match=r"False: its header says .* header of .*True"):
+        read(list(paths.values()))
+    (tmp_path / "full").write_text("1 1:1 4:1\n# Column indices are zero-based\n")
+    assert read(tmp_path / "full", 4)[0].indices.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("queries", [None, range(60)])
+def test_multilabel_files(queries, tmp_path, rng):
+    X, path = rng.normal(size=(60, 3)), str(tmp_path / "data.svm")
+    dump_svmlight_file(X, rng.random((60, 12)) < 0.1, path, multilabel=True, query_id=queries)
+    options = {"multilabel": True, "query_id": queries is not None}
+    ours, theirs = read_svmlight(path, **options), load_svmlight_file(path, **options)
+    assert_same(ours[::2], theirs[::2])
+    assert () in ours[1] == theirs[1]
+    batches = iter_svmlight(path, batch_size=7, **options)
+    assert [labels for batch in batches for labels in batch[1]] == theirs[1]
+    with pytest.raises(ValueError, match="multilabel=True"):
+        read_svmlight(path)
+
+
+def test_odd_sets_of_labels(write):
+    assert read_svmlight(write("3,+1#a\n2\n1:1"), multilabel=True)[1] == [(1, 3), (2,), ()]
+    assert read_svmlight(write(""), multilabel=True)[1] == []
+    for line in ("1,,2 1:1", "1,nan", "a,b 1:1", "1, 2 1:1", "1,2:1", "1:"):
+        with pytest.raises(ValueError, match="line 2: "):
+            read_svmlight(write(f"1 1:1\n{line}\n"), multilabel=True)
+
+
+@pytest.mark.parametrize("labels", [[-1, 2**53 + 1, 2**53], [0, 2**64 - 1], [0.5, 2.0**60]])
+def test_large_labels_are_exact(labels, write):
+    path = write("".join(f"{label} 1:1\n" for label in labels))
+    assert read_svmlight(path)[1].tolist() == labels
+    assert [y.item() for _, y in iter_svmlight(path, batch_size=1)] == labels
 
 
 @pytest.mark.parametrize("size", [1, 2, 4, 100])

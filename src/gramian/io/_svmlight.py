@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
+from gramian.io._labels import join_labels
 from gramian.io._svmlight_parser import LARGEST_INDEX, NO_QUERY, Lines, parse_file
 from gramian.io._text import FilePath, file_error
 
@@ -22,9 +23,15 @@ def as_paths(source: Any) -> list[FilePath] | None:
 
 
 class Layout:
-    """The base and the width that some files share: as given, or else as seen so far."""
+    """The base and the width that some files share: as given, or else as seen so far.
 
-    def __init__(self, n_features: int | None, zero_based: bool | str) -> None:
+    A header that contradicts the given base is an error, unless `header_prevails`. Set `assumed`
+    if the given base is itself a guess, from files that a model was trained on.
+    """
+
+    def __init__(
+        self, n_features: int | None, zero_based: bool | str, *, header_prevails: bool = False
+    ) -> None:
         if n_features is not None and not (
             isinstance(n_features, Integral) and 0 < n_features <= LARGEST_INDEX
         ):
@@ -36,43 +43,90 @@ class Layout:
             raise ValueError(f"zero_based must be True, False or 'auto'. Got {zero_based!r}.")
         self._n_features, self._zero_based = n_features, zero_based
         self.known = n_features is not None and zero_based != "auto"
-        self._has_zero = False
+        self.assumed, self._header_prevails = False, header_prevails
+        # What the first header says, and the places of the first index 0 and the largest index.
+        self._header: tuple[bool, FilePath] | None = None
+        self._zero: tuple[FilePath, int] | None = None
         self._top: tuple[int, FilePath, int] = (-1, "", 0)
 
     @classmethod
     def joined(cls, layouts: Sequence["Layout"]) -> "Layout":
         """The layout of files that were read apart, with the same settings."""
         whole = cls(layouts[0]._n_features, layouts[0]._zero_based)
-        whole._has_zero = any(layout._has_zero for layout in layouts)
+        for layout in layouts:
+            if layout._header:
+                whole._declare(*layout._header)
+            whole._zero = whole._zero or layout._zero
         whole._top = max((layout._top for layout in layouts), key=lambda top: top[0])
-        whole._check_width()
+        whole._check_indices()
+        whole.confirm()
         return whole
 
     @property
     def zero_based(self) -> bool:
-        return self._has_zero if self._zero_based == "auto" else bool(self._zero_based)
+        if self._header:
+            return self._header[0]
+        return bool(self._zero if self._zero_based == "auto" else self._zero_based)
+
+    @property
+    def certain(self) -> bool:
+        """Whether the base is more than a guess. An index of `n_features` rules out 0."""
+        given = self._zero_based != "auto" and not self.assumed
+        return bool(given or self._header or self._zero or self._top[0] == self._n_features)
 
     @property
     def width(self) -> int:
         return int(self._n_features or max(self._top[0] + self.zero_based, 1))
 
-    def read(self, path: FilePath, size: int = 1 << 20) -> Iterator[Lines]:
+    def read(
+        self, path: FilePath, size: int = 1 << 20, multilabel: bool = False
+    ) -> Iterator[Lines]:
         """Parse a file, and refuse indices that don't fit."""
-        for lines in parse_file(path, size):
+        for lines in parse_file(path, size, multilabel):
+            if lines.zero_based is not None:
+                self._declare(lines.zero_based, path)
             if len(lines.indices):
-                self._check(path, lines)
+                if not (self._zero or lines.indices.min()):
+                    self._zero = (path, lines.line_of(lines.indices.argmin()))
+                if (top := int(lines.indices.max())) > self._top[0]:
+                    self._top = (top, path, lines.line_of(lines.indices.argmax()))
+            self._check_indices()
             yield lines
 
-    def _check(self, path: FilePath, lines: Lines) -> None:
-        self._has_zero = self._has_zero or not lines.indices.min()
-        if self._has_zero and not self.zero_based:
-            cause = "it has the index 0, but indices were to start at 1 (zero_based=False)."
-            raise file_error(path, lines.line_of(lines.indices.argmin()), cause)
-        if (top := int(lines.indices.max())) > self._top[0]:
-            self._top = (top, path, lines.line_of(lines.indices.argmax()))
-        self._check_width()
+    def confirm(self) -> None:
+        """Refuse to guess, once all is read, if either base gives the width that was asked for.
 
-    def _check_width(self) -> None:
+        A wrong guess would shift every column against other data, and nothing would show it.
+        Without `n_features`, it leaves the matrix too narrow for such data.
+        """
+        if self._n_features and self._top[0] > 0 and not self.certain:
+            raise ValueError(
+                f"{os.fspath(self._top[1])}: can't tell whether the indices start at 0 or at 1. "
+                f"There is no index 0 and the largest is {self._top[0]}, so both fit "
+                f"n_features={self._n_features}, and the wrong one would shift every column. Give "
+                "zero_based=True (scikit-learn's dump_svmlight_file) or zero_based=False (LIBSVM)."
+            )
+
+    def _why(self) -> str:
+        if self._header:
+            return f"the header of {os.fspath(self._header[1])}"
+        if self.assumed:
+            return "a guess from the model's training files; fit it again with zero_based"
+        return f"zero_based={self.zero_based}"
+
+    def _declare(self, zero_based: bool, path: FilePath) -> None:
+        settled = self._header or (self._zero_based != "auto" and not self._header_prevails)
+        if settled and zero_based != self.zero_based:
+            raise ValueError(
+                f"{os.fspath(path)}: its header says that indices start at {int(not zero_based)}, "
+                f"but they were to start at {int(zero_based)} ({self._why()})."
+            )
+        self._header = self._header or (zero_based, path)
+
+    def _check_indices(self) -> None:
+        if self._zero and not self.zero_based:
+            cause = f"it has the index 0, but indices were to start at 1 ({self._why()})."
+            raise file_error(*self._zero, cause)
         if self._top[0] + self.zero_based > self.width:
             cause = (
                 f"the index {self._top[0]} is beyond n_features={self.width}, with indices that "
@@ -105,8 +159,11 @@ def _require_queries(path: FilePath, lines: Lines) -> None:
         raise file_error(path, lines.numbers[missing.argmax()], "it has no qid, but query_id=True.")
 
 
-def _assemble(layout: Layout, blocks: Sequence[Lines], query_id: bool) -> tuple[Any, ...]:
-    parts = layout.matrix(blocks), np.concatenate([[], *(lines.labels for lines in blocks)])
+def _assemble(
+    layout: Layout, blocks: Sequence[Lines], query_id: bool, multilabel: bool
+) -> tuple[Any, ...]:
+    labels = join_labels([np.empty(0), *(lines.labels for lines in blocks)])
+    parts = layout.matrix(blocks), labels.tolist() if multilabel else labels
     if not query_id:
         return parts
     queries = np.concatenate([np.empty(0, np.int64), *(lines.queries for lines in blocks)])
@@ -118,6 +175,8 @@ def read_svmlight(
     n_features: int | None = None,
     zero_based: bool | str = "auto",
     query_id: bool = False,
+    *,
+    multilabel: bool = False,
 ) -> tuple[Any, ...]:
     """Read svmlight (LIBSVM) files, with the result of scikit-learn's `load_svmlight_file`.
 
@@ -131,15 +190,19 @@ def read_svmlight(
     n_features : int, default=None
         The number of columns. None takes the least that holds every index.
     zero_based : bool or "auto", default="auto"
-        Whether indices start at 0. "auto" means that they do if an index 0 occurs. So read a test
-        file together with its training file, or give both this and `n_features`.
+        Whether indices start at 0. "auto" follows the header that scikit-learn writes with a
+        comment. Without one, they start at 0 if an index 0 occurs, and else at 1. If that is a
+        guess and `n_features` fits either base, it is an error: give this too.
     query_id : bool, default=False
         Return the query ids too.
+    multilabel : bool, default=False
+        A line starts with any number of labels, with commas between them.
 
     Returns
     -------
     X : CSR matrix of shape (n_samples, n_features)
     y : ndarray of shape (n_samples,)
+        Floats, or integers if a float would round them. With `multilabel`, a list of sorted tuples.
     query_id : ndarray of shape (n_samples,)
         Only if asked for, and empty if the file has none. For a list of paths, these two or three
         results follow one another for each file.
@@ -161,11 +224,14 @@ def read_svmlight(
     """
     layout, files = Layout(n_features, zero_based), []
     for each in _paths(path):
-        files.append(blocks := list(layout.read(each)))
+        files.append(blocks := list(layout.read(each, multilabel=multilabel)))
         if query_id and any((lines.queries != NO_QUERY).any() for lines in blocks):
             for lines in blocks:
                 _require_queries(each, lines)
-    return tuple(part for blocks in files for part in _assemble(layout, blocks, query_id))
+    layout.confirm()
+    return tuple(
+        part for blocks in files for part in _assemble(layout, blocks, query_id, multilabel)
+    )
 
 
 def _cut(lines: Lines, start: int, stop: int) -> Lines:
@@ -181,6 +247,7 @@ def iter_svmlight(
     zero_based: bool | str = "auto",
     query_id: bool = False,
     *,
+    multilabel: bool = False,
     batch_size: int = 10_000,
 ) -> Iterator[tuple[Any, ...]]:
     """Yield `(X, y)` or `(X, y, query_id)` in batches, from files of any size.
@@ -192,7 +259,7 @@ def iter_svmlight(
     ----------
     path : path or list of paths
         Several files are read one after the other.
-    n_features, zero_based, query_id
+    n_features, zero_based, query_id, multilabel
         As for `read_svmlight`.
     batch_size : int, default=10000
         The number of samples in each batch but the last.
@@ -214,12 +281,13 @@ def iter_svmlight(
             for each in paths:
                 if os.path.exists(each) and not os.path.isfile(each):
                     raise ValueError(f"{each} can't be read twice. Give n_features and zero_based.")
-                for _ in layout.read(each):
+                for _ in layout.read(each, multilabel=multilabel):
                     pass
+            layout.confirm()
             layout = Layout(layout.width, layout.zero_based)
         held, wanted = [], batch_size
         for each in paths:
-            for lines in layout.read(each):
+            for lines in layout.read(each, multilabel=multilabel):
                 if query_id:
                     _require_queries(each, lines)
                 start = 0
@@ -227,9 +295,9 @@ def iter_svmlight(
                     held.append(piece := _cut(lines, start, start + wanted))
                     start, wanted = start + wanted, wanted - len(piece.labels)
                     if not wanted:
-                        yield _assemble(layout, held, query_id)
+                        yield _assemble(layout, held, query_id, multilabel)
                         held, wanted = [], batch_size
         if held:
-            yield _assemble(layout, held, query_id)
+            yield _assemble(layout, held, query_id, multilabel)
 
     return batches(layout)

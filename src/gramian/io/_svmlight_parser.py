@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from gramian._core.jit import Array, borrowing, helper
 from gramian._core.simd import element
+from gramian.io._labels import EXACT, join_labels
 from gramian.io._numbers import digit, parse_float, powers_of_ten
 from gramian.io._text import LONGEST_LINE, FilePath, file_error, open_unpacked
 
@@ -19,10 +20,15 @@ NO_QUERY = np.iinfo(np.int64).min
 
 _LF, _CR, _SPACE, _HASH, _COLON, _PLUS, _MINUS, _Q, _I, _D = b"\n\r #:+-qid"
 _TOKEN = re.compile(rb"[^\s#]*")
+_HEADER = re.compile(rb"#[ \t]*Column indices are (zero|one)-based")
 
 
 class Lines(NamedTuple):
-    """Some samples as CSR arrays, with the file's own indices, sorted, and their line numbers."""
+    """Some samples as CSR arrays, with the file's own indices, sorted, and their line numbers.
+
+    `labels` are floats, unless they are integers too large for that, or tuples. `zero_based` is
+    what the file's header says, if it has one.
+    """
 
     labels: Array
     queries: Array
@@ -30,6 +36,7 @@ class Lines(NamedTuple):
     indptr: Array
     indices: Array
     values: Array
+    zero_based: bool | None = None
 
     def line_of(self, entry: Any) -> int:
         return int(self.numbers[np.searchsorted(self.indptr, entry, "right") - 1])
@@ -62,13 +69,21 @@ def _integer(text: Array, at: int) -> tuple[Any, int]:
 
 @borrowing
 def _parse(
-    text: Array, end: int, line: int, tens: Array, out: Lines, hard: Array
+    text: Array,
+    end: int,
+    line: int,
+    tens: Array,
+    out: Lines,
+    hard: Array,
+    starts: Array,
+    multilabel: bool,
 ) -> tuple[int, int, int, bool, int]:
     """Parse whole lines, the first of which has the number `line`.
 
     A number that is left to Python gets three entries in `hard`: its place (or −1 − row for a
     label), its offset and its line. This returns the counts of rows and of such numbers, the next
     line's number, whether the indices ascend, and the offset of a malformed token or −1.
+    `starts` gets each row's offset. With `multilabel`, the labels are all left to Python.
     """
     at = n_rows = n_entries = n_hard = 0
     ascending = True
@@ -88,6 +103,14 @@ def _parse(
             if previous == -2:
                 place, previous = -1 - n_rows, -1
                 out.numbers[n_rows], out.queries[n_rows] = line, NO_QUERY
+                starts[n_rows] = at
+                if multilabel:
+                    while not _ends_token(text[at]) and text[at] != _COLON:
+                        at += 1
+                    if text[at] == _COLON:
+                        # The line has no labels, and this is its first pair.
+                        at = token
+                    continue
             elif first == _Q:
                 if text[at + 1] != _I or text[at + 2] != _D or text[at + 3] != _COLON:
                     return n_rows, n_hard, line, ascending, token
@@ -136,11 +159,12 @@ def _show(token: bytes) -> str:
 
 def _number_fault(token: bytes, is_label: bool) -> str:
     what = f"the {'label' if is_label else 'value'} {_show(token)}"
+    several = " For lines with several labels or none, use read_svmlight(multilabel=True)."
     if is_label and b":" in token:
-        return f"it starts with {_show(token)} where a label is expected."
+        return f"it starts with {_show(token)} where a label is expected.{several}"
     if re.fullmatch(rb"[-+]?\d[\d.]*,[\d,]+([eE][-+]?\d+)?", token):
-        several = ", and a line has only one label" if is_label else ""
-        return f"{what} has a comma. The decimal mark is a point{several}."
+        one = f", and a line has only one label.{several}" if is_label else "."
+        return f"{what} has a comma. The decimal mark is a point{one}"
     return f"{what} is not a finite number." if token else "an index has no value after its colon."
 
 
@@ -154,11 +178,26 @@ def _pair_fault(token: bytes) -> str:
     return f"expected index:value with a whole number as the index, but found {_show(token)}."
 
 
+def _float(token: bytes) -> float:
+    try:
+        return float(token)
+    except ValueError:
+        return math.nan
+
+
+def _exact(token: bytes, number: float) -> int | float:
+    """A label's value: an integer, if it is written as one of 64 bits that a float would round."""
+    large = EXACT <= abs(number) <= 2.0**64 and re.fullmatch(rb"[-+]?\d{1,20}", token)
+    return int(token) if large and -(2**63) <= int(token) < 2**64 else number
+
+
 class _Parser:
     """Parses one file. Its arrays are made once, since fresh pages cost as much as parsing."""
 
-    def __init__(self, path: FilePath, size: int) -> None:
-        self.path, self.size = path, size
+    def __init__(self, path: FilePath, size: int, multilabel: bool) -> None:
+        self.path, self.size, self._multilabel = path, size, bool(multilabel)
+        self._zero_based: bool | None = None
+        self._in_header = True
         self.line = 1
         self._text, self._filled = bytearray(), 0
         self._resize(size)
@@ -169,8 +208,15 @@ class _Parser:
         # A label takes two bytes or more with its separator, and an index three.
         rows, entries = size // 2 + 2, size // 3 + 2
         by_row = [np.empty(rows, dtype) for dtype in (np.float64, np.int64, np.int64, np.int64)]
-        self._out = Lines._make([*by_row, np.empty(entries, np.int32), np.empty(entries)])
-        self._hard = np.empty(3 * rows, np.int64)
+        self._out = Lines(
+            by_row[0],
+            by_row[1],
+            by_row[2],
+            by_row[3],
+            np.empty(entries, np.int32),
+            np.empty(entries),
+        )
+        self._hard, self._starts = np.empty(3 * rows, np.int64), np.empty(rows, np.int64)
 
     def line_being_read(self) -> int:
         return self.line + self._text.count(b"\n", 0, self._filled)
@@ -199,16 +245,18 @@ class _Parser:
 
     def _parsed(self, end: int) -> Lines:
         text, out = self._text, self._out
+        outputs = (out, self._hard, self._starts)
         n_rows, n_hard, self.line, ascending, fault = _parse(
-            np.frombuffer(text, np.uint8), end, self.line, powers_of_ten(), out, self._hard
+            np.frombuffer(text, np.uint8),
+            end,
+            self.line,
+            powers_of_ten(),
+            *outputs,
+            self._multilabel,
         )
         for place, at, line in self._hard[: 3 * n_hard].reshape(-1, 3).tolist():
             token = _token(text, at)
-            try:
-                number = float(token)
-            except ValueError:
-                number = math.nan
-            if not math.isfinite(number):
+            if not math.isfinite(number := _float(token)):
                 raise file_error(self.path, line, _number_fault(token, place < 0))
             if place < 0:
                 out.labels[-1 - place] = number
@@ -217,8 +265,31 @@ class _Parser:
         if fault >= 0:
             raise file_error(self.path, self.line, _pair_fault(_token(text, fault)))
         sizes = (n_rows, n_rows, n_rows, n_rows + 1, out.indptr[n_rows], out.indptr[n_rows])
-        lines = Lines(*(part[:size].copy() for part, size in zip(out, sizes, strict=True)))
+        if self._in_header:
+            header = _HEADER.search(text, 0, self._starts[0] if n_rows else end)
+            self._zero_based = header[1] == b"zero" if header else None
+            self._in_header = not (header or n_rows)
+        arrays = [part[:size].copy() for part, size in zip(out[:6], sizes, strict=True)]  # type: ignore[index]
+        lines = Lines._make([*arrays, self._zero_based])
+        if self._multilabel:
+            lines = lines._replace(labels=self._label_sets(lines))
+        elif n_rows and abs(lines.labels).max() >= EXACT:
+            pairs = zip(self._first_tokens(n_rows), lines.labels.tolist(), strict=True)
+            lines = lines._replace(labels=join_labels([np.array([_exact(*p)]) for p in pairs]))
         return lines if ascending else self._sorted(lines)
+
+    def _first_tokens(self, n_rows: int) -> list[bytes]:
+        return [_token(self._text, at) for at in self._starts[:n_rows].tolist()]
+
+    def _label_sets(self, lines: Lines) -> Array:
+        sets = np.empty(len(lines.labels), object)
+        for row, token in enumerate(self._first_tokens(len(sets))):
+            parts = [] if b":" in token else token.split(b",")
+            if not all(map(math.isfinite, numbers := list(map(_float, parts)))):
+                cause = f"the labels {_show(token)} are not finite numbers with commas between."
+                raise file_error(self.path, lines.numbers[row], cause)
+            sets[row] = tuple(sorted(map(_exact, parts, numbers)))
+        return sets
 
     def _sorted(self, lines: Lines) -> Lines:
         matrix = sp.csr_array((lines.values, lines.indices, lines.indptr.astype(np.int32)))
@@ -243,9 +314,9 @@ class _Recoded:
         return len(piece)
 
 
-def parse_file(path: FilePath, size: int = 1 << 20) -> Iterator[Lines]:
+def parse_file(path: FilePath, size: int = 1 << 20, multilabel: bool = False) -> Iterator[Lines]:
     """Yield the samples of about `size` bytes of text at a time. No block is empty."""
-    parser = _Parser(path, size)
+    parser = _Parser(path, size, multilabel)
     with open_unpacked(path, parser.line_being_read) as (stream, encoding):
         source = stream if encoding in (None, "utf-8") else _Recoded(stream, str(encoding))
         for lines in parser.blocks(source):
