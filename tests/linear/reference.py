@@ -36,8 +36,9 @@ def objective(model, X, y, weights=1.0):
     """The objective of a fitted regressor, or of a classifier's machines without class weights."""
     coef = np.atleast_2d(model.coef_)
     scores = X @ coef.T + model.intercept_
-    w = np.append(coef, np.divide(model.intercept_, model.intercept_scaling))
+    w = coef.ravel()
     if model.loss in CLASSIFICATION:
+        w = np.append(w, np.divide(model.intercept_, model.intercept_scaling))
         margins = np.where(y[:, None] == model.classes_[-len(coef) :], scores, -scores)
         terms = np.logaddexp(0, -margins) if model.loss == "logistic" else (1 - margins).clip(0)
     else:
@@ -75,8 +76,9 @@ def optimum(model, X, y, weights=1.0):
         blocks += [[sp.csr_array(sign * X), None, slack] for sign in (1, -1)]
         limits += [model.epsilon + y, model.epsilon - y]
     squared = model.loss.startswith("squared")
-    P = sp.diags_array(np.r_[np.full(d, l2), np.zeros(d), 2.0 * squared * costs]).tocsc()
-    q = np.r_[np.zeros(d), np.full(d, l1), (not squared) * costs]
+    penalised = np.append(np.ones(d - 1), model.loss in CLASSIFICATION)
+    P = sp.diags_array(np.r_[l2 * penalised, np.zeros(d), 2.0 * squared * costs]).tocsc()
+    q = np.r_[np.zeros(d), l1 * penalised, (not squared) * costs]
     A, b = sp.block_array(blocks, format="csc"), np.concatenate(limits)
     settings = clarabel.DefaultSettings()
     settings.verbose = False

@@ -9,7 +9,9 @@ import pytest
 import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.base import clone
+from sklearn.datasets import dump_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 from threadpoolctl import threadpool_info
@@ -157,3 +159,56 @@ def test_saved_models_name_public_paths_only(loss):
     for loaded in (pickle.loads(saved), skops.io.loads(skops.io.dumps(model), trusted=trusted)):
         assert_array_equal(loaded.predict(X), model.predict(X))
         assert loaded.set_params(warm_start=True).fit(X, y).objective_ <= model.objective_ * 1.00001
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), LinearSVR()], ids=repr)
+def test_weights_that_cannot_fit_are_refused(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("gramian._solvers.linear.size.memory_limit", lambda: 1e10)
+    for index, message in [(2 * 10**9, "limit .* is 1,073,741,824"), (10**9, "10.0 GB of memory")]:
+        X = sp.csr_array(([1.0, 1.0], [index - 1, 0], [0, 1, 2]))
+        (tmp_path / "wide").write_text(f"1 {index}:1\n0 1:1\n")
+        with pytest.raises(MemoryError, match=message):
+            model.fit(X, [1, 0])
+        for source in (tmp_path / "wide", [(X, [1, 0])]):
+            with pytest.raises(MemoryError, match=message):
+                model.fit_stream(source)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (LinearSVC(l1_ratio=0.9), "l1_ratio"),
+        (LinearSVC(fit_intercept=False, intercept_scaling=9), "intercept_scaling"),
+        (LinearSVC("l1", multi_class="crammer_singer", C=0.1), "penalty"),
+        (LinearSVC(loss="logistic", multi_class="crammer_singer", C=0.1), "loss"),
+        (LinearSVR(intercept_scaling=9), "intercept_scaling"),
+    ],
+)
+def test_a_parameter_without_effect_warns(model, name):
+    with pytest.warns(UserWarning, match=f"{name}=.* has no effect"):
+        model.fit(*problem())
+
+
+@pytest.mark.parametrize("shares", [[0.95, 0.05], [0.8, 0.15, 0.05]], ids=str)
+def test_class_weights_leave_probabilities_calibrated(shares, rng):
+    y = rng.choice(len(shares), 4000, p=shares)
+    X = rng.normal(size=(4000, 3)) + np.eye(3)[y]
+    model = LinearSVC(loss="logistic", class_weight="balanced").fit(X, y)
+    assert_allclose(model.predict_proba(X).mean(axis=0), np.bincount(y) / 4000, atol=0.015)
+
+
+def test_probabilities_are_those_of_the_model_as_fitted():
+    X, y = problem()
+    model = LinearSVC(loss="logistic", class_weight={1: 3}).fit(X, y)
+    before = model.predict_proba(X)
+    assert_array_equal(model.set_params(loss="hinge", class_weight=None).predict_proba(X), before)
+    assert not hasattr(model.fit(X, y).set_params(loss="logistic"), "predict_proba")
+
+
+def test_a_model_of_format_1_keeps_its_probabilities_and_its_base(tmp_path):
+    X, y = problem()
+    dump_svmlight_file(X, y, path := str(tmp_path / "data"), zero_based=False)
+    state = LinearSVC(loss="logistic", class_weight={1: 3}).fit_stream(path).__getstate__()
+    del state["_logit_shifts"], state["_base_is_certain"]
+    (model := LinearSVC()).__setstate__({**state, "_format_version": 1})
+    assert_allclose(model.predict_proba(path)[:, 1], expit(model.decision_function(X)))

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from gramian._solvers.linear import newton, solver
 from gramian._solvers.linear.consensus import Consensus, Part, balanced
+from gramian._solvers.linear.intercept import FreeIntercept
 from gramian._solvers.linear.problem import Problem
 from gramian._solvers.linear.rows import as_rows
 from gramian.linear import LinearSVC, LinearSVR
@@ -35,7 +36,9 @@ def test_each_method_alone_reaches_the_optimum(loss, penalty, method, monkeypatc
     X, y = problem(loss)
     weights = rng.integers(3, size=len(y))
     for layout in (np.array, sp.csr_array):
-        model = machine(loss, penalty=penalty, C=0.3, intercept_scaling=2, l1_ratio=0.7)
+        model = machine(loss, penalty=penalty, C=0.3)
+        model.intercept_scaling = 1 if "epsilon" in loss else 2
+        model.l1_ratio = 0.7 if penalty == "elasticnet" else 0.5
         model.tol = 2e-2 if (method, penalty) == ("descent", "l1") else 1e-5
         assert_certified(model.fit(layout(X), y, weights), X, y, weights)
 
@@ -113,10 +116,11 @@ def test_parameters_mean_what_they_do_in_scikit_learn(parameters, n_classes):
 
 
 @pytest.mark.parametrize("loss", LOSSES[3:])
-def test_regression_as_in_scikit_learn(loss):
+def test_regression_without_an_intercept_is_as_in_scikit_learn(loss):
     X, y = problem(loss)
-    ours = LinearSVR(loss=loss, epsilon=0.3, tol=1e-11).fit(X, y)
-    theirs = svm.LinearSVR(loss=loss, epsilon=0.3, tol=1e-8, max_iter=10**6).fit(X, y)
+    parameters = {"loss": loss, "epsilon": 0.3, "fit_intercept": False}
+    ours = LinearSVR(**parameters, tol=1e-11).fit(X, y)
+    theirs = svm.LinearSVR(**parameters, tol=1e-8, max_iter=10**6).fit(X, y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4, strict=True)
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3, strict=True)
 
@@ -140,14 +144,15 @@ def test_consensus_of_parts_reaches_the_optimum(loss, penalty, n_parts, sparse):
     model = machine(loss, penalty=penalty, C=0.5)
     X, y = problem(loss)
     targets = y if "epsilon" in loss else 2.0 * y - 1
-    parts, columns = [], []
+    parts, columns, terms = [], [], (model._loss(), model._penalty())
     # Sorted targets make the parts as unlike as they can be.
     for ids in np.array_split(np.argsort(y), n_parts):
         costs, some = np.full(len(ids), model.C), sp.csr_array(X[ids]) if sparse else X[ids]
         rows, own = balanced(as_rows(some, 1.0), costs, n_parts)
         parts.append(Part(Problem(rows, targets[ids], costs, model._loss())))
         columns.append(own)
-    whole = Consensus(model._penalty(), X.shape[1] + 1, columns)
+    spared = FreeIntercept.of(Problem(as_rows(X, 1.0), targets, np.full(len(y), model.C), *terms))
+    whole = Consensus(spared if "epsilon" in loss else model._penalty(), X.shape[1] + 1, columns)
     while whole.gap > 1e-3 and whole.solution.n_iter < 1000:
         whole.update([p.answer(r, 0) for p, r in zip(parts, whole.requests(), strict=True)])
         parts[0].dual = None  # as when a worker is lost

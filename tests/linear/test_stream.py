@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -40,8 +41,8 @@ def batches(*arrays, size=70):
     return [tuple(a[k : k + size] for a in arrays) for k in range(0, arrays[0].shape[0], size)]
 
 
-def dump(path, X, y, zero_based=False):
-    dump_svmlight_file(X, y, str(path), zero_based=zero_based)
+def dump(path, X, y, zero_based=False, comment=None):
+    dump_svmlight_file(X, y, str(path), zero_based=zero_based, comment=comment)
     return path
 
 
@@ -144,9 +145,47 @@ def test_files_share_a_base_that_the_model_keeps(tmp_path):
     expected = 2 * model.coef_[0, 1] + model.intercept_
     assert_allclose(model.decision_function(tmp_path / "unseen"), expected)
     assert_as_fit(model.set_params(warm_start=True).fit_stream(first), X[:100], y[:100])
-    assert machine("hinge").fit_stream(first, n_features=20).coef_.shape == (1, 20)
+    assert machine("hinge").fit_stream(second, n_features=20).coef_.shape == (1, 20)
     with pytest.raises(ValueError, match="knows where their indices start"):
         model.fit(X, y).predict(first)
+
+
+def test_a_base_that_would_be_a_guess_is_asked_for(tmp_path):
+    X, y = problem()
+    X[:, 0] = 0
+    bare, headed = dump(tmp_path / "bare", X, y, True), dump(tmp_path / "headed", X, y, True, "x")
+    with pytest.raises(ValueError, match=r"bare: can't tell .* zero_based=True"):
+        LinearSVC().fit_stream(bare, n_features=12)
+    assert_as_fit(LinearSVC().fit_stream(bare, n_features=12, zero_based=True), X, y)
+    assert_as_fit(model := LinearSVC().fit_stream(headed, n_features=12), X, y)
+    for path in (bare, dump(tmp_path / "from one", X, y, False, "x")):
+        assert_allclose(model.decision_function(path), model.decision_function(X))
+
+    guessed = pickle.loads(pickle.dumps(LinearSVC().fit_stream(bare)))
+    assert_array_equal(guessed.predict(bare), guessed.predict(X[:, 1:]))
+    for later in (X, headed, dump(tmp_path / "full", X + 1, y, True)):
+        with pytest.raises(ValueError, match="again with zero_based"):
+            guessed.predict(later)
+
+
+def test_labels_are_kept_exactly_or_refused(tmp_path):
+    X, y = problem(n=400, n_classes=3)
+    X, y = X[y.argsort()], np.array([1, 2**53, 2**53 + 1])[np.sort(y)]
+    pieces = [
+        (part, own.astype(np.uint64) if own.max() > 1 else own) for part, own in batches(X, y)
+    ]
+    for source in (pieces, dump(tmp_path / "data", X, y)):
+        model = machine("hinge").fit_stream(source)
+        assert model.classes_.tolist() == [1, 2**53, 2**53 + 1]
+        assert model.score(X, y) > 0.7
+    (tmp_path / "rounded").write_text("1 1:1\n1e17 1:2\n")
+    for source, message in [
+        (tmp_path / "rounded", r"line 2: the label 1e\+17"),
+        ([(X[:1], np.array([-1])), (X[:1], np.array([2**64 - 1]))], "64-bit"),
+        ([(X, y), (X[:2], [1, np.nan])], "Batch 1 .* NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            LinearSVC().fit_stream(source)
 
 
 def test_sources_of_every_kind(tmp_path):
@@ -209,13 +248,6 @@ def test_bad_sources(tmp_path):
         assert not hasattr(model, "n_features_in_")
     with pytest.raises(ValueError, match="multi_class"):
         LinearSVC(multi_class="crammer_singer").fit_stream(path)
-
-
-def test_weights_that_cannot_fit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("gramian._solvers.linear.stream.memory_limit", lambda: 1e10)
-    (tmp_path / "wide").write_text("1 2000000000:1\n0 1:1\n")
-    with pytest.raises(MemoryError, match="hash the features"):
-        LinearSVC().fit_stream(tmp_path / "wide")
 
 
 def no_space(*_, **__):

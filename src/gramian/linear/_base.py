@@ -17,14 +17,19 @@ from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, serial_blas, thread_count
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Penalty, Problem, Solution, relative_gap
+from gramian._solvers.linear.problem import Penalty, Solution, relative_gap
 from gramian._solvers.linear.rows import Rows, as_rows
+from gramian._solvers.linear.size import check_memory, check_width
 from gramian._solvers.linear.solver import solve
 from gramian.io._svmlight import Layout, as_paths
 from gramian.io._text import FilePath
 from gramian.kernels._samples import as_vectors, dense, is_frame
 from gramian.linear._source import Source
 from gramian.linear._streaming import StreamedFit
+from gramian.linear._units import Units
+
+# A fit in memory holds so many copies of the weights.
+COPIES = 3
 
 
 class Start(NamedTuple):
@@ -55,6 +60,7 @@ class BaseLinear(CallbackSupportMixin, Saved):
     n_features_in_: int
     duality_gap_: float
     zero_based_: bool
+    _base_is_certain: bool
     _derived: dict[str, Any]
 
     _parameter_constraints = {
@@ -91,6 +97,34 @@ class BaseLinear(CallbackSupportMixin, Saved):
         """The value of the constant feature."""
         return float(self.intercept_scaling) if self.fit_intercept else 0.0
 
+    def _units(self) -> Units:
+        return Units(self._loss(), self._penalty(), self._bias())
+
+    def _unused(self) -> dict[str, str]:
+        """The parameters that were set and have no effect, each with the reason."""
+        unused = {}
+        if self.l1_ratio != 0.5 and self.penalty != "elasticnet":
+            unused["l1_ratio"] = "without penalty='elasticnet'"
+        if self.intercept_scaling != 1 and not self.fit_intercept:
+            unused["intercept_scaling"] = "with fit_intercept=False"
+        return unused
+
+    def _warn_of_unused(self) -> None:
+        for name, reason in self._unused().items():
+            warn(f"{name}={getattr(self, name)!r} has no effect {reason}.", UserWarning)
+
+    def _adopt_base(self, layout: Layout | None) -> None:
+        """Record where the training files' indices start, or that there were no files."""
+        self.__dict__.pop("zero_based_", None)
+        self.__dict__.pop("_base_is_certain", None)
+        if layout is not None:
+            self.zero_based_, self._base_is_certain = layout.zero_based, layout.certain
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and "zero_based_" in self.__dict__:
+            self._base_is_certain = self.zero_based_
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -99,6 +133,13 @@ class BaseLinear(CallbackSupportMixin, Saved):
         return [0]
 
     def _check_columns(self, X: Any, *, reset: bool) -> None:
+        from_one = not reset and not self.__dict__.get("_base_is_certain", True)
+        if from_one and X.shape[1] > self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Its training files had no index 0, and "
+                "were taken to start at 1. Fit again with zero_based and n_features."
+            )
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _vectors(self, X: Any, *, reset: bool) -> Any:
@@ -109,8 +150,12 @@ class BaseLinear(CallbackSupportMixin, Saved):
         return vectors
 
     def _training_rows(self, X: Any) -> Rows:
-        self.__dict__.pop("zero_based_", None)
-        return as_rows(self._vectors(X, reset=True), self._bias())
+        self._warn_of_unused()
+        self._adopt_base(None)
+        vectors = self._vectors(X, reset=True)
+        check_width(vectors.shape[1])
+        check_memory(1, vectors.shape[1], copies=COPIES)
+        return as_rows(vectors, self._bias())
 
     def _previous_weights(self) -> Array | None:
         """For a warm start, the rows of `coef_` with the constant feature's weight."""
@@ -144,8 +189,10 @@ class BaseLinear(CallbackSupportMixin, Saved):
         terms: Callable[[int], tuple[Array, Array]],
         previous: Array | None,
         tasks: Tasks,
+        units: Units,
     ) -> None:
         """Solve for each machine's targets and costs, and set the fitted attributes."""
+        rows = units.rows(rows)
         starts = self._starts(rows.n_rows, rows.width, self._machines(), previous)
         seed, n_machines = self._seed(), len(starts)
         n_threads = 1 if tasks.watched or n_machines == 1 else thread_count(self.n_jobs)
@@ -156,14 +203,18 @@ class BaseLinear(CallbackSupportMixin, Saved):
         def on_iteration(solution: Callable[[], Solution]) -> bool:
             nonlocal stopped
             if n_machines == 1:
-                stopped = tasks.step("iteration", lambda: self._attributes([solution()]))
+                stopped = tasks.step(
+                    "iteration", lambda: self._attributes([units.restored(solution())])
+                )
             return stopped
 
         def train(k: int) -> None:
             nonlocal stopped
             limits = (self.tol, 0 if stopped else self.max_iter, seed + k)
-            problem = Problem(rows, *terms(k), self._loss(), self._penalty())
-            solutions[k] = solve(problem, *limits, on_iteration=on_iteration, **starts[k]._asdict())
+            problem = units.problem(rows, *terms(k))
+            dual, weights = units.guess(*starts[k])
+            solved = solve(problem, *limits, dual=dual, weights=weights, on_iteration=on_iteration)
+            solutions[k] = units.restored(solved)
             if n_machines > 1 and not stopped:
                 stopped = tasks.step("class", lambda: self._attributes(solutions))
 
@@ -196,8 +247,8 @@ class BaseLinear(CallbackSupportMixin, Saved):
         n_features : int, default=None
             None takes the least width that holds the data.
         zero_based : bool or "auto", default="auto"
-            Whether the files' indices start at 0. "auto" means that they do if an index 0 occurs,
-            or with `warm_start`, as in the last fit.
+            Whether the files' indices start at 0. "auto" is as in `read_svmlight`, or with
+            `warm_start`, as in the last fit.
         checkpoint : path, default=None
             A file to which progress is written, and from which the fit resumes if it exists. One
             from other data or another objective is an error.
@@ -208,9 +259,14 @@ class BaseLinear(CallbackSupportMixin, Saved):
         """
         if getattr(self, "multi_class", "ovr") != "ovr":
             raise ValueError("fit_stream needs multi_class='ovr'.")
-        if self.warm_start and zero_based == "auto":
-            zero_based = getattr(self, "zero_based_", "auto")
-        StreamedFit(self, Source(self, source, n_features, zero_based), checkpoint).run(spill)
+        self._warn_of_unused()
+        inherited = self.warm_start and zero_based == "auto" and "zero_based_" in self.__dict__
+        guessed = inherited and not self._base_is_certain
+        samples = Source(self, source, n_features, self.zero_based_ if inherited else zero_based)
+        if zero_based != "auto" and not samples.paths:
+            warn("zero_based has no effect on batches. It is for svmlight files.", UserWarning)
+        samples.layout.assumed = guessed
+        StreamedFit(self, samples, checkpoint).run(spill)
         return self
 
     def _weight_attributes(self, weights: Array) -> dict[str, Any]:
@@ -266,10 +322,13 @@ class BaseLinear(CallbackSupportMixin, Saved):
                 "knows where their indices start. Use gramian.io.iter_svmlight with zero_based."
             )
         coef = np.ascontiguousarray(dense(self.coef_).T)
-        layout, scores = Layout(None, self.zero_based_), [coef[:0]]
-        for lines in (lines for path in paths for lines in layout.read(path)):
-            # A feature that training never saw has the weight 0.
-            vectors = layout.matrix([lines])
-            vectors.resize(vectors.shape[0], self.n_features_in_)
-            scores.append(vectors @ coef)
+        scores = [coef[:0]]
+        for path in paths:
+            layout = Layout(None, self.zero_based_, header_prevails=self._base_is_certain)
+            layout.assumed = not self._base_is_certain
+            for lines in layout.read(path):
+                # A feature that training never saw has the weight 0.
+                vectors = layout.matrix([lines])
+                vectors.resize(vectors.shape[0], self.n_features_in_)
+                scores.append(vectors @ coef)
         return np.concatenate(scores) + self.intercept_

@@ -18,15 +18,17 @@ from gramian._estimator.targets import check_labels, check_two_classes, check_we
 from gramian._solvers.linear.multiclass import solve_joint
 from gramian._solvers.linear.problem import Solution
 from gramian._solvers.linear.rows import Rows
+from gramian._solvers.linear.size import check_memory
 from gramian.kernels._samples import dense
-from gramian.linear._base import BaseLinear
+from gramian.linear._base import COPIES, BaseLinear
 
 # The score of a class that had no weight in training. It is finite, in float32 too.
 _NEVER = -1e30
 
 
 def _has_probabilities(model: "LinearSVC") -> bool:
-    if model.loss != "logistic" or model.multi_class != "ovr":
+    fitted = model.__sklearn_is_fitted__()
+    if not (model._logit_shifts is not None if fitted else model._is_logistic()):
         raise AttributeError("predict_proba needs loss='logistic' and multi_class='ovr'.")
     return True
 
@@ -51,8 +53,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     C : float, default=1.0
         The weight of the loss. Smaller is smoother.
     multi_class : "ovr" or "crammer_singer", default="ovr"
-        A machine for each class, or one joint hinge loss with the L2 penalty, for which `loss` and
-        `penalty` are ignored.
+        A machine for each class, or one joint hinge loss with the L2 penalty, on which `loss` and
+        `penalty` have no effect.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         The intercept is the weight of a constant feature of this value. So it is penalised, and
@@ -99,6 +101,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     >>> model.predict([[1.8, 0.5]]).tolist(), model.duality_gap_ <= model.tol
     (['b'], True)
     """
+
+    _logit_shifts: Array | None
 
     _parameter_constraints = {
         **BaseLinear._parameter_constraints,
@@ -153,6 +157,30 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         )
         self._present = totals * self.class_weight_ > 0
         check_two_classes(self._present)
+        check_memory(len(classes) if len(classes) > 2 else 1, self.n_features_in_, copies=COPIES)
+        self._logit_shifts = None
+        if self._is_logistic():
+            # Weighting a class multiplies its odds, which the probabilities must undo.
+            logs = np.log(np.where(self._present, self.class_weight_, 1.0))
+            self._logit_shifts = np.diff(logs) if len(classes) == 2 else logs
+
+    def _is_logistic(self) -> bool:
+        return self.loss == "logistic" and self.multi_class == "ovr"
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and self.__sklearn_is_fitted__():
+            self._logit_shifts = np.zeros(1) if self._is_logistic() else None
+
+    def _unused(self) -> dict[str, str]:
+        unused = super()._unused()
+        if self.multi_class == "crammer_singer":
+            reason = "with multi_class='crammer_singer', which is a hinge loss with the L2 penalty"
+            if self.penalty != "l2":
+                unused["penalty"] = reason
+            if self.loss == "logistic":
+                unused["loss"] = reason
+        return unused
 
     def _machines(self) -> list[int]:
         return [0] if len(self.classes_) == 2 else np.flatnonzero(self._present).tolist()
@@ -206,6 +234,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             lambda k: (targets[k, codes], costs[k, codes] * weights),
             previous,
             Tasks(self, X, y, sample_weight, len(machines) if len(machines) > 1 else None),
+            self._units(),
         )
         return self
 
@@ -260,12 +289,16 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
-        scores = self.decision_function(X)
+        scores = self.decision_function(X) - self._logit_shifts
         if scores.ndim == 1:
             return log_expit(np.column_stack([-scores, scores]))
         return log_softmax(log_expit(scores), axis=1)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        """Return each machine's probability, scaled to sum to 1. For the logistic loss only."""
+        """Return each machine's probability, scaled to sum to 1. For the logistic loss only.
+
+        The effect of `class_weight` on the odds is taken out, so the most probable class may differ
+        from that of `predict`.
+        """
         return np.exp(self.predict_log_proba(X))

@@ -10,19 +10,23 @@ from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_targets, check_weights
 from gramian.linear._base import BaseLinear
+from gramian.linear._units import Moments, Standardised
 
 
 class LinearSVR(RegressorMixin, BaseLinear):
     """Linear support vector regression, from memory or from files larger than memory.
 
-    It minimises R(w) + C Σ_i max(0, ``abs(y_i − ⟨w, x_i⟩)`` − ε), or the same with squared terms,
-    by the solvers of `LinearSVC` and at the same cost.
+    It minimises R(w) + C Σ_i max(0, ``abs(y_i − ⟨w, x_i⟩ − b)`` − ε), or the same with squared
+    terms, by the solvers of `LinearSVC`. The intercept b is not penalised, so shifting the targets
+    or the features changes nothing else.
 
     Parameters
     ----------
     epsilon : float, default=0.0
         Errors up to this size are free.
     loss : "epsilon_insensitive" or "squared_epsilon_insensitive", default="epsilon_insensitive"
+    intercept_scaling : float, default=1.0
+        Accepted as in scikit-learn. It has no effect on a free intercept, and warns if it is set.
 
     Notes
     -----
@@ -75,6 +79,12 @@ class LinearSVR(RegressorMixin, BaseLinear):
         self.warm_start = warm_start
         self.cache_size = cache_size
 
+    def _unused(self) -> dict[str, str]:
+        unused = super()._unused()
+        if self.intercept_scaling != 1:
+            unused["intercept_scaling"] = "in LinearSVR, whose intercept is not penalised"
+        return unused
+
     def _weight_attributes(self, weights: Array) -> dict[str, Any]:
         attributes = super()._weight_attributes(weights)
         return {**attributes, "coef_": attributes["coef_"][0]}
@@ -92,9 +102,13 @@ class LinearSVR(RegressorMixin, BaseLinear):
         """
         rows = self._training_rows(X)
         targets = check_targets(self, y, rows.n_rows)
-        costs = self.C * check_weights(sample_weight, rows.n_rows)
+        weights = check_weights(sample_weight, rows.n_rows)
+        units = Standardised(
+            self._units(), self.C, Moments().add(rows, targets, weights), rows.width
+        )
+        costs = self.C * weights
         tasks = Tasks(self, X, y, sample_weight, None)
-        self._train(rows, lambda _: (targets, costs), self._previous_weights(), tasks)
+        self._train(rows, lambda _: (targets, costs), self._previous_weights(), tasks, units)
         return self
 
     def predict(self, X: Any) -> Array:

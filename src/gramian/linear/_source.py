@@ -14,7 +14,10 @@ from gramian._core.jit import Array
 from gramian._estimator.targets import check_labels, check_targets, check_weights
 from gramian._solvers.linear.machines import Block
 from gramian._solvers.linear.rows import Rows, sparse_rows, square_norms
+from gramian._solvers.linear.size import check_width
+from gramian.io._labels import EXACT, join_classes
 from gramian.io._svmlight import Layout, as_paths
+from gramian.io._svmlight_parser import Lines
 from gramian.io._text import FilePath, file_error
 from gramian.kernels._samples import as_vectors, is_frame, is_table
 
@@ -36,6 +39,17 @@ def writing(what: str, advice: str) -> Iterator[None]:
 
 def _parts(block: Block) -> tuple[Array, ...]:
     return (*block.rows[:3], block.labels, block.weights)
+
+
+def _check_classes(path: FilePath, lines: Lines) -> None:
+    labels = lines.labels
+    for wrong, fault in [
+        (labels != labels.round(), "not whole"),
+        (abs(labels) >= EXACT, "inexact"),
+    ]:
+        if wrong.any():
+            cause = f"the label {labels[wrong][0]} is no class: it is {fault}."
+            raise file_error(path, lines.numbers[wrong.argmax()], cause)
 
 
 class Spill:
@@ -104,13 +118,14 @@ class Source:
     def _from_files(self) -> Iterator[tuple[Rows, Array, Array]]:
         for path in self.paths or []:
             for lines in self.layout.read(path, _BLOCK_BYTES):
-                labels = lines.labels
-                if self._classify and (fractional := labels != labels.round()).any():
-                    cause = f"the label {labels[fractional][0]} is no class: it is not whole."
-                    raise file_error(path, lines.numbers[fractional.argmax()], cause)
+                labels = lines.labels if self._classify else lines.labels.astype(float, copy=False)
+                if self._classify and labels.dtype.kind == "f":
+                    _check_classes(path, lines)
+                check_width(self.layout.width)
                 width = self.layout.width + (not self.layout.zero_based)
                 rows = sparse_rows(lines.values, lines.indices, lines.indptr, width, self._bias)
                 yield rows, labels, np.ones(len(labels))
+        self.layout.confirm()
 
     def _checked(self, batch: Any) -> tuple[Any, Array, Array]:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
@@ -129,6 +144,7 @@ class Source:
         if self.width not in (0, width) and not sp.issparse(vectors):
             raise ValueError(f"It has {width} features, where {self.width} are expected.")
         self.width = max(self.width, width)
+        check_width(self.width)
         labels = (check_labels if self._classify else check_targets)(self._estimator, y, n_rows)
         if np.shape(sample_weight) == (n_rows,) and not np.any(sample_weight):
             return vectors, labels, np.zeros(n_rows)
@@ -140,7 +156,9 @@ class Source:
         size = 0
 
         def joined() -> tuple[Rows, Array, Array]:
-            values, indices, lengths, labels, weights = map(np.concatenate, zip(*held, strict=True))
+            *parts, by_piece = zip(*held, strict=True)
+            values, indices, lengths, weights = map(np.concatenate, parts)
+            labels = join_classes(by_piece)
             indptr = np.append(0, np.cumsum(lengths, dtype=np.int64))
             return sparse_rows(values, indices, indptr, self.width, self._bias), labels, weights
 
@@ -159,7 +177,7 @@ class Source:
             for start in range(0, len(labels), step):
                 some = slice(start, start + step)
                 piece = sp.csr_array(X[some], copy=True)
-                by_row = (np.diff(piece.indptr), labels[some].copy(), weights[some].copy())
+                by_row = (np.diff(piece.indptr), weights[some].copy(), labels[some].copy())
                 held.append((piece.data, piece.indices, *by_row))
                 if (size := size + piece.nnz + 4 * piece.shape[0]) >= _BLOCK_ENTRIES // 2:
                     yield joined()

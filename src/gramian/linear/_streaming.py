@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_regressor
 
 from gramian._core.jit import Array
 from gramian._core.threads import serial_blas
 from gramian._estimator.fitting import Tasks
 from gramian._solvers.linear.machines import Block, Coding
 from gramian._solvers.linear.problem import Solution
+from gramian._solvers.linear.size import check_memory
 from gramian._solvers.linear.solver import solve
-from gramian._solvers.linear.stream import DualCachedLoops
+from gramian._solvers.linear.stream import COPIES, DualCachedLoops
+from gramian.io._labels import join_classes
 from gramian.io._text import FilePath
 from gramian.linear._checkpoint import Checkpoint
 from gramian.linear._source import Source, Spill
+from gramian.linear._units import Moments, Standardised
 
 if TYPE_CHECKING:
     from gramian.linear._base import BaseLinear
@@ -39,7 +43,8 @@ class StreamedFit:
     """The stream's classes, machines and columns are in the order that the first pass met them.
 
     `_rows` are the machines' places among the model's own, `_sign` is −1 if the one machine of two
-    classes came out the wrong way round, and `_skipped` is 1 for the empty column 0.
+    classes came out the wrong way round, and `_skipped` is 1 for the empty column 0. The loops
+    work in `_units`, and checkpoints are in the user's.
     """
 
     def __init__(self, model: "BaseLinear", source: Source, checkpoint: FilePath | None) -> None:
@@ -48,7 +53,9 @@ class StreamedFit:
         if checkpoint is not None:
             self._checkpoint = Checkpoint(checkpoint, _parameters(model))
         self._seed = model._seed()
-        problem = (model._loss(), model._penalty(), model._bias())
+        self._units = units = model._units()
+        self._moments = Moments() if is_regressor(model) else None
+        problem = (units.loss, units.penalty, units.bias)
         self.loops = DualCachedLoops(*problem, model.cache_size * 2**20, model.tol, self._seed)
         self._spill: Spill | None = None
         self._rng = np.random.default_rng(self._seed)
@@ -57,8 +64,6 @@ class StreamedFit:
     def _early_coding(self) -> Coding | None:
         """The machines for the classes so far. Of two classes, the second has the only one."""
         cost, n_classes = float(self.model.C), len(self.source.codes)
-        if not n_classes:
-            return Coding(np.zeros((1, 0)), np.full((1, 1), cost))
         if not self.source.totals.all():
             return None
         own = np.eye(max(n_classes, 2), dtype=bool)[_positives(n_classes)]
@@ -69,31 +74,37 @@ class StreamedFit:
         for block in self.source.first_pass(self._checkpoint is not None or not self._spill):
             if self._spill:
                 self._spill.append(block)
+            if self._moments:
+                check_memory(1, block.rows.width, copies=COPIES)
+                self._moments.add(*block[1:])
             if train and (coding := self._early_coding()) is not None:
                 self.loops.greet(block, coding)
             else:
                 train = False
+        if self._moments:
+            units = Standardised(self._units, self.model.C, self._moments, self.source.width)
+            self._units, self._moments = units, None
+            self.loops.restate(units.loss, units.penalty, units.bias)
         return train
 
     def _blocks(self) -> Iterator[Block]:
-        if self._spill is None:
-            return self.source.again()
-        return self._spill.read(self.source.width, self.model._bias(), self._rng)
+        units, source, spill = self._units, self.source, self._spill
+        for block in spill.read(source.width, units.bias, self._rng) if spill else source.again():
+            yield block._replace(rows=units.rows(block.rows), labels=units.targets(block.labels))
 
     def _describe(self) -> Coding:
         """Set the attributes that describe the data, and lay the model's machines on the stream."""
         model: Any = self.model
         source = self.source
         self._skipped = int(bool(source.paths) and not source.layout.zero_based)
-        model.__dict__.pop("zero_based_", None)
-        if source.paths:
-            model.zero_based_ = source.layout.zero_based
+        model._adopt_base(source.layout if source.paths else None)
         blank = sp.csr_array((1, source.width - self._skipped))
         model._check_columns(blank if source.columns is None else source.columns, reset=True)
         self._rows, self._sign = [0], 1.0
         if not source.codes:
-            return Coding(np.zeros((1, 0)), np.full((1, 1), float(model.C)))
-        classes, places = np.unique(list(source.codes), return_inverse=True)
+            return Coding(np.zeros((1, 0)), np.full((1, 1), model.C * self._units.cost_factor))
+        labels = join_classes([np.array([label]) for label in source.codes])
+        classes, places = np.unique(labels, return_inverse=True)
         model._set_classes(classes, np.bincount(places, source.totals))
         targets, costs = (table[:, places] for table in model._coding())
         if len(classes) == 2:
@@ -106,6 +117,7 @@ class StreamedFit:
         return Coding(*(np.ascontiguousarray(table, float) for table in tables))
 
     def _translated(self, solutions: list[Solution]) -> list[Solution]:
+        solutions = list(map(self._units.restored, solutions))
         return [
             solutions[k]._replace(weights=self._sign * solutions[k].weights[self._skipped :] + 0.0)
             for k in np.argsort(self._rows)
@@ -128,8 +140,10 @@ class StreamedFit:
 
     def _save(self, solutions: list[Solution]) -> None:
         if self._checkpoint:
-            weights = np.array([solution.weights for solution in solutions])
-            self._checkpoint.write(self.loops.machines.duals, weights)
+            units, duals = self._units, self.loops.machines.duals
+            weights = np.array([units.restored(solution).weights for solution in solutions])
+            duals = duals if units.dual_factor == 1 else duals / units.dual_factor
+            self._checkpoint.write(duals, weights)
 
     def _report(self, name: str, solutions: Callable[[], list[Solution]]) -> bool:
         """Tell the checkpoint and the callbacks of a step, and return whether to stop."""
@@ -189,12 +203,16 @@ class StreamedFit:
                 self._spill = stack.enter_context(closing(Spill(folder)))
             stack.enter_context(serial_blas())
             stack.enter_context(loops.trainer)
-            # Otherwise the costs, the step size or the start are known only after a whole pass.
+            # Otherwise the units, costs, step size or start are known only after a whole pass.
             resuming = self._checkpoint is not None and self._checkpoint.found is not None
-            plain = loops.penalty.l2 > 0 and getattr(model, "class_weight", None) is None
+            plain = (
+                loops.penalty.l2 > 0
+                and not self._moments
+                and not getattr(model, "class_weight", None)
+            )
             trained = self._first_pass(plain and previous is None and not resuming)
             loops.begin(self._describe(), source.n_rows, source.width, keep=trained)
-            duals, weights = self._guess(previous, last_classes)
+            duals, weights = self._units.guess(*self._guess(previous, last_classes))
             if not trained:
                 loops.load(self._blocks, duals, weights)
             solutions = (

@@ -119,7 +119,7 @@ class Consensus:
 
     def _agreed(self) -> tuple[Array, Array]:
         """The weights that the point stands for, also in the parts' columns and units."""
-        l1, l2 = self.penalty
+        l1, l2 = self.penalty.by_weight(self.size)
         pulled = self.strength * self._total(self.point)
         stiffness = l2 + self.strength * self.pulls
         weights = (pulled - pulled.clip(-l1, l1)) / np.where(stiffness > 0, stiffness, 1)

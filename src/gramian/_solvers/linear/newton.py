@@ -165,7 +165,10 @@ class Newton:
         if l1:
             self._columns = _column_squares(rows, np.arange(rows.n_rows), costs) / self._unit
             self._columns[self._columns == 0] = 1.0
-        self._pulls = (self.shared - l2 * weights).clip(-l1, l1)
+        self._l1, self._l2 = problem.penalty.by_weight(len(weights))
+        self._pulls = (self.shared - self._l2 * weights).clip(-self._l1, self._l1)
+        # A free intercept has no curvature of its own, and a little keeps the systems definite.
+        self._curvature = np.maximum(self._l2, np.full(len(weights), 0.01 * l2))
         self._anchor()
 
     def _anchor(self) -> None:
@@ -179,13 +182,13 @@ class Newton:
 
     def _penalty_terms(self, weights: Array) -> tuple[Array, Array, Array]:
         """The rounded penalty's gradient, its Hessian's diagonal, and the L1 part's gradient."""
-        l1, l2 = self.problem.penalty
-        gradient = l2 * weights - self.offset
-        if not l1:
-            return gradient, np.full(len(weights), l2), self._pulls
+        l1, gradient = self._l1, self._l2 * weights - self.offset
+        if not self.problem.penalty.l1:
+            return gradient, self._curvature, self._pulls
         pulls = (self._pull_anchors + self._stiffness * weights).clip(-l1, l1)
         gradient += pulls + self._damping * (weights - self._centre)
-        return gradient, l2 + self._damping + self._stiffness * (np.abs(pulls) < l1), pulls
+        rounded = self._stiffness * (np.abs(pulls) < l1)
+        return gradient, self._curvature + self._damping + rounded, pulls
 
     def _move(self, direction: Array, changes: Array, descent: float) -> None:
         """Go to near the minimum along a line on which the objective's slope is −`descent`."""
@@ -269,7 +272,7 @@ class Newton:
 
     def candidate(self) -> tuple[Array, Array]:
         """Weights with exact zeros where an L1 penalty puts them, and their scores."""
-        if not (l1 := self.problem.penalty.l1):
+        if not self.problem.penalty.l1:
             return self.weights, self.scores
-        weights = np.where(np.abs(self._pulls) < l1, 0.0, self.weights)
+        weights = np.where(np.abs(self._pulls) < self._l1, 0.0, self.weights)
         return weights, multiply(self.problem.rows, weights)

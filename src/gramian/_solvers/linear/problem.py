@@ -3,6 +3,7 @@
 Its dual is  max_β  −R*(shared) − Σ g_i(β_i),  where R is the penalty and shared = Σ β_i x_i.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,16 @@ def inner(a: Array, b: Array) -> float:
 class Penalty(NamedTuple):
     l1: float = 0.0
     l2: float = 1.0
+
+    @property
+    def free(self) -> bool:
+        """Whether the constant feature's weight is spared."""
+        return False
+
+    def by_weight(self, size: int) -> tuple[float | Array, float | Array]:
+        """`l1` and `l2`, to broadcast against so many weights."""
+        penalised = np.arange(size) < size - 1 if self.free else 1.0
+        return self.l1 * penalised, self.l2 * penalised
 
     def value(self, weights: Array) -> float:
         lasso = self.l1 * float(np.abs(weights).sum()) if self.l1 else 0.0
@@ -93,34 +104,52 @@ class Proximal:
 
     A pure L1 penalty gets the term ½ρ‖w − centre‖², whose centre follows the solution. That is the
     elastic net `penalty`, with `pull` added to the shared vector. Other penalties stay as they are.
+
+    A free intercept gets the penalty of any other weight, less its tangent at the last intercept.
+    That is the method of multipliers for the dual's constraint Σβ = 0.
     """
 
     def __init__(self, penalty: Penalty, centre: Array, stiffness: float) -> None:
         """`stiffness` is the mean of costs_i·‖x_i‖², which sets the scale of ρ."""
-        self.needed = not penalty.l2
-        self.penalty = Penalty(penalty.l1, penalty.l2 or 0.3 * stiffness or 1.0)
-        self.centre = centre if self.needed else np.zeros_like(centre)
-        self._softest = 1e-6 * self.penalty.l2
-        self._waited = 0
+        self._plain, self.centre = penalty, centre
+        self._intercept, self._drift = float(centre[-1]), 0.0
+        self._begin(stiffness)
+
+    def _begin(self, stiffness: float) -> None:
+        self._set(0.0 if self._plain.l2 else 0.3 * stiffness or 1.0)
+        self._softest, self._waited = 1e-6 * self._rho, 0
+
+    def _set(self, rho: float) -> None:
+        l1, l2 = self._plain
+        self._rho = rho if rho > 0.5 * l2 else 0.0
+        self.needed, self.penalty = self._rho > 0 or self._plain.free, Penalty(l1, l2 + self._rho)
 
     @property
     def pull(self) -> Array:
-        return self.penalty.l2 * self.centre
+        pull = self._rho * self.centre
+        if self._plain.free:
+            # At the kink of an L1 part, the tangent is that of the side to which the duals push.
+            l1, l2 = self.penalty
+            pull[-1] = l2 * self._intercept + math.copysign(l1, self._intercept or self._drift)
+        return pull
 
-    def advance(self, weights: Array, gap: float) -> bool:
-        """Move the centre if `weights`, with this absolute gap, nearly solve the subproblem."""
-        if not self.needed:
-            return False
-        l1, rho = self.penalty
+    def advance(self, weights: Array, shared: Array, gap: float) -> None:
+        """Follow `weights`, which have this absolute gap in the subproblem. `shared` is Σ β x."""
+        self._intercept, self._drift = float(weights[-1]), float(shared[-1])
+        if self._rho:
+            self._recentre(weights, gap)
+
+    def _recentre(self, weights: Array, gap: float) -> None:
+        """Move the centre if the subproblem is nearly solved."""
+        rho = self._rho
         self._waited += 1
         move = weights - self.centre
         if gap > rho * inner(move, move) and self._waited < 4:
-            return False
+            return
         # Subproblems that are solved at once can afford longer steps.
         rho *= 0.5 if self._waited == 1 else 1.0 if self._waited < 4 else 1.5
-        self.penalty, self.centre = Penalty(l1, max(rho, self._softest)), weights
-        self._waited = 0
-        return True
+        self._set(max(rho, self._softest))
+        self.centre, self._waited = weights, 0
 
 
 class Eased(Proximal):
@@ -131,20 +160,10 @@ class Eased(Proximal):
     ρ falls whenever that is by far the larger share.
     """
 
-    def __init__(self, penalty: Penalty, centre: Array, stiffness: float) -> None:
-        self._plain, self.centre = penalty, centre
-        self._set(0.25 * stiffness - penalty.l2)
+    def _begin(self, stiffness: float) -> None:
+        self._set(0.25 * stiffness - self._plain.l2)
 
-    def _set(self, rho: float) -> None:
-        l1, l2 = self._plain
-        self._rho = rho if rho > 0.5 * l2 else 0.0
-        self.needed, self.penalty = self._rho > 0, Penalty(l1, l2 + self._rho)
-
-    @property
-    def pull(self) -> Array:
-        return self._rho * self.centre
-
-    def advance(self, weights: Array, gap: float) -> bool:
+    def _recentre(self, weights: Array, gap: float) -> None:
         move = weights - self.centre
         half = 0.5 * inner(move, move)
         # The gap is that of the old centre, and the move itself accounts for some of it.
@@ -152,4 +171,3 @@ class Eased(Proximal):
         if (own := self._rho**2 * half / self._plain.l2) > rest:
             self._set(self._rho * max((rest / own) ** 0.5, 0.75))
         self.centre = weights
-        return True

@@ -7,6 +7,7 @@ import numpy as np
 
 from gramian._core.jit import Array
 from gramian._solvers.linear import descent, losses, newton
+from gramian._solvers.linear.intercept import FreeIntercept
 from gramian._solvers.linear.problem import (
     Problem,
     Proximal,
@@ -123,7 +124,7 @@ class Solver:
         if proximal.needed:
             shared -= proximal.pull
             gap = loss_sum + self.problem.conjugate_sum(dual) + inner(dual, scores)
-            proximal.advance(weights, gap)
+            proximal.advance(weights, shared, gap)
             self._shared = shared + proximal.pull
         self._offer_dual(dual, shared)
 
@@ -166,7 +167,10 @@ def solve(
     if not rows.is_dense and size > min(1 << 17, max(len(rows.values) // 8, 256)):
         rows, columns = compact(rows)
     guess = None if weights is None else weights[columns]
-    solver = Solver(problem._replace(rows=rows), seed, dual, guess)
+    problem = problem._replace(rows=rows)
+    if problem.penalty.free:
+        problem = problem._replace(penalty=FreeIntercept.of(problem))
+    solver = Solver(problem, seed, dual, guess)
     history: list[tuple[float, float]] = []
 
     def solution() -> Solution:

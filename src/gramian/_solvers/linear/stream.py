@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 from gramian._core.jit import Array
-from gramian._core.memory import memory_limit
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.cache import Cache
 from gramian._solvers.linear.losses import Loss
@@ -27,6 +26,7 @@ from gramian._solvers.linear.problem import (
     typical,
 )
 from gramian._solvers.linear.rows import MAX_WIDTH, Rows, combine, square_norms
+from gramian._solvers.linear.size import check_memory
 from gramian._solvers.linear.solver import solve_part
 from gramian._solvers.linear.trainer import Trainer
 
@@ -38,7 +38,7 @@ _STINT = 1 << 19
 # Work that is of no account, in entries.
 _CHEAP = 3e6
 # A fit holds about this many copies of the weights.
-_COPIES = 8
+COPIES = 8
 
 
 def _enlarged(array: Array, shape: tuple[int, ...]) -> Array:
@@ -81,16 +81,12 @@ class DualCachedLoops:
     def _reshape(self, coding: Coding, n_rows: int, width: int) -> None:
         """Make room. New machines and samples start with duals of 0."""
         old, count = self.machines, len(coding.costs)
-        if (size := 8 * count * (_COPIES * width + n_rows)) > memory_limit():
-            raise MemoryError(
-                f"{count} machine(s) with {width:,} features on {n_rows:,} samples need "
-                f"{size / 1e9:,.1f} GB. Renumber or hash the features if few of them are in use."
-            )
+        check_memory(count, width, copies=COPIES, n_rows=n_rows)
         shared = _enlarged(old.shared[:, :-1], (count, width + 1))
         shared[:, -1] = _enlarged(old.shared[:, -1], (count,))
         self.machines = old._replace(
             coding=coding,
-            l2=np.full(count, self._eased(np.zeros(0), self._stiffness).penalty.l2),
+            l2=np.full(count, self._eased(np.zeros(1), self._stiffness).penalty.l2),
             shared=np.ascontiguousarray(shared),
             conjugates=_enlarged(old.conjugates, (count,)),
             duals=_enlarged(old.duals, (n_rows, count)),
@@ -117,6 +113,11 @@ class DualCachedLoops:
             self._reshape(coding, room if end <= room else 2 * end, wide)
             self.trainer.resume()
         self._offer(block, np.flatnonzero(block.weights))
+
+    def restate(self, loss: Loss, penalty: Penalty, bias: float) -> None:
+        """Change the problem, which may depend on a first pass in which nothing was trained."""
+        self.penalty, self.bias = penalty, bias
+        self.machines = self.machines._replace(loss=loss, l1=penalty.l1)
 
     def begin(self, coding: Coding, n_rows: int, width: int, keep: bool) -> None:
         """End the first pass, and `keep` or forget its training. Blocks now have this width."""
@@ -236,7 +237,7 @@ class DualCachedLoops:
                 primal = sums[k] + proximal.penalty.value(before) - inner(proximal.pull, before)
                 dual = -0.5 * proximal.penalty.l2 * inner(now, now) - machines.conjugates[k]
                 shared -= proximal.pull
-                proximal.advance(candidates[k].copy(), primal - dual)
+                proximal.advance(candidates[k].copy(), shared, primal - dual)
                 shared += proximal.pull
                 machines.l2[k] = proximal.penalty.l2
         self._certify()
