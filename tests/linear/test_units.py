@@ -89,3 +89,17 @@ def test_checkpoints(cache_size, tmp_path):
         clone(model).set_params(max_iter=2).fit_stream(source, checkpoint=path)
     assert model.fit_stream(source, checkpoint=path).objective_ == pytest.approx(best, rel=1.1e-4)
     assert model.fit_stream(source, checkpoint=path).n_iter_ <= 1
+
+
+def test_a_wild_target_does_not_set_the_units():
+    expected = machine("epsilon_insensitive", C=0.1).fit(X, Y).predict(X)
+    model = machine("epsilon_insensitive", C=0.1).fit(X, np.append(1e9, Y[1:] + 1000))
+    assert abs(model.predict(X) - 1000 - expected).mean() < 0.2 * Y.std()
+
+
+@every_way
+@pytest.mark.parametrize("rest", [0, 1e-9, 1e-4])
+def test_targets_that_are_mostly_zero(fit, rest):
+    y = np.where(X[:, 0] > 0.8, X[:, 0], rest * Y)
+    model = fit(machine("epsilon_insensitive", epsilon=0, max_iter=200), X, y)
+    assert model.objective_ == pytest.approx(optimum(model, X, y), rel=1.1e-4)

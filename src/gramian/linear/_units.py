@@ -17,6 +17,14 @@ Guess = tuple[Array | None, Array | None]
 # A column is centred if its mean's square is this share of its mean square. At least this share of
 # its entries is then nonzero, so that sparse data stays about as sparse.
 _FAR = 0.8
+# About so many targets stand for a part's when quantiles are taken.
+_SKETCH = 128
+
+
+def _quantile(values: Array, weights: Array, share: float) -> float:
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return float(values[order[below.searchsorted(share * below[-1])]])
 
 
 class Moments:
@@ -26,6 +34,7 @@ class Moments:
         self.count, self.weight = 0, 0.0
         self.mean = self.scatter = 0.0
         self.lowest, self.highest = math.inf, -math.inf
+        self._sketch: list[Array] = []
         # Each column's sum, and its sum of squares.
         self.columns = np.zeros((2, 0))
 
@@ -48,6 +57,8 @@ class Moments:
         mean = inner(own, y) / total
         self._add_targets(len(y), total, mean, inner(own, (y - mean) ** 2))
         self.lowest, self.highest = min(self.lowest, y.min()), max(self.highest, y.max())
+        some = slice(None, None, len(y) // _SKETCH + 1)
+        self._sketch.append(np.array([y[some], own[some] / own[some].sum() * total]))
         if rows.is_dense:
             X = rows.values.reshape(-1, rows.width)
             self.columns[0] += np.einsum("i,ij->j", weights, X)
@@ -63,8 +74,18 @@ class Moments:
         """Take in another part of the same width, which has some weight."""
         self._add_targets(other.count, other.weight, other.mean, other.scatter)
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
-        self.columns = self.columns + other.columns
+        self.columns, self._sketch = self.columns + other.columns, self._sketch + other._sketch
         return self
+
+    def median(self) -> float:
+        """Roughly that of the targets."""
+        targets, weights = np.hstack(self._sketch)
+        return _quantile(targets, weights, 0.5)
+
+    def deviation(self, origin: float) -> float:
+        """A distance from the origin that is like a standard deviation, and deaf to outliers."""
+        targets, weights = np.hstack(self._sketch)
+        return _quantile(abs(targets - origin), weights, 0.7)
 
 
 class Units:
@@ -104,17 +125,25 @@ class Standardised(Units):
     def __init__(self, given: Units, C: float, moments: Moments, width: int) -> None:
         self._given_bias, epsilon = given.bias, given.loss.epsilon
         lowest, highest = float(moments.lowest), float(moments.highest)
+        # The absolute loss is meant for targets with outliers, which must not set the units.
+        robust = not given.loss.smooth
         self._origin, self._flat = 0.0, False
         if given.bias:
             # If one constant fits every target, only an exact start reaches the objective of 0.
             self._flat = highest - lowest <= 2 * epsilon
-            self._origin = 0.5 * (lowest + highest) if self._flat else moments.mean
+            middle = moments.median() if robust else moments.mean
+            self._origin = 0.5 * (lowest + highest) if self._flat else middle
         offset = moments.mean - self._origin
-        self._unit = unit = math.hypot(offset, (moments.scatter / moments.weight) ** 0.5) or 1.0
+        rms = math.hypot(offset, (moments.scatter / moments.weight) ** 0.5) or 1.0
+        typical = moments.deviation(self._origin) if robust else rms
+        # Targets that are mostly equal, but for rounding, have no typical deviation.
+        self._unit = unit = typical if typical > 1e-12 * rms else rms
+        # The mean loss of predicting the origin, and so the optimum's, is at most this.
+        self._reach = rms / unit
         means, squares = moments.columns[:, :width] / moments.weight
         if not np.isfinite(squares.sum()):
             raise ValueError("A sample's squared norm overflows. Scale the data.")
-        if not math.isfinite(unit):
+        if not math.isfinite(rms):
             raise ValueError("The loss overflows. Scale the targets.")
 
         l1, l2 = given.penalty.l1 / unit, given.penalty.l2
@@ -163,9 +192,9 @@ class Standardised(Units):
         weights = weights / self._unit
         if self.bias:
             weights[-1] = (intercept - self._origin) / self._unit / self.bias
-            if abs(inner(weights, self._mean_row)) > self.loss.epsilon + 1:
+            if abs(inner(weights, self._mean_row)) > self.loss.epsilon + 2 * self._reach:
                 return None, None
-        if self.penalty.value(weights) > self._total_cost:
+        if self.penalty.value(weights) > self._total_cost * self._reach:
             return None, None
         return None if dual is None else dual * self.dual_factor, weights.reshape(shape)
 
