@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask.sizeof import sizeof
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file, make_classification, make_friedman1
@@ -21,7 +22,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from gramian import SVC, KernelRidge, LinearSVC, LinearSVR, SequenceSVM, StructuredSVM, distributed
-from gramian.distributed._cluster import Cluster
+from gramian.distributed._cluster import Cluster, Shard
 from gramian.kernels import RBF, Laplacian, OnColumns, Spectrum
 from gramian.structured import StructuredModel
 
@@ -121,6 +122,51 @@ def test_regression_on_data_in_memory(client):
     model = distributed.fit(LinearSVR(epsilon=0.1, C=0.1, tol=1e-3), (sp.csr_array(X), target))
     assert_same_optimum(model, X, target)
     assert model.coef_.shape == (12,)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_regression_in_other_units(scale, client):
+    target = X[:, 0] - 2 * X[:, 1] + Y
+    given = LinearSVR(C=0.1, tol=1e-3, max_iter=200)
+    expected = clone(given).fit(X, target).predict(X)
+    given.set_params(C=0.1 * scale)
+    data = (X + 1e6, scale * (target + 1000))
+    model = distributed.fit(given, data)
+    assert_same_optimum(model, *data)
+    assert_allclose(model.predict(data[0]) / scale - 1000, expected, atol=0.15)
+    rough = distributed.fit(given, data, method="average")
+    assert -rough.dual_objective_ < model.objective_ < rough.objective_ < 1.1 * model.objective_
+
+
+def test_labels_are_kept_exactly_or_refused(client):
+    labels = 2**53 + Y
+    model = distributed.fit(LinearSVC(tol=0.01), [(X, labels), (X, labels.astype(np.uint64))])
+    assert model.classes_.tolist() == [2**53, 2**53 + 1]
+    assert model.score(X, labels) > 0.7
+    with pytest.raises(ValueError, match="mix strings and numbers"):
+        distributed.fit(LinearSVC(), [(X, Y), (X, Y.astype(str))])
+    with pytest.raises(ValueError, match=r"(?s)NaN.*shard 1"):
+        distributed.fit(LinearSVC(), [(X, Y), (X[:2], [1, np.nan])])
+
+
+def test_the_base_of_files_is_not_guessed_and_their_width_is_limited(client, tmp_path):
+    data, path = X * (np.arange(12) > 0), str(tmp_path / "part.svm")
+    dump_svmlight_file(data, Y, path)
+    with pytest.raises(ValueError, match="zero_based=True"):
+        distributed.fit(LinearSVC(), path, n_features=12)
+    dump_svmlight_file(data[:300], Y[:300], path)
+    dump_svmlight_file(data[300:], Y[300:], f"{path}2", comment="with a header")
+    assert_same_optimum(model := distributed.fit(LinearSVC(tol=0.01), f"{path}*"), data, Y)
+    assert model.score(data, Y) > 0.7
+    (tmp_path / "wide").write_text("1 2000000000:1\n0 1:1\n")
+    for estimator in (LinearSVC(), LinearSVR()):
+        with pytest.raises(MemoryError, match="limit"):
+            distributed.fit(estimator, tmp_path / "wide")
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array, pd.DataFrame])
+def test_dask_knows_a_shards_size(layout):
+    assert X.nbytes < sizeof(Shard(layout(X), Y, np.ones(600))) < 2 * X.nbytes
 
 
 def test_files_share_one_base_and_width(client, tmp_path):
@@ -253,6 +299,16 @@ def test_a_fit_outlives_a_worker(name, client, rng):
         assert_allclose(model.predict(X), given.fit(X, Y).predict(X), atol=1e-6)
     else:
         assert_same_optimum(model, *data)
+
+
+def test_scattered_data_that_is_lost(client):
+    client.wait_for_workers(2, timeout=60)
+    address, victim = min(client.run(os.getpid).items())
+    shards = client.scatter([(X, Y)], workers=[address], hash=False)
+    killer = AfterRound(2, lambda: os.kill(victim, signal.SIGTERM))
+    for estimator in (LinearSVC(loss="hinge", tol=1e-9).set_callbacks(killer), LinearSVC()):
+        with pytest.raises(RuntimeError, match="Scattered data is lost"):
+            distributed.fit(estimator, shards)
 
 
 def test_a_round_that_always_loses_a_worker_is_given_up(client, monkeypatch):

@@ -15,11 +15,17 @@ from gramian._base.extras import require
 from gramian._core.jit import Array
 from gramian._core.threads import serial_blas
 from gramian._estimator.targets import check_weights
-from gramian.distributed._data import opaque, shards_of
+from gramian.distributed._data import opaque, shards_of, size_of
+from gramian.distributed._names import columns_of, in_column_order, paired
 from gramian.kernels._samples import as_samples, count
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5
+_LOST = (
+    "A shard's data was lost or cancelled, and Dask can't make it again. Scattered data is lost "
+    "with its worker. Give shards that can be loaded again, such as paths or delayed values, or "
+    "scatter with broadcast=True."
+)
 
 
 @dataclass(eq=False)
@@ -32,22 +38,46 @@ class Shard:
     derived: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, parts: Any) -> "Shard":
-        if not (isinstance(parts, tuple | list) and len(parts) in (2, 3)):
-            raise TypeError("A shard must be a tuple (X, y) or (X, y, sample_weight).")
-        X, y, weights = as_samples(parts[0]), parts[1], parts[2] if len(parts) == 3 else None
+    def of(cls, parts: Any, columns: list[list[Any] | None]) -> "Shard":
+        """`columns` are the names of X's and of y's, in the order that all shards share."""
+        parts = paired(_checked(parts))
+        X, y = (in_column_order(*pair) for pair in zip(parts[:2], columns, strict=True))
+        X, weights = as_samples(X), parts[2] if len(parts) == 3 else None
         if weights is None or not count(X):
             return cls(X, y, np.ones(count(X)))
         # One shard may have no weight at all, as long as another has some.
         checked = check_weights(np.append(weights, 1.0), count(X) + 1)
         return cls(X, y, checked[:-1])
 
+    def __sizeof__(self) -> int:
+        return size_of(self.X, self.y, self.weights)
 
-def _call(function: Callable[..., Any], arguments: Sequence[Any], shard: Shard, setup: Any) -> Any:
+
+def _checked(parts: Any) -> list[Any]:
+    if not (isinstance(parts, tuple | list) and len(parts) in (2, 3)):
+        raise TypeError("A shard must be a tuple (X, y) or (X, y, sample_weight).")
+    return list(parts)
+
+
+def _columns(parts: Any) -> list[list[Any] | None]:
+    return [columns_of(part) or None for part in _checked(parts)[:2]]
+
+
+def _first_columns(*found: list[list[Any] | None]) -> list[list[Any] | None]:
+    return [next(filter(None, names), None) for names in zip(*found, strict=True)]
+
+
+def _call(
+    function: Callable[..., Any], arguments: Sequence[Any], number: int, shard: Shard, setup: Any
+) -> Any:
     # A call from an abandoned round may still be at work on the shard.
     lock = shard.derived.setdefault("lock", require("dask.utils", "dask").SerializableLock())
     with lock, serial_blas():
-        return function(shard, setup, *arguments)
+        try:
+            return function(shard, setup, *arguments)
+        except ValueError as error:
+            error.add_note(f"This is in shard {number}. Rows are counted from its start.")
+            raise
 
 
 def _size(value: Any) -> int:
@@ -75,8 +105,10 @@ class Cluster:
         client.wait_for_workers(1)
         workers = sorted(client.nthreads())
         delayed = require("dask", "dask").delayed
-        self._shards = []
-        for number, source in enumerate(shards_of(data, len(workers))):
+        self._shards, self._names = [], None
+        sources = shards_of(data, len(workers))
+        columns = delayed(_first_columns)(*map(delayed(_columns, pure=False), sources))
+        for number, source in enumerate(sources):
             if isinstance(source, str) and read is None:
                 raise TypeError(
                     "Only linear models read svmlight files. Pass shards of (X, y) instead, such "
@@ -86,9 +118,11 @@ class Cluster:
                 hint = {"workers": [workers[number % len(workers)]], "allow_other_workers": True}
                 self._shards.append(client.submit(read, source, pure=False, **hint))
             else:
-                self._shards.append(delayed(Shard.of, pure=False)(source))
+                self._shards.append(delayed(Shard.of, pure=False)(source, columns))
         if not isinstance(self._shards[0], self._dask.Future):
-            self._shards = client.compute(self._shards)
+            # While the names are held, loading one shard again doesn't take all the others.
+            self._names, *self._shards = client.compute([columns, *self._shards])
+        self._numbers = list(range(len(sources)))
         self._homes: list[str] = []
         self._setup = None
         self.traffic = {"n_shards": len(self), "rounds": 0, "bytes_sent": 0, "bytes_received": 0}
@@ -98,7 +132,10 @@ class Cluster:
 
     def keep(self, wanted: Iterable[Any]) -> None:
         """Drop the shards that have nothing to learn from."""
-        self._shards = [shard for shard, keep in zip(self._shards, wanted, strict=True) if keep]
+        kept = np.flatnonzero(list(wanted))
+        self._shards, self._numbers = (
+            [each[k] for k in kept] for each in (self._shards, self._numbers)
+        )
         self._homes = []
         if not self._shards:
             raise ValueError("The data has no samples, or none with a positive sample_weight.")
@@ -116,8 +153,11 @@ class Cluster:
         # A round that itself kills its worker would otherwise be repeated for ever.
         allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
         for _ in range(allowed + 1):
-            if (results := self._attempt(function, arguments)) is not None:
-                break
+            try:
+                if (results := self._attempt(function, arguments)) is not None:
+                    break
+            except futures.CancelledError as error:
+                raise RuntimeError(_LOST) from error
             self._homes = []
         else:
             raise RuntimeError(
@@ -146,9 +186,15 @@ class Cluster:
         self._homes = self._homes or self._locate()
         calls = [
             client.submit(
-                partial(_call, function, own), shard, self._setup, workers=[home], pure=False
+                partial(_call, function, own, number),
+                shard,
+                self._setup,
+                workers=[home],
+                pure=False,
             )
-            for own, shard, home in zip(arguments, self._shards, self._homes, strict=True)
+            for own, number, shard, home in zip(
+                arguments, self._numbers, self._shards, self._homes, strict=True
+            )
         ]
         gathering = client.gather(calls, asynchronous=True)
         results = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
@@ -164,4 +210,4 @@ class Cluster:
 
     def close(self) -> None:
         """Free the workers' memory, even while a traceback holds on to this object."""
-        self._shards, self._setup = [], None
+        self._shards, self._names, self._setup = [], None, None

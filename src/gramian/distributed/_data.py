@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramian._base.extras import require
+from gramian.distributed._names import in_row_order, index_of, paired, was_reordered
 from gramian.io._svmlight import as_paths
 from gramian.kernels._samples import as_samples, count, take
 
@@ -20,6 +21,11 @@ _UNALIGNED = "X and y are partitioned differently. Give them the same partitions
 def is_lazy(value: Any) -> bool:
     """Whether this is a Dask array, data frame, series or bag."""
     return hasattr(type(value), "to_delayed")
+
+
+def is_lazy_frame(value: Any) -> bool:
+    """Whether this is a Dask data frame or series."""
+    return is_lazy(value) and hasattr(value, "divisions")
 
 
 def is_remote(value: Any) -> bool:
@@ -40,6 +46,14 @@ class _Constant:
 
     def __call__(self) -> Any:
         return self.value
+
+    def __sizeof__(self) -> int:
+        return size_of(self.value)
+
+
+def size_of(*values: Any) -> int:
+    """The bytes that Dask counts for these. It places and spills data by its size."""
+    return sum(map(require("dask.sizeof", "dask").sizeof, values))
 
 
 def row_blocks(X: Any) -> list[Any]:
@@ -65,7 +79,9 @@ def _length(block: Any) -> int:
 
 def cut(samples: Any, sizes: list[int]) -> list[Any]:
     ends = np.cumsum(sizes).tolist()
-    return [take(samples, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+    pieces = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
+    named = index_of(samples) is not None
+    return [samples.iloc[piece] if named else take(samples, piece) for piece in pieces]
 
 
 def shards_of(data: Any, n_workers: int) -> list[Any]:
@@ -99,18 +115,33 @@ def _matches(path: Any) -> list[str]:
     return [full] if os.path.exists(full) else sorted(glob.glob(full)) or [full]
 
 
+def _in_one_order(parts: list[Any]) -> list[Any]:
+    """Pair the other parts' rows with those of the first Dask frame. Shards pair Dask frames."""
+    frame = next(filter(is_lazy_frame, parts), None)
+    if frame is None:
+        return paired(parts)
+    indexes = []
+    if any(index_of(part) is not None for part in parts):
+        dask = require("dask", "dask")
+        indexes = list(dask.compute(*map(dask.delayed(index_of), row_blocks(frame))))
+    reordered = was_reordered(frame)
+    return [p if is_lazy_frame(p) else in_row_order(p, indexes, reordered) for p in parts]
+
+
 def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
     """Cut X, y and any weights at the same rows: those of the first Dask collection, if any."""
     dask = require("dask", "dask")
     pack = dask.delayed(lambda *blocks: blocks, name="shard", pure=False)
     if any(map(is_remote, parts)):
         return [pack(*(part if is_remote(part) else opaque(part) for part in parts))]
+    parts = _in_one_order(parts)
     if all(is_lazy(part) and not hasattr(part, "chunks") for part in parts):
         # Their lengths would take a pass over the data each, and every shard checks its own.
         if len(set(map(len, columns := list(map(row_blocks, parts))))) > 1:
             raise ValueError(_UNALIGNED)
         return [pack(*blocks) for blocks in zip(*columns, strict=True)]
-    parts = [part if is_lazy(part) else as_samples(part) for part in parts]
+    # An index goes to the shards, since a shuffle may give another order each time it is computed.
+    parts = [p if is_lazy(p) or index_of(p) is not None else as_samples(p) for p in parts]
     known = [block_sizes(part) if is_lazy(part) else [count(part)] for part in parts]
     if len(totals := {sum(sizes) for sizes in known}) > 1:
         raise ValueError(

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from sklearn.base import clone
 
 from gramian._base.extras import require
-from gramian._estimator.fitting import Tasks, atomic_fit
+from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian.approximation import KernelRidge
 from gramian.distributed._cluster import Cluster
 from gramian.distributed._linear import fit_linear, read_shard
 from gramian.distributed._ridge import fit_ridge
 from gramian.distributed._structured import fit_structured
-from gramian.io._svmlight import Layout
+from gramian.io._svmlight import Layout, as_paths
 from gramian.linear._base import BaseLinear
 from gramian.structured._base import ListStructured
 
@@ -45,7 +45,8 @@ def fit(
         A tuple `(X, y)` or `(X, y, sample_weight)` of Dask arrays, data frames or bags, whose
         blocks are the shards. Data in memory is dealt out to the workers. Or a list of shards,
         each such a tuple, or a future or delayed value that gives one. For linear models, also
-        svmlight paths or patterns such as "part-*.svm", which the workers read.
+        svmlight paths or patterns such as "part-*.svm", which the workers read. Rows that have
+        an index and columns that have names are matched by them, or else refused.
     client : dask.distributed.Client, default=None
         None means the current one.
     method : "exact" or "average", default="exact"
@@ -101,6 +102,8 @@ def fit(
             "LinearSVR, KernelRidge with n_centers, StructuredSVM, SequenceSVM, SegmentSVM and "
             "GraphMatchingSVM. A search over any estimator runs under joblib's Dask backend."
         )
+    if (n_features is not None or zero_based != "auto") and not as_paths(data):
+        warn("n_features and zero_based have no effect: they are for svmlight files.", UserWarning)
     try:
         client = client or distributed.get_client()
     except ValueError:

@@ -13,7 +13,8 @@ from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed, validated
 from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
 from gramian.distributed._moments import resolve_on, stand_in, suits_moments
-from gramian.kernels import Kernel
+from gramian.distributed._names import columns_of, in_column_order, same_names
+from gramian.kernels import Kernel, OnColumns
 from gramian.kernels._samples import as_samples, concatenate, count
 from gramian.svm import SVC
 
@@ -31,7 +32,7 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
         As in `SVC`.
     X : samples that the kernel takes, or a Dask array, data frame or bag of them
     Y : the same, default=None
-        None means X.
+        None means X. The columns of two data frames are matched by name.
     chunks : int, default=2000
         The samples in a block, for data in memory. A Dask collection keeps its own blocks. Their
         lengths are computed at once if Dask doesn't know them.
@@ -59,6 +60,7 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
     holder._validate_params()
     kernel = holder._given_kernel()
     symmetric = Y is None or Y is X
+    X = X if symmetric else _matched(kernel, X, Y)
     X = X if is_lazy(X) else validated(kernel, X)
     Y = X if symmetric else Y if is_lazy(Y) else validated(kernel, Y)
     rows, heights = _blocks(X, chunks)
@@ -88,6 +90,26 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
     graphs = require("dask.highlevelgraph", "dask").HighLevelGraph
     graph = graphs.from_collections(name, tasks, [resolved, *rows, *([] if symmetric else columns)])
     return arrays.Array(graph, name, (tuple(heights), tuple(widths)), meta=np.empty((0, 0)))
+
+
+def _matched(kernel: KernelLike, X: Any, Y: Any) -> Any:
+    """X with its columns in the order of Y's, if both are frames."""
+    own, names = columns_of(X), columns_of(Y)
+    if own and names and not same_names(own, names) and _picks_by_name(kernel):
+        return X
+    return in_column_order(X, names)
+
+
+def _picks_by_name(kernel: KernelLike) -> bool:
+    """Whether every column that the kernel reads is one that it names."""
+    if isinstance(kernel, OnColumns):
+        return all(isinstance(name, str) for name in np.array(kernel.columns, object, ndmin=1))
+    if not isinstance(kernel, Kernel):
+        return False
+    parts = [
+        p for name, p in kernel.get_params().items() if isinstance(p, Kernel) and "__" not in name
+    ]
+    return bool(parts) and all(map(_picks_by_name, parts))
 
 
 def _has_own_code(kernel: Kernel) -> bool:

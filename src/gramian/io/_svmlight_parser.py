@@ -269,7 +269,7 @@ class _Parser:
             header = _HEADER.search(text, 0, self._starts[0] if n_rows else end)
             self._zero_based = header[1] == b"zero" if header else None
             self._in_header = not (header or n_rows)
-        arrays = [part[:size].copy() for part, size in zip(out[:6], sizes, strict=True)]  # type: ignore[index]
+        arrays = [part[:size].copy() for part, size in zip(out[:6], sizes, strict=True)]
         lines = Lines._make([*arrays, self._zero_based])
         if self._multilabel:
             lines = lines._replace(labels=self._label_sets(lines))
