@@ -20,8 +20,10 @@ def index_of(part: Any) -> Index | None:
 
 
 def columns_of(part: Any) -> list[Any] | None:
-    is_frame = nw.dependencies.is_into_dataframe(part) or nw.dependencies.is_dask_dataframe(part)
-    return list(getattr(part, "column_names", None) or part.columns) if is_frame else None
+    if nw.dependencies.is_pandas_dataframe(part) or nw.dependencies.is_dask_dataframe(part):
+        # Their names may repeat, which narwhals refuses.
+        return list(part.columns)
+    return nw.from_native(part).columns if nw.dependencies.is_into_dataframe(part) else None
 
 
 def same_names(these: list[Any], those: list[Any]) -> bool:
