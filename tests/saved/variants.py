@@ -65,7 +65,7 @@ def _fitted():
         (g.LinearSVC(penalty="l1", **SEEDED), sparse, TWO),
         (g.LinearSVR(**SEEDED), X, NUMBERS),
         (g.MKLClassifier("precomputed"), stack, THREE),
-        (g.MultivariateSVC(), X, np.array(["fraud", "ok"])[TWO]),
+        (g.MultivariateSVC(pos_label="ok"), X, np.array(["fraud", "ok"])[TWO]),
         (g.GraphRegularizedClassifier(NETWORK), NODES[:24], THREE),
         (g.HashedMultitaskClassifier(8, task_column=None), TEXTS[:24], TWO),
     ]

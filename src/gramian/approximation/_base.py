@@ -6,7 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 
 from gramian._core import evaluate
 from gramian._core.encoding import Encoding
@@ -45,10 +45,10 @@ def warn_unused(name: str, value: object, reason: str) -> None:
 
 def check_outputs(estimator: object, y: Any, n_samples: int) -> Array:
     """One column of targets as a vector, or several as a matrix."""
-    if y is not None:
-        y = check_array(dense(y), dtype=np.float64, ensure_2d=False, input_name="y")
-    first = check_targets(estimator, y if y is None or y.ndim == 1 else y[:, 0], n_samples)
-    return first if y.ndim == 1 else y
+    table = None if y is None else np.asarray(dense(y))
+    if table is None or table.ndim != 2 or not table.shape[1]:
+        return check_targets(estimator, table, n_samples)
+    return np.column_stack([check_targets(estimator, column, n_samples) for column in table.T])
 
 
 def draw_basis(

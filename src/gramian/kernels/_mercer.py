@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from gramian._base.names import Published
 from gramian._core.jit import Array
 from gramian.kernels._base import Kernel
 from gramian.kernels._names import squared_up
@@ -18,7 +19,7 @@ _SPACINGS = np.pi ** np.arange(-12.0, 12.5, 0.5)
 
 
 @dataclass(frozen=True)
-class MercerReport:
+class MercerReport(metaclass=Published):
     """What `check_mercer` found. It is true if the kernel passed.
 
     Attributes

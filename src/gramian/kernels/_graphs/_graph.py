@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from gramian._base import frames
+from gramian._base.names import Published
 from gramian._base.saved import FORMAT_VERSION
 from gramian._core.jit import Array, jit
 from gramian._core.lines import prefetch
@@ -28,7 +29,7 @@ _NAMED_FIELDS = ("_node_data", "_edge_data")
 _VALUES = methodcaller("values")
 
 
-class Graph:
+class Graph(metaclass=Published):
     """A graph held in a few arrays, for when networkx would be too slow or too large.
 
     It never changes, so clones of a kernel or an estimator share it. To a kernel, `node_labels`
