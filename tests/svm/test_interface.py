@@ -250,5 +250,5 @@ for model, X, y in loaded + joblib.load("joblib", "r") + skops.io.load("skops", 
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        SVC().__setstate__({**SVC().__getstate__(), "_format_version": 2})
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        SVC().__setstate__({**SVC().__getstate__(), "_format_version": 99})

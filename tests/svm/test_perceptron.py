@@ -50,6 +50,15 @@ def test_batches_equal_one_pass(container, kernel):
     assert (model.n_samples_seen_, model.n_mistakes_) == (300, whole.n_mistakes_)
 
 
+def test_a_model_of_format_1_goes_on_learning():
+    X, y = problem(KernelPerceptron(), 50)
+    model, old = KernelPerceptron().fit(X, y), KernelPerceptron()
+    state = model.__getstate__() | {"_format_version": 1}
+    del state["intercept_scaling_"]
+    old.__setstate__(state)
+    assert_array_equal(old.partial_fit(X, 1 - y).intercept_, model.partial_fit(X, 1 - y).intercept_)
+
+
 def test_stops_once_the_data_is_separated():
     X, y = problem(KernelPerceptron(), 200)
     model = KernelPerceptron(gamma=5.0, max_iter=500).fit(X, y)

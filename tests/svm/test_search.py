@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, svm
 from sklearn.base import clone
+from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
@@ -103,6 +104,33 @@ def test_hard_pairs_and_large_ones_go_to_the_general_solver(n):
     cv = ShuffleSplit(1, test_size=0.1, random_state=0)
     search = SVCCV("linear", [0.01, 1, 100], cv=cv, scoring=margins, tol=TOL)
     assert_same_search(search, SVC(kernel="linear", tol=TOL), X, y)
+
+
+def test_values_of_epsilon():
+    X, y = make_friedman1(60, noise=1, random_state=0)
+    search = SVRCV(Cs=[10, 1], kernel_grid={"gamma": [0.1, 1]}, epsilon=[0, 2], cv=2, tol=TOL)
+    grid = {"C": [10, 1], "epsilon": [0, 2], "gamma": [0.1, 1]}
+    peer = assert_same_search(search, SVR(tol=TOL), X, y, grid)
+    assert search.best_estimator_.epsilon == peer.best_params_["epsilon"]
+    with pytest.raises(ValueError, match="epsilon must list"):
+        SVRCV(epsilon=[-1]).fit(X, y)
+
+
+@pytest.mark.parametrize(("search", "scoring"), [(SVCCV, "accuracy"), (SVRCV, "r2")])
+def test_a_monitor_scores_the_best_model_so_far(search, scoring):
+    X, y = classes(60)
+    monitor = ScoringMonitor(scoring=scoring)
+    plain = search(kernel_grid={"gamma": [1e-6, 0.1]}, cv=2, precompute=True)
+    watched = clone(plain).set_callbacks(monitor).fit(X, y)
+    scores = sorted(row[scoring] for row in monitor.get_logs().data)
+    assert scores[0] < scores[1] == scores[2] == watched.score(X, y)
+    assert_array_equal(watched.predict(X), plain.fit(X, y).predict(X))
+
+
+def test_a_grid_over_a_parameter_that_no_kernel_has():
+    with pytest.warns(UserWarning, match="degree.*no kernel"):
+        SVCCV(kernel_grid={"degree": [2, 3]}, cv=2).fit(*classes(40))
+    SVCCV(kernel_grid={"degree": [2], "kernel": ["rbf", "poly"]}, cv=2).fit(*classes(40))
 
 
 def test_hard_margin_at_the_end_of_the_path():

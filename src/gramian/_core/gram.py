@@ -1,5 +1,7 @@
 """The lazy Gram matrix: all that a solver sees of a kernel and its training data."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gramian._core.cache import RowCache
@@ -7,6 +9,7 @@ from gramian._core.encoding import Encoding
 from gramian._core.evaluate import Expansion, check_finite, check_symmetric, fill_block
 from gramian._core.jit import Array
 from gramian._core.matrix import gather
+from gramian._core.units import kernel_spread
 
 # Below this cost in nanoseconds, computing a value again is quicker than storing and reading it.
 _CACHE_COST = 1.5
@@ -33,6 +36,11 @@ class Gram:
 
     def __len__(self) -> int:
         return len(self.exact)
+
+    @cached_property
+    def spread(self) -> float:
+        """How much the kernel's values typically differ."""
+        return kernel_spread(self.exact)
 
     def _switch(self, samples: Encoding, dtype: type, error: float) -> None:
         self._samples, self.dtype = samples, dtype

@@ -12,7 +12,9 @@ import numpy as np
 
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
+from gramian._core.units import target_scale
 from gramian._solvers.problem import Problem, Solution, Status
+from gramian._solvers.selection import BOUND_SLACK
 from gramian._solvers.smo import Settings, solve
 
 # Below this share of the size that it could have, a ν-classifier's margin is taken to be 0.
@@ -78,7 +80,7 @@ def _problem(
 
 
 def _machine(problem: Problem, solution: Solution) -> Machine:
-    intercept = float(solution.levels.sum() / len(solution.levels))
+    intercept = float(solution.levels.sum() / len(solution.levels)) + problem.centre
     return Machine(
         problem.coefficients(solution.beta),
         intercept,
@@ -98,7 +100,8 @@ def _solve(
     guess: Array | None,
     convert: Callable[[Problem, Solution], Machine] = _machine,
 ) -> Solution:
-    settings = Settings(options.tol, options.max_iter, options.shrinking)
+    tol = options.tol * problem.unit
+    settings = Settings(tol, options.max_iter, options.shrinking, adaptive=problem.gain.any())
     if report := options.on_round:
         settings = settings._replace(
             on_round=lambda solver: report(
@@ -115,6 +118,17 @@ def _bounds(signs: Array, sizes: Array) -> tuple[Array, Array]:
 def _times(C: float, weights: Array) -> Array:
     """C times the weights, keeping zeros when C is infinite."""
     return np.where(weights > 0, C, 0.0) * weights
+
+
+def _without_gains(
+    signs: Array, weights: Array, totals: tuple[float, ...], kernel_spread: float
+) -> Problem:
+    """With no gains to set a scale, the unit is what one support vector adds to a slope."""
+    problem = _problem(np.zeros(len(signs)), *_bounds(signs, weights), totals)
+    n_samples = np.count_nonzero(weights)
+    # With a tiny ν, the total is spread over many samples, and none of them fills its box.
+    typical = min(weights.sum() / n_samples, totals[0] / np.sqrt(n_samples))
+    return problem._replace(unit=float(typical * kernel_spread))
 
 
 def hinge_problem(labels: Labels, C: float) -> Problem:
@@ -190,7 +204,7 @@ def _class_total(signs: Array, weights: Array, nu: float) -> tuple[float, bool]:
 def _classify_nu(
     gram: Gram, signs: Array, weights: Array, total: float, options: Options, guess: Array | None
 ) -> Machine:
-    problem = _problem(np.zeros(len(signs)), *_bounds(signs, weights), (total, -total))
+    problem = _without_gains(signs, weights, (total, -total), gram.spread)
     least_margin = _NO_MARGIN * total * np.abs(gram.exact.diag()).max()
 
     def margin(solution: Solution) -> float:
@@ -214,8 +228,8 @@ def _classify_nu(
     # One too small to find would take for ever, so that gets a limited number of steps.
     limit = _REFINING_STEPS + 10 * solution.n_iter if options.max_iter < 0 else options.max_iter
     while solution.status == Status.CONVERGED:
-        needed = options.tol * margin(solution)
-        if tol <= max(2 * needed, least_margin):
+        needed = options.tol * margin(solution) / problem.unit
+        if tol <= max(2 * needed, least_margin / problem.unit):
             break
         closer = options._replace(tol=max(needed, tol / 100), max_iter=limit - solution.n_iter)
         refined = _solve(gram, problem, closer, solution.beta, convert).after(solution)
@@ -226,14 +240,18 @@ def _classify_nu(
     return convert(problem, solution)
 
 
-def _two_sided(gains: list[Array], sizes: Array, totals: tuple[float, ...]) -> Problem:
+def _two_sided(
+    y: Array, weights: Array, C: float, epsilon: float, totals: tuple[float, ...]
+) -> Problem:
     """A sample has one variable that pulls the function up, and one that pulls it down."""
-    bounds = _bounds(np.repeat([1.0, -1.0], len(sizes)), np.tile(sizes, 2))
-    return _problem(np.concatenate(gains), *bounds, totals, copies=2)
+    centre, unit = target_scale(y, weights)
+    gains = np.concatenate([y - centre - epsilon, y - centre + epsilon])
+    bounds = _bounds(np.repeat([1.0, -1.0], len(y)), np.tile(_times(C, weights), 2))
+    return _problem(gains, *bounds, totals, copies=2)._replace(unit=unit, centre=centre)
 
 
 def tube_problem(y: Array, weights: Array, C: float, epsilon: float) -> Problem:
-    return _two_sided([y - epsilon, y + epsilon], _times(C, weights), (0.0,))
+    return _two_sided(y, weights, C, epsilon, (0.0,))
 
 
 def _regress(gram: Gram, problem: Problem, options: Options, guess: Array | None) -> Machine:
@@ -266,12 +284,11 @@ def regress_nu(
     nu: float,
 ) -> Machine:
     total = C * nu * weights.sum() / 2
-    return _regress(gram, _two_sided([y, y], C * weights, (total, -total)), options, guess)
+    return _regress(gram, _two_sided(y, weights, C, 0.0, (total, -total)), options, guess)
 
 
-def enclosing_problem(weights: Array, nu: float) -> Problem:
-    zeros = np.zeros(len(weights))
-    return _problem(zeros, zeros, weights, (nu * weights.sum(),))
+def enclosing_problem(weights: Array, nu: float, kernel_spread: float) -> Problem:
+    return _without_gains(np.ones(len(weights)), weights, (nu * weights.sum(),), kernel_spread)
 
 
 def enclosing_offset(
@@ -279,7 +296,7 @@ def enclosing_offset(
 ) -> float:
     # Samples on the boundary scatter around it by the tolerance. Putting it just below them
     # all makes them inliers, so that at most a share ν of the training set is outside.
-    offset = fitted[beta < problem.upper].min(initial=-level)
+    offset = fitted[beta + BOUND_SLACK * beta.sum() < problem.upper].min(initial=-level)
     return offset - max(tol / 4, 1e-13 * abs(offset))
 
 
@@ -287,11 +304,11 @@ def enclose(
     gram: Gram, weights: Array, options: Options, guess: Array | None, *, nu: float
 ) -> Machine:
     """The one-class machine."""
-    problem = enclosing_problem(weights, nu)
+    problem = enclosing_problem(weights, nu, gram.spread)
 
     def convert(problem: Problem, solution: Solution) -> Machine:
-        level = solution.levels[0]
-        offset = enclosing_offset(problem, solution.beta, solution.fitted, level, options.tol)
+        level, tol = solution.levels[0], options.tol * problem.unit
+        offset = enclosing_offset(problem, solution.beta, solution.fitted, level, tol)
         machine = _machine(problem, solution)
         return replace(machine, intercept=-offset, decisions=solution.fitted - offset)
 

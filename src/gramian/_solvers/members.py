@@ -92,6 +92,13 @@ class Member:
     def coefficients(self) -> Array:
         return self.known[True]
 
+    def reach(self, kernel_size: float) -> float:
+        """The share of the problem's unit that the decision values span, or their terms."""
+        if any(self.problem.totals):
+            return 1.0
+        span = max(np.ptp(self.fitted), np.linalg.norm(self.beta) * kernel_size)
+        return float(span / self.problem.unit)
+
     def energies(self) -> Array:
         return np.einsum("ji,i->j", self.outputs, self.coefficients)
 
@@ -116,10 +123,11 @@ class Member:
         return kernel_weights.curvature(block, self.outputs[:, samples], n_free, ridge)
 
     def machine(self, status: Status) -> Machine:
+        intercept = self.intercept + self.problem.centre
         return Machine(
             self.coefficients,
-            self.intercept,
-            self.fitted + self.intercept,
+            intercept,
+            self.fitted + intercept,
             -self.value,
             self.n_steps,
             status,

@@ -30,6 +30,7 @@ _ROUGH_GAP, _ROUGH_GAIN = 0.5, 0.02
 # A cache of the weighted sum pays if, at steady weights, the gap must fall below this share.
 _HOLD = 0.1
 _LEAST_REDUCTION = 1e-4
+_LEAST_REACH = 1e-9
 # The Hessian allows for changes in the decision values of this many relative gaps.
 _SOFTNESS = 0.1
 # In rough nanoseconds of work: when to first ask whether the solver is getting anywhere, what a
@@ -44,6 +45,8 @@ class JointSolver:
 
     def __init__(self, bank: Bank, members: list[Member], p: float, tol: float) -> None:
         self.bank, self.members, self.p, self.tol = bank, members, p, tol
+        self.given_tol, self.unit = tol, members[0].problem.unit
+        self.kernel_sizes = bank.scales * np.abs(bank.diagonals).mean(axis=1)
         usable = (bank.scales > 0).astype(np.float64)
         self.weights = usable / norm(usable, p)
         self.fixed = p == math.inf or usable.sum() == 1
@@ -59,7 +62,8 @@ class JointSolver:
         self.steady = False
         """Whether the weights will stay as they are until the machines reach their `goal`."""
         if max(len(member.beta) for member in members) > WORKING_SET_SIZE:
-            bank.use_single(tol / 32)
+            largest = max(member.problem.largest_variable() for member in members)
+            bank.use_single(tol * self.unit / 32 / min(largest, 1))
         self._recompute()
 
     def run(self, max_iter: int, on_round: Callable[[], bool]) -> None:
@@ -93,12 +97,16 @@ class JointSolver:
         if self.bank.dtype == np.float32:
             self._recompute_exactly()
             self.history[-1] = (self.gap, self.primal)
-        if self.gap <= self.tol:
+        if self.gap <= self.given_tol:
             self.status = Status.CONVERGED
+
+    @property
+    def allowed_violation(self) -> float:
+        return self.tol * self.unit
 
     def _is_too_coarse(self) -> bool:
         size = max(norm(np.abs(member.beta), 2) for member in self.members)
-        return self.bank.error(self.weights) * size > 10 * self.tol
+        return self.bank.error(self.weights) * size > 10 * self.allowed_violation
 
     def _recompute(self) -> None:
         for member in self.members:
@@ -119,7 +127,9 @@ class JointSolver:
             # The machines that are well within their share of the gap can wait.
             least = 0.3 * gap / len(self.members)
             due = [
-                m for m in self.members if m.gap >= least or (self.fixed and m.violation > self.tol)
+                m
+                for m in self.members
+                if m.gap >= least or (self.fixed and m.violation > self.allowed_violation)
             ]
             if not sum(self._visit(member, self.goal / gap if gap else 1.0) for member in due):
                 return Status.IMPRECISE
@@ -131,9 +141,10 @@ class JointSolver:
     def _visit(self, member: Member, needed: float) -> bool:
         """The machines' gap must fall to the share `needed`, and their violations about as much."""
         if self.fixed:
-            needed = min(needed, self.tol / max(member.violation, self.tol))
+            allowed = self.allowed_violation
+            needed = min(needed, allowed / max(member.violation, allowed))
         hold = self.steady and needed < _HOLD and len(member.beta) > WORKING_SET_SIZE
-        reduction = max(needed / 2, _LEAST_REDUCTION) if hold else min(0.1, self.tol)
+        reduction = max(needed / 2, _LEAST_REDUCTION) if hold else min(0.1, self.given_tol)
         effort = member.improve(self.bank, self.weights, reduction, hold)
         self.effort += effort / len(self.members)
         return effort > 0
@@ -155,10 +166,13 @@ class JointSolver:
         # With a large C, the relative gap stays near 1 long after this has begun to fall.
         self.least_gap = min(self.least_gap, gap)
         self.gap = gap / (abs(self.primal) or abs(self.dual)) if gap > 0 else 0.0
+        # With a small C, nearly all of the objective is loss that no model could avoid.
+        reach = min(member.reach(self.weights @ self.kernel_sizes) for member in self.members)
+        self.tol = self.given_tol * (max(reach, _LEAST_REACH) if reach < 0.5 else 1.0)
 
     def _is_done(self) -> bool:
         # With nothing to learn about the weights, this is an SVM, and as accurate as one.
-        settled = not self.fixed or all(member.violation <= self.tol for member in self.members)
+        settled = not self.fixed or all(m.violation <= self.allowed_violation for m in self.members)
         return self.gap <= self.tol and settled and not self._lacks_zeros()
 
     def _is_stalled(self) -> bool:

@@ -10,17 +10,17 @@ _LEAST_SLOPE = 1e-3
 _SMALLEST_PROBABILITY = 1e-7
 
 
-def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> tuple[float, float]:
-    """Fit P(positive) = 1 / (1 + exp(A f + B)) to Platt's smoothed targets, with A < 0.
+def fit_sigmoid(decisions: Array, targets: Array, weights: Array) -> tuple[float, float]:
+    """Fit P(positive) = 1 / (1 + exp(A f + B)) to targets between 0 and 1, with A < 0.
 
     Held-out decisions on small or noisy data can point the wrong way by chance. The bound on A
     then gives nearly flat probabilities instead of inverted ones.
     """
-    n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
-    targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     shares = weights / weights.sum()
-    scale = max(float(np.abs(decisions).max()), 1.0)
-    f = decisions / scale
+    # With a small C, the decisions differ only in the late digits of the intercept.
+    centre, size = float(shares @ decisions), max(float(np.abs(decisions).max()), 1.0)
+    scale = float(np.abs(decisions - centre).max())
+    f = (decisions - centre) / scale if scale > 1e-14 * abs(centre) else np.zeros(len(decisions))
 
     def loss(slope: float, offset: float) -> float:
         z = slope * f + offset
@@ -28,7 +28,7 @@ def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> tuple[floa
 
     rate = (shares * targets).sum()
     slope, offset = 0.0, float(np.log(rate / (1 - rate)))
-    flat = (-_LEAST_SLOPE / scale, -offset)
+    flat = (-_LEAST_SLOPE / size, _LEAST_SLOPE / size * centre - offset)
     value = loss(slope, offset)
     for _ in range(100):
         p = expit(slope * f + offset)
@@ -46,7 +46,7 @@ def fit_sigmoid(decisions: Array, positive: Array, weights: Array) -> tuple[floa
         while (trial := loss(slope + step * d1, offset + step * d2)) > value and step > 1e-10:
             step /= 2
         slope, offset, value = slope + step * d1, offset + step * d2, trial
-    return (-slope / scale, -offset) if slope > _LEAST_SLOPE else flat
+    return (-slope / scale, slope / scale * centre - offset) if slope > _LEAST_SLOPE else flat
 
 
 def couple(log_odds: Array, n_classes: int) -> Array:
@@ -71,7 +71,10 @@ def couple(log_odds: Array, n_classes: int) -> Array:
 
 
 def favour(probabilities: Array, winners: Array) -> Array:
-    """Make each row's winner the most probable class, by the smallest change that does."""
+    """Make each row's winner the most probable class, by the smallest change that does.
+
+    Only models that were saved in format 1 do this, so that they predict as they did.
+    """
     rows = np.arange(len(winners))
     own = probabilities[rows, winners]
     others = probabilities.copy()

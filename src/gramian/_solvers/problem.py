@@ -14,6 +14,8 @@ class Problem(NamedTuple):
 
     Variable v belongs to sample `samples[v]` and group `groups[v]`, and c[i] is the sum of
     sample i's variables. Variables carry their sign: a classifier's β is y α.
+
+    `unit` is the size of the gains, and `centre` what was subtracted from them all.
     """
 
     gain: Array
@@ -22,6 +24,12 @@ class Problem(NamedTuple):
     samples: Array
     groups: Array
     totals: tuple[float, ...]
+    unit: float = 1.0
+    centre: float = 0.0
+
+    def largest_variable(self) -> float:
+        """As far as the boxes and the sums limit it."""
+        return min(float((self.upper - self.lower).max()), abs(self.totals[0]) or np.inf)
 
     def coefficients(self, beta: Array) -> Array:
         return np.bincount(self.samples, beta)

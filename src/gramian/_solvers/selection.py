@@ -9,6 +9,10 @@ import numpy as np
 from gramian._core.jit import Array, helper, jit
 from gramian._solvers.problem import Problem
 
+# Rounding may leave a variable this share of ‖β‖₁ away from its bound. Taking that one for free
+# would move the intercept from the middle of its optimal range to an end.
+BOUND_SLACK = 1e-13
+
 
 @jit
 def survey(
@@ -116,9 +120,11 @@ def magnitudes(beta: Array, diagonal: Array) -> tuple[float, float, float]:
 def find_levels(problem: Problem, beta: Array, slopes: Array) -> Array:
     """The mean slope of each group's free variables, or else the middle of the optimal range."""
     levels = np.zeros(len(problem.totals))
+    slack = BOUND_SLACK * np.abs(beta).sum()
+    below, above = beta + slack < problem.upper, beta - slack > problem.lower
     for group in range(len(levels)):
         members = problem.groups == group
-        rising, falling = members & (beta < problem.upper), members & (beta > problem.lower)
+        rising, falling = members & below, members & above
         ends = slopes[rising & falling]
         if not len(ends):
             ends = np.concatenate([np.sort(slopes[rising])[-1:], np.sort(slopes[falling])[:1]])

@@ -13,7 +13,9 @@ from gramian._core import evaluate, simd
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array, helper, jit
 from gramian._core.threads import stop_if_cancelled
+from gramian._core.units import kernel_spread
 from gramian._solvers.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
+from gramian._solvers.selection import BOUND_SLACK
 from gramian._solvers.smo import FINAL_SHARE
 
 LARGEST_CLASS = 256
@@ -48,7 +50,10 @@ class SmallPairs:
     def __init__(
         self, samples: Encoding, sizes: list[int], weights: Array, Cs: Array, tol: float
     ) -> None:
-        self.samples, self.weights, self.Cs, self.target = samples, weights, Cs, FINAL_SHARE * tol
+        self.samples, self.weights, self.Cs = samples, weights, Cs
+        # With a small C the decision values vary by less than the margin, and need a closer solve.
+        reach = Cs * weights.mean() * np.sqrt(2 * np.mean(sizes)) * kernel_spread(samples)
+        self.targets = FINAL_SHARE * tol * np.where(reach < 0.5, np.maximum(reach, 1e-9), 1.0)
         self.largest = max(sizes)
         self.starts = np.cumsum([0, *sizes])
         self.own_starts = np.cumsum([0, *np.square(sizes)])
@@ -78,7 +83,7 @@ class SmallPairs:
             second, results = np.zeros((n_Cs, len(rows))), np.zeros((5, n_Cs, len(others)))
             _solve(
                 label, start, self.starts, self.own, self.own_starts, cross, self.weights,
-                self.Cs, 1, self.target, block, work, first, second, results,
+                self.Cs, 1, self.targets, block, work, first, second, results,
             )  # fmt: skip
             yield Batch(others, first, second, results[0] > 0, *results[1:])
         self._spare_blocks.append(block)
@@ -112,16 +117,19 @@ def _grow(work: Array, size: int, C: float, last_C: float) -> None:
 def _report(work: Array, block: Array, size: int, target: float, out: Array) -> None:
     """Set `out` to: whether rounding is small enough, the intercept, objective and violation."""
     n_free, free_slopes, objective, rounding = 0, 0.0, 0.0, 0.0
-    highest, lowest = -np.inf, np.inf
+    highest, lowest, slack = -np.inf, np.inf, 0.0
+    for i in range(size):
+        slack += BOUND_SLACK * abs(work[BETA, i])
     for i in range(size):
         beta, slope = work[BETA, i], work[SLOPE, i]
         objective -= 0.5 * (abs(beta) + beta * slope)
         rounding += 1e-15 * abs(beta * block[i * size + i])
-        if beta < work[UPPER, i]:
+        rising, falling = beta + slack < work[UPPER, i], beta - slack > work[LOWER, i]
+        if rising:
             highest = max(highest, slope)
-        if beta > work[LOWER, i]:
+        if falling:
             lowest = min(lowest, slope)
-        if work[LOWER, i] < beta < work[UPPER, i]:
+        if rising and falling:
             n_free, free_slopes = n_free + 1, free_slopes + slope
     out[0] = rounding <= max(target, 1e-6)
     out[1] = free_slopes / n_free if n_free else 0.5 * (highest + lowest)
@@ -139,7 +147,7 @@ def _solve(
     weights: Array,
     Cs: Array,
     n_groups: int,
-    target: float,
+    targets: Array,
     block: Array,
     work: Array,
     first: Array,
@@ -170,7 +178,7 @@ def _solve(
                 work[LOWER, i], work[UPPER, i] = (0.0, bound) if i < m else (-bound, 0.0)
                 if abs(work[BETA, i]) > bound * (1 - 1e-14):
                     work[BETA, i] = bound if i < m else -bound
-            limit = max(_STEPS_PER_VARIABLE * size, _FEWEST_STEPS)
+            limit, target = max(_STEPS_PER_VARIABLE * size, _FEWEST_STEPS), targets[at]
             steps, done, indefinite = take_pair_steps(block, size, work, n_groups, target, limit)
             for i in range(m):
                 first[at, pair, i] = work[BETA, i]

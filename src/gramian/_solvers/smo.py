@@ -44,12 +44,17 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Settings(NamedTuple):
-    """`on_round` gets the solver after each round, and returns True to stop it."""
+    """`on_round` gets the solver after each round, and returns True to stop it.
+
+    `tol` is in the units of the slopes. If `adaptive`, it is meant for fitted values that vary by
+    the problem's `unit`, and is lowered in proportion where they turn out to vary less.
+    """
 
     tol: float
     max_iter: int = -1
     shrinking: bool = True
     on_round: Callable[["Solver"], bool] | None = None
+    adaptive: bool = False
 
 
 def solve(gram: Gram, problem: Problem, settings: Settings, guess: Array | None = None) -> Solution:
@@ -75,7 +80,7 @@ class Solver:
         self.taken = np.zeros(size, bool)
         self.largest_gain = float(np.abs(problem.gain).max())
         if not self.whole:
-            gram.use_single(_SINGLE_SHARE * settings.tol / 8)
+            gram.use_single(_SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1))
         self._restart()
 
         self.next_growth: float = _HARD_STEPS * size
@@ -111,9 +116,9 @@ class Solver:
             self.working.effort += 0.3 * len(variables) * len(self.active)
 
     def run(self) -> Status:
-        tol, max_iter, shrinking, on_round = self.settings
+        tol, max_iter, shrinking, on_round, adaptive = self.settings
         n_rounds = 0
-        rechecked = False
+        rechecked, loosest = False, tol
         next_probe = _SINGLE_SHARE * tol
         while True:
             stop_if_cancelled()
@@ -134,6 +139,13 @@ class Solver:
                 rechecked = True
                 self._wake()
             elif self.gap <= goal:
+                if adaptive and self.gap > floor:
+                    closer = loosest * self._reach(norm)
+                    if self.gap > closer and closer < tol / 2:
+                        tol, next_probe = closer, _SINGLE_SHARE * closer
+                        self.settings = self.settings._replace(tol=tol)
+                        self.history.pop()
+                        continue
                 if self.gram.error * absolute <= _SINGLE_SHARE * tol or self._single_is_accurate():
                     scale = self.largest_gain or self._largest_slope()
                     return Status.IMPRECISE if noise > max(tol, 1e-6 * scale) else Status.CONVERGED
@@ -149,6 +161,14 @@ class Solver:
                 self._round(max(FINAL_SHARE * tol, floor))
                 if on_round and on_round(self):
                     return Status.STOPPED
+
+    def _reach(self, norm: float) -> float:
+        """The share of the problem's unit that the fitted values span, as with a small C.
+
+        Where the optimum is flat they span nothing, so the size of their terms counts too.
+        """
+        share = float(self.fitted.max() - self.fitted.min()) / self.problem.unit
+        return share if share >= 0.5 else max(share, norm * self.gram.spread / self.problem.unit)
 
     def _survey(self) -> None:
         selection.survey(

@@ -12,11 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, Interval, Options, StrOptions
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
+from gramian._estimator.kernel_estimator import (
+    KernelEstimator,
+    KernelLike,
+    is_precomputed,
+    validated,
+)
 from gramian._solvers import machines
 from gramian._solvers.machines import Machine, Progress
 from gramian.kernels import RBF, Kernel, Sum
-from gramian.kernels._samples import Samples, count, take
+from gramian.kernels._samples import Samples, count, is_frame, take
 from gramian.mkl import _precomputed
 from gramian.mkl._combination import Combination
 from gramian.mkl._views import Encoder, View, as_kernel, check_views, default_kernels, read_views
@@ -90,6 +95,7 @@ class BaseMKL(BaseSVM):
     def _training_samples(self, X: Any) -> Samples:
         given = self.kernels is not None and not is_precomputed(self.kernels)
         views = check_views(self.kernels, self._get_param_names()) if given else []
+        matrices = []
         if is_precomputed(self.kernel):
             matrices = _precomputed.read_matrices(X, None, len(views) or None)
             views = views or [View(f"kernel-{j + 1}", "precomputed") for j in range(len(matrices))]
@@ -103,7 +109,16 @@ class BaseMKL(BaseSVM):
         else:
             sources = {view.name: as_kernel(view, X) for view in views if not view.dropped}
         self._derived = {"names": [view.name for view in views], "sources": sources}
-        return super()._training_samples(X)
+        samples = super()._training_samples(X)
+        self._check_names(matrices, reset=True)
+        return samples
+
+    def _check_names(self, matrices: list[Samples], reset: bool) -> bool:
+        """Matrices in frames must all name the samples alike. Return whether there are any."""
+        frames = list(filter(is_frame, matrices))
+        for at, frame in enumerate(frames):
+            self._check_columns("precomputed", frame, frame, reset=reset and at == 0)
+        return bool(frames)
 
     def _given_kernel(self) -> KernelLike:
         if is_precomputed(self.kernel):
@@ -142,6 +157,8 @@ class BaseMKL(BaseSVM):
             X = sum(
                 factors[j] * _precomputed.check_matrix(matrices[j]) for j in np.flatnonzero(factors)
             )
+            if self._check_names(matrices, reset=False):
+                return validated(self.kernel_, X)
         return super()._test_samples(X)
 
     def _options(self, on_round: Callable[[Progress], bool] | None = None) -> machines.Options:

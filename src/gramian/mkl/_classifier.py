@@ -10,6 +10,7 @@ from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks
 from gramian._estimator.fitting import Tasks
+from gramian._estimator.kernel_estimator import is_precomputed
 from gramian._solvers import machines
 from gramian._solvers.machines import Labels, Machine, Options
 from gramian._solvers.members import Member
@@ -18,6 +19,7 @@ from gramian.mkl._base import BaseMKL
 from gramian.mkl._combination import Combination
 from gramian.svm._classifier import BaseSVC
 from gramian.svm._pairs import Pairs
+from gramian.svm._probability import identities
 from gramian.svm._training import Training
 
 
@@ -30,9 +32,18 @@ class _JointTraining(Training):
     def n_steps(self) -> None:
         return None
 
+    def _identities(self) -> Array:
+        if matrices := self.model._derived["matrices"]:
+            return np.sum([identities(matrix) for matrix in matrices], axis=0)
+        return super()._identities()
+
+    def _encodings(self) -> tuple[Encoding, Encoding]:
+        return self.combination.encodings()
+
     def run(self, tasks: Tasks) -> None:
         model = self.model
-        self.combination: Combination = model._derived.pop("combination")
+        self.combination: Combination = model._derived["combination"]
+        model._derived = {}
         self.trained = trained = np.flatnonzero(self.pending).tolist()
         self.columns = [self._places(pair)[1] for pair in trained]
         members = []
@@ -47,7 +58,7 @@ class _JointTraining(Training):
         self.combination.solve(members, tasks, self.attributes)
         if self.sigmoids.size:
             self._record_all()
-            encoding = self.combination.encoding()
+            _, encoding = self._encodings()
             pairs = Pairs(encoding, self.members, model._cache_bytes, model.n_jobs)
 
             def calibrate(at: int) -> None:
@@ -193,8 +204,9 @@ class MKLClassifier(BaseMKL, BaseSVC):
         self.n_jobs = n_jobs
 
     def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
+        matrices = [*self._derived["sources"].values()] if is_precomputed(self.kernel_) else []
         combination, kept = self._prepare(samples, weights)
-        self._derived = {"combination": combination}
+        self._derived = {"combination": combination, "matrices": matrices}
         return next(iter(combination.parts.values())), kept
 
     def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:

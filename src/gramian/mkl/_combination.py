@@ -45,7 +45,8 @@ class Combination:
     ) -> None:
         self.model, self.names, self.kernels, self.parts = model, names, kernels, parts
         self.sample_weights = sample_weights
-        self.bank = bank = Bank(list(parts.values()), model._cache_bytes, model.n_jobs)
+        self.moved = {name: model._centred(part) for name, part in parts.items()}
+        self.bank = bank = Bank(list(self.moved.values()), model._cache_bytes, model.n_jobs)
         self.indefinite = np.zeros(len(parts), bool)
         if model.kernel_scaling == "variance":
             variances = bank.variances(sample_weights)
@@ -90,11 +91,21 @@ class Combination:
         factors = (self.solver.weights * self.bank.scales).tolist()
         return {name: factor for name, factor in zip(self.parts, factors, strict=True) if factor}
 
-    def encoding(self) -> Encoding:
-        """The training samples under the learned kernel."""
+    def encodings(self) -> tuple[Encoding, Encoding]:
+        """The training samples under the learned kernel: as given, and as the solver has them."""
         factors = self._factors()
-        parts = [self.parts[name] for name in factors]
-        return WeightedSum(self.model.kernel_, parts, list(factors.values()))
+        given, moved = (
+            WeightedSum(self.model.kernel_, [parts[name] for name in factors], [*factors.values()])
+            for parts in (self.parts, self.moved)
+        )
+        same = all(self.parts[name] is self.moved[name] for name in factors)
+        return given, given if same else moved
+
+    def spread(self) -> float:
+        """How much the scaled kernels' values typically differ, for the one where that is most."""
+        if self.model.kernel_scaling == "variance":
+            return 1.0
+        return float(max(self.bank.scales * [gram.spread for gram in self.bank.grams]))
 
     def _bound(self, member: Member) -> float:
         p, ids = float(self.model.p), member.positions()

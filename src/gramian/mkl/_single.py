@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from gramian._base.params import NON_NEGATIVE, POSITIVE
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks
@@ -13,13 +11,14 @@ from gramian._solvers.members import Member
 from gramian._solvers.problem import Problem
 from gramian.kernels._samples import count
 from gramian.mkl._base import BaseMKL
+from gramian.mkl._combination import Combination
 from gramian.svm._base import NU_RANGE, SingleSVM
 from gramian.svm._one_class import BaseOneClass
 from gramian.svm._regression import _BaseSVR
 
 
 class _SingleMKL(BaseMKL, SingleSVM):
-    def _problem(self, y: Array, weights: Array) -> Problem:
+    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
@@ -31,16 +30,11 @@ class _SingleMKL(BaseMKL, SingleSVM):
 
         def attributes() -> dict[str, Any]:
             [machine] = combination.machines()
-            used = np.flatnonzero(machine.coefficients)
-            coefficients = machine.coefficients[None, used]
-            return {
-                **self._model_attributes(samples, kept[used], coefficients, [machine]),
-                "intercept_": np.array([machine.intercept]),
-                "n_support_": np.array([len(used)], np.int32),
-                **combination.attributes(),
-            }
+            own = self._attributes(samples, kept, *combination.encodings(), machine)
+            return own | combination.attributes()
 
-        combination.solve([Member(self._problem(targets[kept], weights[kept]))], tasks, attributes)
+        problem = self._problem(targets[kept], weights[kept], combination)
+        combination.solve([Member(problem)], tasks, attributes)
         self.__dict__.update(attributes())
         tasks.finish()
 
@@ -96,7 +90,7 @@ class MKLRegressor(_SingleMKL, _BaseSVR):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _problem(self, y: Array, weights: Array) -> Problem:
+    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
         return machines.tube_problem(y, weights, self.C, self.epsilon)
 
 
@@ -145,5 +139,5 @@ class MKLOneClass(_SingleMKL, BaseOneClass):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _problem(self, y: Array, weights: Array) -> Problem:
-        return machines.enclosing_problem(weights, self.nu)
+    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
+        return machines.enclosing_problem(weights, self.nu, combination.spread())

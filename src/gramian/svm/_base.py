@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
 from gramian._base.params import POSITIVE, Interval
+from gramian._core.encoding import Encoding
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, warn
@@ -20,6 +21,7 @@ from gramian._solvers.machines import Machine, Options, Progress
 from gramian._solvers.problem import Status
 from gramian.kernels import Kernel, Linear
 from gramian.kernels._samples import Samples, count, dense
+from gramian.svm._centring import centred, intercept_shift, origin_of, sum_to_zero
 
 C_RANGE = [Interval(Real, 0, None, closed="right")]
 NU_RANGE = [Interval(Real, 0, 1, closed="right")]
@@ -52,7 +54,9 @@ class BaseSVM(KernelMachine):
     warm_start: bool
     n_jobs: int | None
     intercept_: Array
+    n_support_: Array
 
+    _free_intercept = True
     _parameter_constraints = {
         **KernelMachine._parameter_constraints,
         "tol": [POSITIVE],
@@ -68,12 +72,33 @@ class BaseSVM(KernelMachine):
         """The features' weights, a row for each decision function. For linear kernels only."""
         if type(self.__dict__.get("kernel_")) is not Linear or "dual_coef_" not in self.__dict__:
             raise AttributeError("coef_ is only available after fitting with a linear kernel.")
-        coef = self._linear_weights()
+        vectors, support = self.support_vectors_, super()._encode_support()
+        if self._centred_support(support) is not support:
+            origin = origin_of(support)
+            if sp.issparse(vectors):
+                origin = sp.csr_array(np.ones((len(support), 1))) @ sp.csr_array([origin])
+            vectors = vectors - origin
+        coef = self._linear_weights(vectors)
+        if sp.issparse(coef):
+            # SciPy would do this in place at the first use, which read-only values forbid.
+            coef.sum_duplicates()
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
-    def _linear_weights(self) -> Any:
-        return self.dual_coef_ @ self.support_vectors_
+    def _linear_weights(self, vectors: Samples) -> Any:
+        return self.dual_coef_ @ vectors
+
+    def _centred(self, samples: Encoding) -> Encoding:
+        return centred(samples) if self._free_intercept else samples
+
+    def _centred_support(self, support: Encoding) -> Encoding:
+        moved = self._centred(support)
+        if moved is support or sum_to_zero(dense(self.dual_coef_), self.n_support_):
+            return moved
+        return support
+
+    def _encode_support(self) -> Encoding:
+        return self._centred_support(super()._encode_support())
 
     def _options(self, on_round: Callable[[Progress], bool] | None = None) -> Options:
         return Options(float(self.tol), int(self.max_iter), bool(self.shrinking), on_round)
@@ -139,14 +164,19 @@ class SingleSVM(BaseSVM):
     ) -> Machine:
         raise NotImplementedError
 
-    def _attributes(self, samples: Samples, kept: Array, machine: Machine) -> dict[str, Any]:
+    def _attributes(
+        self, samples: Samples, kept: Array, given: Encoding, moved: Encoding, machine: Machine
+    ) -> dict[str, Any]:
+        """The machine was trained on `moved`, which is `given` or its centred form."""
         used = np.flatnonzero(machine.coefficients)
+        coefficients, intercept = machine.coefficients[None, used], np.array([machine.intercept])
+        n_support = np.array([len(used)], np.int32)
+        if moved is not given:
+            intercept += intercept_shift(given, moved, used, coefficients, n_support)
         return {
-            **self._model_attributes(
-                samples, kept[used], machine.coefficients[None, used], [machine]
-            ),
-            "intercept_": np.array([machine.intercept]),
-            "n_support_": np.array([len(used)], np.int32),
+            **self._model_attributes(samples, kept[used], coefficients, [machine]),
+            "intercept_": intercept,
+            "n_support_": n_support,
             "n_iter_": machine.n_iter,
             "dual_objective_": machine.objective,
             "convergence_": convergence(machine.history),
@@ -159,9 +189,10 @@ class SingleSVM(BaseSVM):
         previous = self._previous_coefficients(count(samples))
         encoded, kept = self._encode_training(samples, weights)
         tasks = Tasks(self, X, y, sample_weight, None)
-        attributes = partial(self._attributes, samples, kept)
+        moved = self._centred(encoded)
+        attributes = partial(self._attributes, samples, kept, encoded, moved)
         machine = self._train(
-            Gram(encoded, self._cache_bytes, self.n_jobs),
+            Gram(moved, self._cache_bytes, self.n_jobs),
             targets[kept],
             weights[kept],
             self._options(lambda now: tasks.step("round", lambda: attributes(now.machine()))),

@@ -80,9 +80,10 @@ class SVC(_PenalisedSVC):
     shrinking : bool, default=True
         Set aside samples that seem settled. They are checked again before the solver stops.
     probability : bool, default=False
-        Fit `predict_proba` by Platt scaling on five folds.
+        Fit `predict_proba` by Platt scaling on five folds. It may disagree with `predict`.
     tol : float, default=1e-3
-        The largest violation of the optimality conditions, in units of the decision function.
+        The largest violation of the optimality conditions, as a share of the margin, or of the
+        range of the decision values if that is much smaller.
     cache_size : float, default=200
         Megabytes for kernel values, for all threads together.
     class_weight : dict or "balanced", default=None

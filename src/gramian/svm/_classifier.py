@@ -18,7 +18,7 @@ from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
 from gramian._solvers import platt
 from gramian._solvers.machines import Labels, Machine, Options
-from gramian.kernels._samples import count
+from gramian.kernels._samples import Samples, count
 from gramian.svm._base import BaseSVM
 from gramian.svm._pairs import all_pairs, count_votes, pair_sums, tally
 from gramian.svm._training import Training
@@ -28,7 +28,7 @@ _BATCH_ENTRIES = 1 << 21
 
 
 def _has_probabilities(model: "BaseSVC") -> bool:
-    if not model._wants_probabilities:
+    if not (model._wants_probabilities or len(model.__dict__.get("probA_", ()))):
         raise AttributeError("predict_proba is not available when probability=False.")
     return True
 
@@ -44,6 +44,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     probA_: Array
     probB_: Array
 
+    _favours_prediction = False
     _training: type[Training] = Training
     _parameter_constraints = {
         **BaseSVM._parameter_constraints,
@@ -58,6 +59,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     @property
     def _wants_probabilities(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and len(self.__dict__.get("probA_", ())):
+            self._favours_prediction = True
 
     def _hinge_penalty(self) -> float | None:
         """C, if `_train` is the plain hinge machine, which has a quicker way for small classes."""
@@ -97,6 +103,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if previous is not None and not np.array_equal(classes, self.classes_):
             previous = None
         self.classes_ = classes
+        self.__dict__.pop("_favours_prediction", None)
         self.class_weight_ = weigh_classes(self.class_weight, classes, codes, weights)
         totals = np.bincount(codes, weights) * (self.class_weight_ > 0)
         check_two_classes(totals)
@@ -108,12 +115,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         ends = np.cumsum(self.n_support_).tolist()
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
-    def _linear_weights(self) -> Any:
+    def _linear_weights(self, vectors: Samples) -> Any:
         if len(self.classes_) == 2:
-            return super()._linear_weights()
-        sums = [
-            self.dual_coef_[:, own] @ self.support_vectors_[own] for own in self._class_slices()
-        ]
+            return super()._linear_weights(vectors)
+        sums = [self.dual_coef_[:, own] @ vectors[own] for own in self._class_slices()]
         first, second = all_pairs(len(sums))
         stacked = sp.vstack(sums, format="csr") if sp.issparse(sums[0]) else np.vstack(sums)
         return (
@@ -174,7 +179,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        """Return each class's probability. The largest is always that of `predict`'s class."""
+        """Return each class's calibrated probability. The largest need not be `predict`'s class."""
         return self._apply(X, self._probabilities)
 
     @available_if(_has_probabilities)
@@ -191,4 +196,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         odds = -(self.probA_ * decisions + self.probB_)[:, trained]
         probabilities = np.zeros((len(decisions), len(self.classes_)))
         probabilities[:, self._present] = platt.couple(odds, int(self._present.sum()))
-        return platt.favour(probabilities, self._winners(decisions))
+        if self._favours_prediction:
+            return platt.favour(probabilities, self._winners(decisions))
+        return probabilities

@@ -18,6 +18,9 @@ from gramian.svm._classification import SVC
 from gramian.svm._regression import SVR
 from gramian.svm._training import train_together
 
+Point = dict[str, float]
+"""A value of C, and for regression perhaps one of epsilon."""
+
 
 class Part(NamedTuple):
     """Some of the samples, as the user would have passed them and as encoded."""
@@ -38,7 +41,6 @@ class Fold(NamedTuple):
 class FoldModel(BaseSVM):
     """A whole estimator, as a scorer may expect, that takes its fold's encodings as given."""
 
-    C: float
     _fold: Fold
     _plain: type[BaseSVM]
 
@@ -55,16 +57,18 @@ class FoldModel(BaseSVM):
 
     def _encode_support(self) -> Encoding:
         if self._derived.get("held_out"):
-            return self._fold.train.encoded.take(self.support_)
+            return self._centred_support(self._fold.train.encoded.take(self.support_))
         return super()._encode_support()
 
-    def _at(self, fold: Fold, C: float) -> Any:
+    def _at(self, fold: Fold, point: Point) -> Any:
         model = copy.copy(self)
-        model._fold, model.C = fold, C
+        model.__dict__.update(point, _fold=fold)
         return model
 
-    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple["FoldModel", list[Machine]]]:
-        """For each C, a fitted copy of this model, and how its solves ended."""
+    def path(
+        self, fold: Fold, points: Sequence[Point]
+    ) -> Iterator[tuple["FoldModel", list[Machine]]]:
+        """For each point, a fitted copy of this model, and how its solves ended."""
         raise NotImplementedError
 
     def plain(self) -> BaseSVM:
@@ -78,8 +82,10 @@ class FoldModel(BaseSVM):
 class FoldSVC(FoldModel, SVC):
     _plain = SVC
 
-    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple[FoldModel, list[Machine]]]:
-        trainings = [self._at(fold, C)._begin(*fold.train[:3]) for C in Cs]
+    def path(
+        self, fold: Fold, points: Sequence[Point]
+    ) -> Iterator[tuple[FoldModel, list[Machine]]]:
+        trainings = [self._at(fold, point)._begin(*fold.train[:3]) for point in points]
         train_together(trainings)
         while trainings:
             training = trainings.pop(0)
@@ -90,16 +96,21 @@ class FoldSVC(FoldModel, SVC):
 class FoldSVR(FoldModel, SVR):
     _plain = SVR
 
-    def path(self, fold: Fold, Cs: Sequence[float]) -> Iterator[tuple[FoldModel, list[Machine]]]:
+    def path(
+        self, fold: Fold, points: Sequence[Point]
+    ) -> Iterator[tuple[FoldModel, list[Machine]]]:
         X, y, sample_weight, _ = fold.train
-        first = self._at(fold, Cs[0])
+        first = self._at(fold, points[0])
         samples = first._training_samples(X)
         weights = check_weights(sample_weight, count(samples))
         encoded, kept = first._encode_training(samples, weights)
-        gram, guess = Gram(encoded, self._cache_bytes, self.n_jobs), None
-        for C in Cs:
-            model = first._at(fold, C)
+        moved = self._centred(encoded)
+        gram, guess, last_C = Gram(moved, self._cache_bytes, self.n_jobs), None, 0.0
+        for point in points:
+            model = first._at(fold, point)
+            # C starts again from its smallest value for each epsilon.
+            guess = guess if last_C < model.C else None
             machine = model._train(gram, y[kept], weights[kept], model._options(), guess)
-            model.__dict__.update(model._attributes(samples, kept, machine))
-            guess = machine.coefficients
+            model.__dict__.update(model._attributes(samples, kept, encoded, moved, machine))
+            guess, last_C = machine.coefficients, model.C
             yield model, [machine]

@@ -22,7 +22,8 @@ from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomput
 from gramian._solvers.machines import Machine
 from gramian.kernels import Kernel
 from gramian.kernels._samples import Samples, is_frame, take
-from gramian.svm._folds import Fold, FoldModel, Part
+from gramian.svm._centring import centred
+from gramian.svm._folds import Fold, FoldModel, Part, Point
 from gramian.svm._pairs import SHARING_COST
 
 # The best kernel's matrix is kept for the refit, so two may each take this share of the memory.
@@ -68,23 +69,23 @@ class _Shared:
 
 
 class Grid:
-    """One search. `models` differ in their kernels, and `Cs` ascend.
+    """One search. `models` differ in their kernels, and each has a path along which C ascends.
 
-    `scores` and the times have an entry for each model, value of C and fold.
+    `scores` and the times have an entry for each model, point of its path and fold.
     """
 
     def __init__(
         self,
         models: list[FoldModel],
-        Cs: list[float],
+        paths: list[list[Point]],
         data: tuple[Samples, Array, Array | None],
         splits: list[tuple[Array, Array]],
         precompute: bool | str,
     ) -> None:
-        self.models, self.Cs, self.splits, self.precompute = models, Cs, splits, precompute
+        self.models, self.paths, self.splits, self.precompute = models, paths, splits, precompute
         self.X, self.y, self.sample_weight = data
         self.n_jobs = models[0].n_jobs
-        shape = (len(models), len(Cs), len(splits))
+        shape = (len(models), len(paths[0]), len(splits))
         self.scores, self.fit_times, self.score_times = np.full((3, *shape), np.nan)
         self.outcomes: dict[tuple[Any, ...], Machine] = {}
         """A machine, without its arrays, for each way in which a solve has ended."""
@@ -109,11 +110,11 @@ class Grid:
             if not waiting:
                 yield from range(n_done, n_done := setting + 1)
 
-    def refit(self, setting: int, C: float) -> FoldModel:
+    def refit(self, setting: int, point: Point) -> FoldModel:
         """Fit on all the samples, with the search's kernel values if they are the right ones."""
         shared = next(self._encode(setting, [np.arange(len(self.y))], refit=True))
         part = Part(shared.X, self.y, self.sample_weight, shared.encoded)
-        model, machines = next(self.models[setting].path(Fold(shared.kernel, part, part), [C]))
+        model, machines = next(self.models[setting].path(Fold(shared.kernel, part, part), [point]))
         self._note(machines)
         return model
 
@@ -153,7 +154,8 @@ class Grid:
         return kernel._resolved(take(samples, train[weights > 0]), weights[weights > 0])
 
     def _wants_matrix(self, encoded: Encoding, n_folds: int) -> bool:
-        if isinstance(encoded, Matrix):
+        # A matrix of inner products far from the origin has lost the digits that matter.
+        if isinstance(encoded, Matrix) or centred(encoded) is not encoded:
             return False
         if self.precompute != "auto":
             return bool(self.precompute)
@@ -176,15 +178,16 @@ class Grid:
             start = time.perf_counter()
             fold = Fold(shared.kernel, *(self._part(shared, ids, train) for ids in (train, test)))
             score_times = self.score_times[shared.setting, :, number]
+            points = self.paths[shared.setting]
             with config_context(**config):
-                for at, (model, ends) in enumerate(self.models[shared.setting].path(fold, self.Cs)):
+                for at, (model, ends) in enumerate(self.models[shared.setting].path(fold, points)):
                     fitted = time.perf_counter()
                     with scoring:
                         self._note(ends)
                         self.scores[shared.setting, at, number] = scorer(model, *fold.test[:3])
                     score_times[at] = time.perf_counter() - fitted
             solving = time.perf_counter() - start - score_times.sum()
-            self.fit_times[shared.setting, :, number] = solving / len(self.Cs)
+            self.fit_times[shared.setting, :, number] = solving / len(points)
 
         n_threads = thread_count(self.n_jobs)
         too_few = len(jobs) < n_threads and len(self.y) >= _LARGE

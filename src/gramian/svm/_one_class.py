@@ -16,6 +16,8 @@ from gramian.svm._base import NU_RANGE, SingleSVM
 
 
 class BaseOneClass(OutlierMixin, SingleSVM):
+    _free_intercept = False
+
     @property
     def offset_(self) -> Array:
         """ρ, which `decision_function` subtracts from `score_samples`."""
@@ -53,6 +55,9 @@ class OneClassSVM(BaseOneClass):
     nu : float in (0, 1], default=0.5
         At most this share of the training samples are outliers, and at least this share are
         support vectors.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, as a share of what one typical support
+        vector adds to the decision function.
 
     The other parameters and the attributes are those of `SVR`.
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gramian._base.params import POSITIVE_COUNT
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
+from gramian._core.units import kernel_order
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelLike, encode
 from gramian._estimator.kernel_machine import KernelMachine
@@ -31,7 +32,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     kernel, degree, gamma, coef0, n_jobs
         As in `SVC`.
     fit_intercept : bool, default=True
-        Learn an intercept, as if the kernel were k + 1.
+        Learn an intercept, as if the kernel were k + `intercept_scaling_`.
     max_iter : int, default=20
         The most passes that `fit` makes. It stops after one without a mistake.
     shuffle : bool, default=True
@@ -47,6 +48,9 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         As in `SVC`.
     dual_coef_ : ndarray of shape (1, n_SV) for two classes, or else (n_classes, n_SV)
     intercept_ : ndarray of shape (1,) or (n_classes,)
+    intercept_scaling_ : float
+        1 if k(x, x) is between 0.1 and 100 on average in the first batch, and otherwise its order
+        of magnitude, so that the intercept keeps pace with the rest.
     n_iter_ : int
         The passes made by the last call.
     n_mistakes_, n_samples_seen_ : int
@@ -63,6 +67,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     classes_: Array
     dual_coef_: Array
     intercept_: Array
+    intercept_scaling_: float
     n_mistakes_: int
     n_samples_seen_: int
 
@@ -97,6 +102,11 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version < 2 and self.__sklearn_is_fitted__():
+            self.intercept_scaling_ = 1.0
+
     @atomic_fit
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Start afresh, and pass over the data until there are no mistakes or `max_iter` is up."""
@@ -118,7 +128,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             samples = self._training_samples(X)
-            encoded = self._start(samples, np.asarray(classes))
+            encoded = self._start(samples, check_labels(self, classes, np.size(classes)))
         elif isinstance(self.kernel_, str):
             raise ValueError(
                 "partial_fit can't add samples to a precomputed kernel. Pass the kernel as a "
@@ -141,6 +151,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         self.__dict__.update(self._support_attributes(samples, np.empty(0, np.intp)))
         self.intercept_ = np.zeros(1 if len(self.classes_) == 2 else len(self.classes_))
         self.dual_coef_ = np.empty((len(self.intercept_), 0))
+        self.intercept_scaling_ = kernel_order(encoded)
         self.n_mistakes_ = self.n_samples_seen_ = 0
         return encoded
 
@@ -160,7 +171,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         codes = np.searchsorted(self.classes_, labels)
         scores = self._scores(encoded)
         coefficients = np.zeros_like(scores)
-        bias = float(self.fit_intercept)
+        bias = self.intercept_scaling_ if self.fit_intercept else 0.0
         rng = check_random_state(self.random_state)
         mistakes: list[int] = []
 

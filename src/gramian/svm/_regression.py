@@ -39,7 +39,10 @@ class SVR(_BaseSVR):
     Parameters
     ----------
     epsilon : float, default=0.1
-        Errors up to this size cost nothing. It and `tol` are in the units of y.
+        Errors up to this size cost nothing. It is in the units of y.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, as a share of the targets' spread, or
+        of the fitted values' if that is much smaller.
 
     The other parameters and the attributes are as in `SVC`, for one machine and no classes.
     `n_iter_` and `dual_objective_` are plain numbers.

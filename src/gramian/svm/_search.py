@@ -1,40 +1,42 @@
 """Support vector machines that choose C and the kernel's parameters by cross-validation."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import POSITIVE_COUNT, StrOptions
+from gramian._base.params import NON_NEGATIVE, POSITIVE_COUNT, StrOptions
 from gramian._core.jit import Array
+from gramian._core.units import target_scale
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian._estimator.targets import check_labels, check_targets, check_weights
 from gramian.kernels import Kernel
-from gramian.kernels._samples import as_samples, count
+from gramian.kernels._samples import Samples, as_samples, count
+from gramian.svm._candidates import penalties, tabulate, tube_widths, warn_unused
 from gramian.svm._classification import SVC
-from gramian.svm._folds import FoldModel, FoldSVC, FoldSVR
+from gramian.svm._folds import FoldModel, FoldSVC, FoldSVR, Point
 from gramian.svm._grid import Grid, Scorer
 from gramian.svm._regression import SVR
 
 KernelGrid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None
 
 _OWN_CONSTRAINTS = {
-    "Cs": [POSITIVE_COUNT, "array-like"],
+    "Cs": [POSITIVE_COUNT, "array-like", None],
     "kernel_grid": [dict, list, None],
     "cv": ["cv_object"],
     "scoring": [str, callable, None],
     "precompute": ["boolean", StrOptions({"auto"})],
 }
+_BORROWED = ("classes_", "kernel_", "n_iter_", "n_features_in_", "feature_names_in_")
 
 
 class _Search(KernelEstimator):
@@ -71,9 +73,10 @@ class _Search(KernelEstimator):
         groups : array-like of shape (n_samples,), default=None
             For a splitter such as `GroupKFold`.
         """
-        Cs, grids = self._penalties(), self._grids()
+        grids = self._grids()
         settings = list(ParameterGrid(grids))
         models = [self._candidate(setting) for setting in settings]
+        warn_unused(models, settings)
         X = as_samples(X)
         n_samples = count(models[0]._training_samples(X))
         targets = self._check_y(y, n_samples)
@@ -81,47 +84,50 @@ class _Search(KernelEstimator):
         splits = self._splits(X, targets, groups)
         scorer = self._scorer(models[0], weighted=weights is not None)
 
-        ascending, places = np.unique(Cs, return_inverse=True)
-        grid = Grid(models, ascending.tolist(), (X, targets, weights), splits, self.precompute)
-        tasks = Tasks(self, X, y, sample_weight, len(models))
-        for _ in grid.run(scorer):
-            if tasks.step("kernel", dict):
-                break
+        data = X, targets, weights
+        points = [self._points(model, *data) for model in models]
+        # Every kernel's points are in the same order, since only the unit of C differs.
+        steps = [(-point.get("epsilon", 0), point["C"]) for point in points[0]]
+        _, firsts, places = np.unique(steps, axis=0, return_index=True, return_inverse=True)
+        paths = [[own[at] for at in firsts] for own in points]
+        grid = Grid(models, paths, data, splits, self.precompute)
 
         # The candidates come in `GridSearchCV`'s order, which also settles ties.
         numbers = np.split(
             np.arange(len(models)), np.cumsum([len(ParameterGrid(g)) for g in grids])
         )
-        order = [(setting, at) for some in numbers for at in range(len(Cs)) for setting in some]
+        order = [(setting, at) for some in numbers for at in range(len(steps)) for setting in some]
         rows, columns = np.transpose(order)
-        self.cv_results_ = _results(
-            [{"C": Cs[at], **settings[setting]} for setting, at in order],
-            *(
-                table[rows, places[columns]]
-                for table in (grid.scores, grid.fit_times, grid.score_times)
-            ),
-        )
-        self.n_splits_ = len(splits)
-        self.best_index_ = best = int(self.cv_results_["rank_test_score"].argmin())
-        self.best_params_ = self.cv_results_["params"][best]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][best])
-        self.C_ = self.best_params_["C"]
-        self.best_estimator_ = model = grid.refit(rows[best], self.C_).plain()
-        for name in ("classes_", "kernel_", "n_iter_", "n_features_in_", "feature_names_in_"):
+        candidates = [points[setting][at] | settings[setting] for setting, at in order]
+
+        def attributes() -> dict[str, Any]:
+            tables = grid.scores, grid.fit_times, grid.score_times
+            results = tabulate(candidates, *(table[rows, places[columns]] for table in tables))
+            best = int(results["rank_test_score"].argmin())
+            model = grid.refit(rows[best], points[rows[best]][columns[best]]).plain()
+            return {name: model.__dict__[name] for name in _BORROWED if name in model.__dict__} | {
+                "cv_results_": results,
+                "n_splits_": len(splits),
+                "best_index_": best,
+                "best_params_": candidates[best],
+                "best_score_": float(results["mean_test_score"][best]),
+                "C_": candidates[best]["C"],
+                "best_estimator_": model,
+            }
+
+        for name in _BORROWED:
             self.__dict__.pop(name, None)
-            if name in model.__dict__:
-                setattr(self, name, model.__dict__[name])
-        model._report(list(grid.outcomes.values()))
+        tasks = Tasks(self, X, y, sample_weight, len(models))
+        for _ in grid.run(scorer):
+            if tasks.step("kernel", attributes):
+                break
+        self.__dict__.update(attributes())
+        self.best_estimator_._report(list(grid.outcomes.values()))
         tasks.finish()
         return self
 
-    def _penalties(self) -> list[float]:
-        if isinstance(self.Cs, Integral):
-            return np.logspace(-2, 3, int(self.Cs)).tolist() if self.Cs != 1 else [1.0]
-        Cs = self.Cs.tolist() if hasattr(self.Cs, "tolist") else list(self.Cs)
-        if not Cs or not all(isinstance(C, Real) and float(C) > 0 for C in Cs):
-            raise ValueError(f"Cs must list one or more positive numbers. Got {self.Cs!r}.")
-        return Cs
+    def _points(self, model: FoldModel, X: Samples, y: Array, weights: Array | None) -> list[Point]:
+        return [{"C": C} for C in penalties(self.Cs, model, X, weights, 1.0)]
 
     def _grids(self) -> list[Any]:
         if isinstance(self.kernel_grid, list) and self.kernel_grid:
@@ -131,6 +137,8 @@ class _Search(KernelEstimator):
     def _candidate(self, setting: dict[str, Any]) -> FoldModel:
         """An unfitted machine with one of the kernels."""
         given = {**self.get_params(deep=False), "kernel": setting.get("kernel", self.kernel)}
+        if not isinstance(given.get("epsilon"), Real):
+            given.pop("epsilon", None)
         shared = {name: given[name] for name in self._model._get_param_names() if name in given}
         model = self._model(**clone(shared, safe=False))
         kernel = model.kernel
@@ -147,7 +155,7 @@ class _Search(KernelEstimator):
             if own not in known:
                 raise ValueError(
                     f"kernel_grid has {name!r}, but the parameters of kernel={kernel!r} are "
-                    f"{sorted(known)}. Values of C go in Cs."
+                    f"{sorted(known)}. Values of C go in Cs, and those of epsilon in epsilon."
                 )
             changes[f"kernel__{own}" if isinstance(kernel, Kernel) else own] = value
         model.set_params(**clone(changes, safe=False)).plain()._validate_params()
@@ -195,36 +203,11 @@ def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
 
 
-def _results(
-    candidates: list[dict[str, Any]], scores: Array, fit_times: Array, score_times: Array
-) -> dict[str, Any]:
-    """The table that `GridSearchCV` calls `cv_results_`."""
-    results: dict[str, Any] = {}
-    for name, values in (("fit_time", fit_times), ("score_time", score_times)):
-        results |= {f"mean_{name}": values.mean(axis=1), f"std_{name}": values.std(axis=1)}
-    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
-        given = [candidate[name] for candidate in candidates if name in candidate]
-        numeric = all(isinstance(value, Real) for value in given)
-        column = np.ma.zeros(len(candidates), np.array(given).dtype if numeric else object)
-        column.mask = [name not in candidate for candidate in candidates]
-        for row, value in zip(np.flatnonzero(~column.mask), given, strict=True):
-            column[row] = value
-        results[f"param_{name}"] = column
-    results["params"] = candidates
-    results |= {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
-    means = scores.mean(axis=1)
-    if np.isnan(means).all():
-        raise ValueError(
-            "Every candidate has a NaN score in some fold, so there is no best one. "
-            "The folds may be too small for this scoring."
-        )
-    ranks = rankdata(-np.where(np.isnan(means), -np.inf, means), method="min").astype(np.int32)
-    summary = {"mean": means, "std": scores.std(axis=1), "rank": ranks}
-    return results | {f"{name}_test_score": values for name, values in summary.items()}
-
-
 def _has_probabilities(search: "SVCCV") -> bool:
-    return callable(SVC(probability=search.probability).predict_proba)
+    fitted = search.__dict__.get("best_estimator_")
+    return hasattr(fitted, "predict_proba") or callable(
+        SVC(probability=search.probability).predict_proba
+    )
 
 
 class SVCCV(ClassifierMixin, _Search):
@@ -239,9 +222,10 @@ class SVCCV(ClassifierMixin, _Search):
     ----------
     kernel : str, Kernel or callable, default="rbf"
         As in `SVC`.
-    Cs : sequence of float, or int, default=(0.1, 1.0, 10.0, 100.0)
-        The values of C. An integer means that many, evenly spread from 0.01 to 1000 on a
-        logarithmic scale.
+    Cs : sequence of float, or int, default=None
+        The values of C. None means 0.1, 1, 10 and 100, and an integer that many from 0.01 to 1000
+        on a logarithmic scale. Both are divided by the order of magnitude of k(x, x), and by that
+        of the sample weights, where its mean is outside 0.1 to 100.
     kernel_grid : dict or list of dicts, default=None
         The values to try for each of the kernel's parameters, as in `GridSearchCV`. The prefix
         "kernel__" is optional, and the key "kernel" lists whole kernels.
@@ -271,8 +255,9 @@ class SVCCV(ClassifierMixin, _Search):
 
     Notes
     -----
-    The other parameters are those of `SVC`. A callback's step is one kernel. If it asks to stop,
-    the kernels not yet tried score NaN. A fit that fails raises its error.
+    The other parameters are those of `SVC`. A callback's step is one kernel, and the model that it
+    can ask for is the best so far, refitted. If it asks to stop, the kernels not yet tried score
+    NaN. A fit that fails raises its error.
 
     Examples
     --------
@@ -292,7 +277,7 @@ class SVCCV(ClassifierMixin, _Search):
     def __init__(
         self,
         kernel: KernelLike = "rbf",
-        Cs: Any = (0.1, 1.0, 10.0, 100.0),
+        Cs: Any = None,
         kernel_grid: KernelGrid = None,
         *,
         cv: Any = 5,
@@ -344,10 +329,19 @@ class SVCCV(ClassifierMixin, _Search):
 
 
 class SVRCV(RegressorMixin, _Search):
-    """`SVR` with C and the kernel's parameters chosen by cross-validation.
+    """`SVR` with C, epsilon and the kernel's parameters chosen by cross-validation.
 
-    The parameters and attributes are those of `SVCCV` and `SVR`. An integer `cv` means that many
-    consecutive folds, and the default score is R².
+    Parameters
+    ----------
+    Cs : sequence of float, or int, default=None
+        As in `SVCCV`. Values that aren't listed are also multiplied by the targets' spread: their
+        standard deviation, or less if a few outliers make that up.
+    epsilon : float or sequence of float, default=None
+        The values to try, in the units of y. None means 0.01, 0.1 and 0.3 times the spread. Unless
+        it is one number, `best_params_` has the choice.
+
+    The other parameters and the attributes are those of `SVCCV` and `SVR`. An integer `cv` means
+    that many consecutive folds, and the default score is R².
 
     Examples
     --------
@@ -355,19 +349,24 @@ class SVRCV(RegressorMixin, _Search):
     >>> from gramian import SVRCV
     >>> from gramian.kernels import RBF
     >>> X = np.random.default_rng(0).uniform(0, 10, (100, 1))
-    >>> SVRCV(RBF(), [0.01, 10], {"gamma": [0.5, 500]}).fit(X, np.sin(X[:, 0])).best_params_
-    {'C': 10, 'gamma': 0.5}
+    >>> search = SVRCV(RBF(), [0.01, 10], {"gamma": [0.5, 500]}, epsilon=[0.01, 0.5])
+    >>> search.fit(X, np.sin(X[:, 0])).best_params_
+    {'C': 10, 'epsilon': 0.01, 'gamma': 0.5}
     """
 
     _model = FoldSVR
     _check_y = check_targets
     score = _Search.score
-    _parameter_constraints = {**SVR._parameter_constraints, **_OWN_CONSTRAINTS}
+    _parameter_constraints = {
+        **SVR._parameter_constraints,
+        **_OWN_CONSTRAINTS,
+        "epsilon": [NON_NEGATIVE, "array-like", None],
+    }
 
     def __init__(
         self,
         kernel: KernelLike = "rbf",
-        Cs: Any = (0.1, 1.0, 10.0, 100.0),
+        Cs: Any = None,
         kernel_grid: KernelGrid = None,
         *,
         cv: Any = 5,
@@ -376,7 +375,7 @@ class SVRCV(RegressorMixin, _Search):
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
-        epsilon: float = 0.1,
+        epsilon: float | Sequence[float] | None = None,
         tol: float = 1e-3,
         cache_size: float = 200,
         max_iter: int = -1,
@@ -396,3 +395,10 @@ class SVRCV(RegressorMixin, _Search):
         self.cache_size = cache_size
         self.max_iter = max_iter
         self.n_jobs = n_jobs
+
+    def _points(self, model: FoldModel, X: Samples, y: Array, weights: Array | None) -> list[Point]:
+        _, unit = target_scale(y, np.ones(len(y)) if weights is None else weights)
+        Cs = penalties(self.Cs, model, X, weights, unit)
+        if self.epsilon is not None and not isinstance(self.epsilon, Iterable):
+            return [{"C": C} for C in Cs]
+        return [{"C": C, "epsilon": e} for C in Cs for e in tube_widths(self.epsilon, unit)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from gramian._core.encoding import Encoding
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks
@@ -15,8 +16,9 @@ from gramian._solvers.machines import Labels, Machine, Progress
 from gramian._solvers.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
 from gramian.kernels._samples import Samples
 from gramian.svm._base import convergence
+from gramian.svm._centring import centred, intercept_shift
 from gramian.svm._pairs import Pairs, all_pairs, pair_number, threads_across_pairs
-from gramian.svm._probability import assign_folds, calibrate
+from gramian.svm._probability import assign_folds, calibrate, identities
 
 if TYPE_CHECKING:
     from gramian.svm._classifier import BaseSVC
@@ -37,7 +39,8 @@ class Training:
         previous: Array | None,
     ) -> None:
         self.model, self.samples = model, samples
-        self.encoded, self.kept = model._encode_training(samples, weights)
+        self.uncentred, self.kept = model._encode_training(samples, weights)
+        self.encoded = centred(self.uncentred)
         codes, present = codes[self.kept], model._present
         self.sample_weights, self.class_weights = weights[self.kept], model.class_weight_[codes]
         self.members = [np.flatnonzero((codes == code) & here) for code, here in enumerate(present)]
@@ -57,9 +60,16 @@ class Training:
         self.sigmoids = np.empty((2, 0))
         if model._wants_probabilities:
             self.sigmoids = np.tile([[-1.0], [0.0]], len(self.first))
-            classes = [self.kept[ids] for ids in self.members]
-            folds = assign_folds(samples, classes, check_random_state(model.random_state))
-            self.folds = folds[self.kept]
+            self.names = self._identities()[self.kept]
+            rng = check_random_state(model.random_state)
+            self.folds = assign_folds(self.names, self.members, rng)
+
+    def _identities(self) -> Array:
+        return identities(self.samples)
+
+    def _encodings(self) -> tuple[Encoding, Encoding]:
+        """The training samples as they were given, and as the solver has them."""
+        return self.uncentred, self.encoded
 
     @property
     def n_steps(self) -> int | None:
@@ -121,12 +131,12 @@ class Training:
         model, (rows, ids) = self.model, self._places(pair)
         labels, whole = self._labels(pair, ids), self.coefficients[rows, ids]
 
-        def train(mask: Array) -> Machine:
-            part = labels._replace(sample_weights=labels.sample_weights * mask)
-            return model._train(gram, part, model._options(), whole * mask)
+        def train(factors: Array) -> Machine:
+            part = labels._replace(sample_weights=labels.sample_weights * factors)
+            return model._train(gram, part, model._options(), whole * factors)
 
-        folds = self.folds[ids]
-        self.sigmoids[:, pair] = calibrate(train, labels.signs, labels.sample_weights, folds)
+        folds, names = self.folds[ids], self.names[ids]
+        self.sigmoids[:, pair] = calibrate(train, labels.signs, labels.sample_weights, folds, names)
 
     def _record(self, pair: int, machine: Machine) -> None:
         self.coefficients[self._places(pair)] = machine.coefficients
@@ -144,6 +154,11 @@ class Training:
         support = np.concatenate(by_class)
         coefficients = self.coefficients.take(support, axis=1)
         coefficients *= self.sign
+        n_support = np.array([len(ids) for ids in by_class], np.int32)
+        intercepts = self.sign * self.intercepts
+        given, moved = self._encodings()
+        if moved is not given:
+            intercepts += intercept_shift(given, moved, support, coefficients, n_support)
         slowest = int(self.n_iter.argmax())
         # The compiled loop for small pairs reports only its end. From zero, the violation is 2.
         ends = [(0, 2.0), (self.n_iter[slowest], self.violations[slowest])]
@@ -152,8 +167,8 @@ class Training:
             **self.model._model_attributes(
                 self.samples, self.kept[support], coefficients, self.machines()
             ),
-            "intercept_": self.sign * self.intercepts,
-            "n_support_": np.array([len(ids) for ids in by_class], np.int32),
+            "intercept_": intercepts,
+            "n_support_": n_support,
             "n_iter_": self.n_iter.copy(),
             "dual_objective_": self.objectives.copy(),
             "convergence_": convergence(history),
