@@ -49,7 +49,7 @@ def kernel_spread(samples: Encoding) -> float:
     return float(distances[len(distances) // 2] if len(distances) else np.abs(block).max() or 1.0)
 
 
-def order_of(values: Array) -> float:
+def order_of(values: Array | float) -> float:
     """The power of ten of the mean size, or 1 in the range that the usual defaults suit."""
     size = float(np.abs(values).mean())
     if size == 0 or _ORDINARY[0] <= size <= _ORDINARY[1]:

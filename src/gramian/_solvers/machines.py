@@ -12,7 +12,7 @@ import numpy as np
 
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
-from gramian._core.units import target_scale
+from gramian._core.units import order_of, target_scale
 from gramian._solvers.problem import Problem, Solution, Status
 from gramian._solvers.selection import BOUND_SLACK
 from gramian._solvers.smo import Settings, solve
@@ -101,7 +101,7 @@ def _solve(
     convert: Callable[[Problem, Solution], Machine] = _machine,
 ) -> Solution:
     tol = options.tol * problem.unit
-    settings = Settings(tol, options.max_iter, options.shrinking, adaptive=problem.gain.any())
+    settings = Settings(tol, options.max_iter, options.shrinking, adaptive=bool(problem.gain.any()))
     if report := options.on_round:
         settings = settings._replace(
             on_round=lambda solver: report(
@@ -123,12 +123,12 @@ def _times(C: float, weights: Array) -> Array:
 def _without_gains(
     signs: Array, weights: Array, totals: tuple[float, ...], kernel_spread: float
 ) -> Problem:
-    """With no gains to set a scale, the unit is what one support vector adds to a slope."""
+    """With no gains to set a scale, the unit is about what one support vector adds to a slope."""
     problem = _problem(np.zeros(len(signs)), *_bounds(signs, weights), totals)
     n_samples = np.count_nonzero(weights)
     # With a tiny ν, the total is spread over many samples, and none of them fills its box.
     typical = min(weights.sum() / n_samples, totals[0] / np.sqrt(n_samples))
-    return problem._replace(unit=float(typical * kernel_spread))
+    return problem._replace(unit=float(typical * order_of(kernel_spread)))
 
 
 def hinge_problem(labels: Labels, C: float) -> Problem:

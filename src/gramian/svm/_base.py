@@ -142,7 +142,7 @@ class BaseSVM(KernelMachine):
         if any(machine.degenerate for machine in machines):
             warn(
                 "The classes overlap too much for this nu: the margin is zero or nearly so, and "
-                "the model is unreliable. Raise nu.",
+                "the model is unreliable. Raise nu, or consider scaling the data.",
                 ConvergenceWarning,
             )
         if any(machine.indefinite for machine in machines):
