@@ -102,9 +102,10 @@ def test_balanced_classes_keep_their_intercept_under_a_small_C(n_classes, rng):
         assert SVC(C=C, class_weight="balanced").fit(X, y).score(X, y) > 0.95
 
 
-def test_one_wild_target_does_not_loosen_the_tolerance():
-    X, y = problem(SVR(), 200)
-    near, wild = (SVR(C=100).fit(X, np.append(y[:-1], last)) for last in (1e3, 1e9))
+@pytest.mark.parametrize("model", [SVR(C=100), MKLRegressor(tol=1e-4)], ids=described)
+def test_one_wild_target_does_not_loosen_the_tolerance(model):
+    X, y = problem(model, 200)
+    near, wild = (clone(model).fit(X, np.append(y[:-1], last)) for last in (1e3, 1e9))
     assert_close(wild.predict(X), near.predict(X))
 
 

@@ -20,6 +20,8 @@ from gramian._solvers.smo import Settings, Solver
 # With several kernels behind each value, larger working sets than a single machine's pay.
 _WORKING_SET_SIZES = (256, 1024)
 _HESSIAN_SAMPLES = 512
+# A target this many units from the median is an outlier.
+_WILD_GAIN = 3.0
 # In rough nanoseconds, not counting the kernels: when callbacks are due again.
 _LONGEST_HOLD = 5e8
 
@@ -93,11 +95,17 @@ class Member:
         return self.known[True]
 
     def reach(self, kernel_size: float) -> float:
-        """The share of the problem's unit that the decision values span, or their terms."""
+        """About the share of the objective that depends on the model.
+
+        It is small where the decision values and their terms span little of the problem's unit,
+        as with a small C, or where a few wild targets make up most of the loss.
+        """
         if any(self.problem.totals):
             return 1.0
         span = max(np.ptp(self.fitted), np.linalg.norm(self.beta) * kernel_size)
-        return float(span / self.problem.unit)
+        gain, unit = self.problem.gain, self.problem.unit
+        wild = self.beta @ (gain - gain.clip(-_WILD_GAIN * unit, _WILD_GAIN * unit))
+        return float(min(span / unit, abs(1 - wild / self.value) if self.value else 1.0))
 
     def energies(self) -> Array:
         return np.einsum("ji,i->j", self.outputs, self.coefficients)

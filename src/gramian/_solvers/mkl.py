@@ -166,7 +166,6 @@ class JointSolver:
         # With a large C, the relative gap stays near 1 long after this has begun to fall.
         self.least_gap = min(self.least_gap, gap)
         self.gap = gap / (abs(self.primal) or abs(self.dual)) if gap > 0 else 0.0
-        # With a small C, nearly all of the objective is loss that no model could avoid.
         reach = min(member.reach(self.weights @ self.kernel_sizes) for member in self.members)
         self.tol = self.given_tol * (max(reach, _LEAST_REACH) if reach < 0.5 else 1.0)
 
