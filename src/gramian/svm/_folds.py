@@ -9,10 +9,10 @@ import numpy as np
 from gramian._core.encoding import Encoding
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelLike
+from gramian._estimator.kernel_estimator import KernelLike, is_precomputed
 from gramian._estimator.targets import check_weights
 from gramian._solvers.machines import Machine
-from gramian.kernels._samples import Samples, count
+from gramian.kernels._samples import Samples, count, take
 from gramian.svm._base import BaseSVM
 from gramian.svm._classification import SVC
 from gramian.svm._regression import SVR
@@ -49,6 +49,10 @@ class FoldModel(BaseSVM):
         kept, encoded = np.flatnonzero(weights), self._fold.train.encoded
         return encoded if len(kept) == len(encoded) else encoded.take(kept), kept
 
+    def _kept_samples(self, samples: Samples, positions: Array) -> Samples:
+        """No copy of its own, since the model lasts only until it is scored."""
+        return np.empty((0, 0)) if is_precomputed(self.kernel_) else take(samples, positions)
+
     def _encode_test(self, X: Any) -> Encoding:
         held_out = X is self._fold.test.X
         if held_out != self._derived.get("held_out"):
@@ -75,7 +79,9 @@ class FoldModel(BaseSVM):
         """The same model, free of its fold."""
         model = object.__new__(self._plain)
         model.__dict__.update(self.__dict__, _derived={})
-        model.__dict__.pop("_fold", None)
+        if model.__dict__.pop("_fold", None) is not None:
+            every = np.arange(len(self.support_))
+            model.support_vectors_ = model._kept_samples(self.support_vectors_, every)
         return model
 
 
