@@ -17,6 +17,7 @@ from gramian._solvers.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, Small
 from gramian.kernels._samples import Samples
 from gramian.svm._base import convergence
 from gramian.svm._centring import centred, intercept_shift
+from gramian.svm._flooding import Floods
 from gramian.svm._pairs import Pairs, all_pairs, pair_number, threads_across_pairs
 from gramian.svm._probability import assign_folds, calibrate, identities
 
@@ -41,6 +42,7 @@ class Training:
         self.model, self.samples = model, samples
         self.uncentred, self.kept = model._encode_training(samples, weights)
         self.encoded = centred(self.uncentred)
+        self.floods = Floods.of(self.uncentred)
         codes, present = codes[self.kept], model._present
         self.sample_weights, self.class_weights = weights[self.kept], model.class_weight_[codes]
         self.members = [np.flatnonzero((codes == code) & here) for code, here in enumerate(present)]
@@ -122,18 +124,20 @@ class Training:
         if self.previous is not None:
             guess = self.previous[rows, ids]
         machine = model._train(gram, labels, model._options(on_round), guess)
-        self._record(pair, machine)
+        flood = self.floods if self.floods and self.floods.is_flood(ids, labels, machine) else None
+        self._record(pair, flood.evened(ids, machine) if flood else machine)
         if self.sigmoids.size:
-            self._calibrate(pair, gram)
+            self._calibrate(pair, gram, flood)
 
-    def _calibrate(self, pair: int, gram: Gram) -> None:
+    def _calibrate(self, pair: int, gram: Gram, flood: Floods | None = None) -> None:
         """Each fold starts from the whole pair's solution, on the same cache of kernel values."""
         model, (rows, ids) = self.model, self._places(pair)
         labels, whole = self._labels(pair, ids), self.coefficients[rows, ids]
 
         def train(factors: Array) -> Machine:
             part = labels._replace(sample_weights=labels.sample_weights * factors)
-            return model._train(gram, part, model._options(), whole * factors)
+            machine = model._train(gram, part, model._options(), whole * factors)
+            return flood.evened(ids, machine) if flood else machine
 
         folds, names = self.folds[ids], self.names[ids]
         self.sigmoids[:, pair] = calibrate(train, labels.signs, labels.sample_weights, folds, names)
@@ -200,7 +204,7 @@ def _train_small_pairs(path: list[Training]) -> None:
     largest, fewest = (LARGEST_ON_A_PATH, 2) if len(path) > 2 else (LARGEST_CLASS, _MANY_CLASSES)
     labels = np.flatnonzero([0 < len(ids) <= largest for ids in members])
     sizes = [len(members[label]) for label in labels]
-    plain = start.previous is None and not (start.sigmoids.size or model.verbose)
+    plain = start.previous is None and not (start.sigmoids.size or model.verbose or start.floods)
     fits = 8 * sum(size**2 for size in sizes) <= model._cache_bytes
     if model._hinge_penalty() is None or not (
         plain and fits and model.max_iter < 0 and len(labels) >= fewest
