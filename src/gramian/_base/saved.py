@@ -2,12 +2,13 @@
 
 import re
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
 
 from gramian._base.frames import is_frame, put_together, take_apart
 from gramian._base.names import Published
+from gramian._base.params import Constraints, check_parameters
 
 FORMAT_VERSION = 2
 _CALLBACKS = re.compile(r"_\w*callback")
@@ -19,7 +20,10 @@ class Saved(BaseEstimator, metaclass=Published):
     `_derived` is for what can be rebuilt from the rest, such as an index. It is never saved.
     """
 
-    _parameter_constraints: dict[str, Any] = {}
+    _constraints: ClassVar[Constraints] = {}
+
+    def _validate_params(self) -> None:
+        check_parameters(type(self), self.get_params(deep=False))
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**self.__dict__, "_format_version": FORMAT_VERSION}

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramian._base.frames import standard
-from gramian._base.params import COUNT, GAMMA, N_JOBS, REAL, StrOptions
+from gramian._base.params import CALLABLE, COUNT, GAMMA, N_JOBS, REAL, one_of
 from gramian._base.saved import Saved
 from gramian._core.encoding import Encoding
 from gramian._core.evaluate import check_symmetric
@@ -74,8 +74,8 @@ class KernelEstimator(CallbackSupportMixin, Saved):
 
     # The parameters that only a named kernel uses, and the values that mean "not set".
     _kernel_defaults: dict[str, Any] = {"degree": 3, "gamma": "scale", "coef0": 0.0}
-    _parameter_constraints = {
-        "kernel": [StrOptions({*_NAMED, "precomputed"}), callable],
+    _constraints = {
+        "kernel": [one_of(*_NAMED, "precomputed"), CALLABLE],
         "degree": [COUNT],
         "gamma": GAMMA,
         "coef0": [REAL],

@@ -11,7 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils import Tags
 
-from gramian._base.params import GAMMA, N_JOBS, NON_NEGATIVE, REAL, StrOptions
+from gramian._base.params import CALLABLE, GAMMA, N_JOBS, NON_NEGATIVE, RANDOM_STATE, REAL, one_of
 from gramian._estimator.fitting import warn
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian.kernels import (
@@ -44,12 +44,12 @@ _UNSET: dict[str, Any] = {"gamma": "auto", "degree": 3, "coef0": 1.0}
 class PairwiseNames(KernelEstimator):
     """Takes all of scikit-learn's kernel names, and None for `gamma`, which means "auto"."""
 
-    _parameter_constraints = {
-        "kernel": [StrOptions({*_NAMED, "precomputed"}), callable],
+    _constraints = {
+        "kernel": [one_of(*_NAMED, "precomputed"), CALLABLE],
         "gamma": [*GAMMA, None],
         "degree": [NON_NEGATIVE],
         "coef0": [REAL],
-        "random_state": ["random_state"],
+        "random_state": RANDOM_STATE,
         "n_jobs": N_JOBS,
     }
 
@@ -93,7 +93,7 @@ class WithKernelParams(PairwiseNames):
     kernel_params: dict[str, Any] | None
 
     _kernel_defaults = {"gamma": None, "degree": 3, "coef0": 1, "kernel_params": None}
-    _parameter_constraints = {**PairwiseNames._parameter_constraints, "kernel_params": [dict, None]}
+    _constraints = {"kernel_params": [dict, None]}
 
     def _given_kernel(self) -> KernelLike:
         kernel = super()._given_kernel()

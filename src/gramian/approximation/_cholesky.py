@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian._base.params import POSITIVE_COUNT, Interval, StrOptions
+from gramian._base.params import POSITIVE_COUNT, interval, one_of
 from gramian._core.jit import Array
 from gramian._core.projection import Projection
 from gramian._estimator.fitting import Tasks, atomic_fit
@@ -71,11 +71,10 @@ class PivotedCholesky(LandmarkMap):
 
     pivots_: Array
 
-    _parameter_constraints = {
-        **LandmarkMap._parameter_constraints,
+    _constraints = {
         "n_components": [POSITIVE_COUNT, None],
-        "tol": [Interval(Real, 0, 1, closed="left"), None],
-        "pivoting": [StrOptions({"random", "largest"})],
+        "tol": [interval(Real, 0, 1, closed="left"), None],
+        "pivoting": [one_of("random", "largest")],
     }
 
     def __init__(

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.evaluate import split
 from gramian._core.jit import Array
@@ -68,10 +68,9 @@ class RandomFourierFeatures(Transformer):
     """
 
     _kernel_defaults = {"gamma": "scale"}
-    _parameter_constraints = {
-        **Transformer._parameter_constraints,
+    _constraints = {
         "n_components": [POSITIVE_COUNT],
-        "orthogonal": ["boolean"],
+        "orthogonal": [BOOLEAN],
     }
 
     def __init__(

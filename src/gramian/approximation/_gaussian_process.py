@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import POSITIVE, POSITIVE_COUNT, REAL
+from gramian._base.params import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL
 from gramian._core import evaluate
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
@@ -79,12 +79,11 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
     True
     """
 
-    _parameter_constraints = {
-        **PairwiseNames._parameter_constraints,
-        "noise": [POSITIVE, "array-like", None],
-        "scale": [POSITIVE, "array-like", None],
-        "mean": [REAL, "array-like", None],
-        "normalize_y": ["boolean"],
+    _constraints = {
+        "noise": [POSITIVE, ARRAY_LIKE, None],
+        "scale": [POSITIVE, ARRAY_LIKE, None],
+        "mean": [REAL, ARRAY_LIKE, None],
+        "normalize_y": [BOOLEAN],
         "n_centers": [POSITIVE_COUNT, None],
     }
 

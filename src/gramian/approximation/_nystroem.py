@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE_COUNT, REAL, StrOptions
+from gramian._base.params import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.projection import Projection
@@ -88,12 +88,11 @@ class Nystroem(LandmarkMap, WithKernelParams):
     _order: Array | None
 
     _kernel_defaults = dict.fromkeys(["gamma", "degree", "coef0", "kernel_params"])
-    _parameter_constraints = {
-        **WithKernelParams._parameter_constraints,
+    _constraints = {
         "coef0": [REAL, None],
         "degree": [NON_NEGATIVE, None],
         "n_components": [POSITIVE_COUNT],
-        "landmarks": [StrOptions({"uniform", "kmeans", "greedy"}), "array-like"],
+        "landmarks": [one_of("uniform", "kmeans", "greedy"), ARRAY_LIKE],
         "n_candidates": [POSITIVE_COUNT, None],
     }
 

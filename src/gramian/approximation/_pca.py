@@ -13,7 +13,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import COUNT, NON_NEGATIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, one_of
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.projection import Projection
@@ -95,18 +95,17 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
 
     dual_coef_: Array
 
-    _parameter_constraints = {
-        **WithKernelParams._parameter_constraints,
+    _constraints = {
         "n_components": [POSITIVE_COUNT, None],
         "alpha": [NON_NEGATIVE],
-        "fit_inverse_transform": ["boolean"],
-        "eigen_solver": [StrOptions({"auto", "dense", "arpack", "randomized"})],
+        "fit_inverse_transform": [BOOLEAN],
+        "eigen_solver": [one_of("auto", "dense", "arpack", "randomized")],
         "tol": [NON_NEGATIVE],
         "max_iter": [POSITIVE_COUNT, None],
-        "iterated_power": [COUNT, StrOptions({"auto"})],
-        "remove_zero_eig": ["boolean"],
+        "iterated_power": [COUNT, one_of("auto")],
+        "remove_zero_eig": [BOOLEAN],
         "n_centers": [POSITIVE_COUNT, None],
-        "copy_X": ["boolean"],
+        "copy_X": [BOOLEAN],
     }
 
     def __init__(

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
 from gramian._estimator.kernel_estimator import KernelLike
@@ -31,9 +31,8 @@ class BaseRidge(KeepsSamples, PairwiseNames):
     n_jobs: int | None
     dual_coef_: Array
 
-    _parameter_constraints = {
-        **PairwiseNames._parameter_constraints,
-        "alpha": [NON_NEGATIVE, "array-like"],
+    _constraints = {
+        "alpha": [NON_NEGATIVE, ARRAY_LIKE],
         "n_centers": [POSITIVE_COUNT, None],
         "tol": [POSITIVE],
         "max_iter": [POSITIVE_COUNT],
@@ -152,10 +151,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams)
     array([1.])
     """
 
-    _parameter_constraints = {
-        **WithKernelParams._parameter_constraints,
-        **BaseRidge._parameter_constraints,
-    }
+    _constraints = {}
 
     def __init__(
         self,
@@ -222,9 +218,8 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
     ['b']
     """
 
-    _parameter_constraints = {
-        **BaseRidge._parameter_constraints,
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+    _constraints = {
+        "class_weight": [one_of("balanced"), dict, None],
     }
 
     def __init__(

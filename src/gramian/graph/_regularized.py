@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of
 from gramian._core.jit import Array
 from gramian._core.laplacian import Laplacian
 from gramian._core.threads import thread_count
@@ -52,8 +52,8 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
     _derived: dict[str, Any]
     _id_columns: list[str] | None
 
-    _parameter_constraints = {
-        "graph": "no_validation",
+    _constraints = {
+        "graph": [],
         "alpha": [POSITIVE],
         "epsilon": [EPSILON],
         "tol": [POSITIVE],
@@ -197,11 +197,10 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
     array([0, 0, 1, 1])
     """
 
-    _parameter_constraints = {
-        **_GraphRegularized._parameter_constraints,
-        "loss": [StrOptions(set(LOSSES))],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-        "balance": ["boolean"],
+    _constraints = {
+        "loss": [one_of(*LOSSES)],
+        "class_weight": [one_of("balanced"), dict, None],
+        "balance": [BOOLEAN],
     }
 
     def __init__(
@@ -334,10 +333,9 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
     array([-3., -1.,  1.,  3.])
     """
 
-    _parameter_constraints = {
-        **_GraphRegularized._parameter_constraints,
-        "loss": [StrOptions({"squared"})],
-        "fit_intercept": ["boolean"],
+    _constraints = {
+        "loss": [one_of("squared")],
+        "fit_intercept": [BOOLEAN],
     }
 
     def __init__(

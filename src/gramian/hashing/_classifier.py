@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import POSITIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import BOOLEAN, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import thread_count
@@ -130,15 +130,14 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
     hasher_: MultitaskHasher
     _calibration: dict[str, Any]
 
-    _parameter_constraints = {
-        **MultitaskHasher._parameter_constraints,
+    _constraints = {
         "C": [POSITIVE],
-        "loss": [StrOptions({"hinge", "squared_hinge", "logistic"})],
-        "fit_intercept": ["boolean"],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "loss": [one_of("hinge", "squared_hinge", "logistic")],
+        "fit_intercept": [BOOLEAN],
+        "class_weight": [one_of("balanced"), dict, None],
         "tol": [POSITIVE],
         "max_iter": [POSITIVE_COUNT],
-        "random_state": ["random_state"],
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(

@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from gramian._base.params import N_JOBS, NON_NEGATIVE, Interval
+from gramian._base.params import ARRAY_LIKE, BOOLEAN, N_JOBS, NON_NEGATIVE, interval
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, thread_count
@@ -113,18 +113,18 @@ class MultitaskHasher(TransformerMixin, Saved):
     _positions: list[Any]
     _token_lists: bool | None = None
 
-    _parameter_constraints = {
-        "n_bits": [Interval(Integral, 1, 30, closed="both")],
-        "text_column": [str, Integral, slice, "array-like", None],
+    _constraints = {
+        "n_bits": [interval(Integral, 1, 30, closed="both")],
+        "text_column": [str, Integral, slice, ARRAY_LIKE, None],
         "task_column": [str, Integral, None],
         "task_weight": [NON_NEGATIVE],
         "ngram_range": [tuple, list, None],
         "char_ngram_range": [tuple, list, None],
-        "max_edits": [Interval(Integral, 0, 3, closed="both")],
-        "lowercase": ["boolean"],
-        "binary": ["boolean"],
-        "normalize": ["boolean"],
-        "random_state": [Interval(Integral, 0, 2**32 - 1, closed="both")],
+        "max_edits": [interval(Integral, 0, 3, closed="both")],
+        "lowercase": [BOOLEAN],
+        "binary": [BOOLEAN],
+        "normalize": [BOOLEAN],
+        "random_state": [interval(Integral, 0, 2**32 - 1, closed="both")],
         "n_jobs": N_JOBS,
     }
 

@@ -203,7 +203,7 @@ class Scaled(_Transformed):
     Scaled(factor=2.0, kernel=Linear())
     """
 
-    _parameter_constraints = {"kernel": [Kernel], "factor": [NON_NEGATIVE]}
+    _constraints = {"kernel": [Kernel], "factor": [NON_NEGATIVE]}
 
     def __init__(self, kernel: Kernel, factor: float = 1.0) -> None:
         self.kernel = kernel
@@ -229,7 +229,7 @@ class Normalized(_Transformed):
     array([[0.6, 0. ]])
     """
 
-    _parameter_constraints = {"kernel": [Kernel]}
+    _constraints = {"kernel": [Kernel]}
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from gramian._base.params import CALLABLE
 from gramian._core.encoding import Encoding
 from gramian.kernels._base import FunctionKernel
 from gramian.kernels._function import FunctionOfSamples
@@ -30,7 +31,7 @@ class Blockwise(FunctionKernel):
     array([[22.]])
     """
 
-    _parameter_constraints = {"function": [callable]}
+    _constraints = {"function": [CALLABLE]}
 
     def __init__(self, function: Callable[[Any, Any], ArrayLike]) -> None:
         self.function = function

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._base import frames
+from gramian._base.params import ARRAY_LIKE
 from gramian._core.combined import Multiplied
 from gramian._core.encoding import Encoding
 from gramian._core.forms import Dot, Form
@@ -138,7 +139,7 @@ class OnColumns(Kernel):
            [2., 6.]])
     """
 
-    _parameter_constraints = {"kernel": [Kernel], "columns": [str, Integral, slice, "array-like"]}
+    _constraints = {"kernel": [Kernel], "columns": [str, Integral, slice, ARRAY_LIKE]}
 
     def __init__(self, kernel: Kernel, columns: Any) -> None:
         self.kernel = kernel
@@ -186,7 +187,7 @@ class Multitask(Kernel):
     array([[12.,  6.]])
     """
 
-    _parameter_constraints = {"kernel": [Kernel], "task_column": [str, Integral]}
+    _constraints = {"kernel": [Kernel], "task_column": [str, Integral]}
 
     def __init__(self, kernel: Kernel, task_column: str | int) -> None:
         self.kernel = kernel

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from gramian._base.params import BOOLEAN, CALLABLE
 from gramian._core.combined import Bags
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
@@ -57,7 +58,7 @@ class Convolution(FunctionKernel):
     array([[2.]])
     """
 
-    _parameter_constraints = {"kernel": [Kernel], "parts": [callable, None], "average": ["boolean"]}
+    _constraints = {"kernel": [Kernel], "parts": [CALLABLE, None], "average": [BOOLEAN]}
 
     # The columns of the frames of parts that it was resolved on, if it was.
     _part_columns: list[str] | None = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian._base.params import CALLABLE
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.vectors import check_same_width
@@ -34,7 +35,7 @@ class Pairwise(FunctionKernel):
            [1., 3.]])
     """
 
-    _parameter_constraints = {"function": [callable]}
+    _constraints = {"function": [CALLABLE]}
 
     def __init__(self, function: Callable[[Any, Any], float]) -> None:
         self.function = function
@@ -76,7 +77,7 @@ class Stationary(FunctionKernel, VectorKernel):
     array([[1. , 0.5, 0.2]])
     """
 
-    _parameter_constraints = {"profile": [callable], "spectrum": [callable, None]}
+    _constraints = {"profile": [CALLABLE], "spectrum": [CALLABLE, None]}
     _stationary = True
 
     def __init__(

@@ -47,7 +47,7 @@ class Polynomial(GammaKernel):
     array([[144.]])
     """
 
-    _parameter_constraints = {"degree": [NON_NEGATIVE], "gamma": GAMMA, "coef0": [REAL]}
+    _constraints = {"degree": [NON_NEGATIVE], "gamma": GAMMA, "coef0": [REAL]}
 
     def __init__(
         self, degree: float = 3, *, gamma: float | str = "scale", coef0: float = 0.0
@@ -79,7 +79,7 @@ class Sigmoid(GammaKernel):
     array([[0.8005]])
     """
 
-    _parameter_constraints = {"gamma": GAMMA, "coef0": [REAL]}
+    _constraints = {"gamma": GAMMA, "coef0": [REAL]}
 
     def __init__(self, gamma: float | str = "scale", *, coef0: float = 0.0) -> None:
         self.gamma = gamma
@@ -128,7 +128,7 @@ class Vovk(VectorKernel):
     array([[ 4., 15.]])
     """
 
-    _parameter_constraints = {"degree": [POSITIVE_COUNT]}
+    _constraints = {"degree": [POSITIVE_COUNT]}
 
     def __init__(self, degree: int = 3) -> None:
         self.degree = degree

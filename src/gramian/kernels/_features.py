@@ -202,7 +202,7 @@ class KernelFeatures(TransformerMixin, Saved):
     [('AC', [2.0, 0.0]), ('AT', [0.0, 1.0]), ('CA', [1.0, 1.0])]
     """
 
-    _parameter_constraints = {"kernel": [Kernel]}
+    _constraints = {"kernel": [Kernel]}
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel

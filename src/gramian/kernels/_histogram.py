@@ -22,7 +22,7 @@ class Chi2(VectorKernel):
     array([[0.3679]])
     """
 
-    _parameter_constraints = {"gamma": [NON_NEGATIVE]}
+    _constraints = {"gamma": [NON_NEGATIVE]}
     _positive_only = True
 
     def __init__(self, gamma: float = 1.0) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.utils import check_random_state
 
-from gramian._base.params import GAMMA, POSITIVE, Interval, Options, StrOptions
+from gramian._base.params import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
 from gramian._core import forms
 from gramian._core.encoding import Encoding
 from gramian._core.forms import Absolute, Form, Squared
@@ -40,7 +40,7 @@ class RBF(GammaKernel):
     array([[1.    , 0.3679]])
     """
 
-    _parameter_constraints = {"gamma": GAMMA}
+    _constraints = {"gamma": GAMMA}
     _stationary = True
 
     def __init__(self, gamma: float | str = "scale") -> None:
@@ -73,7 +73,7 @@ class Laplacian(GammaKernel):
     array([[0.3679]])
     """
 
-    _parameter_constraints = {"gamma": GAMMA, "metric": [StrOptions({"manhattan", "euclidean"})]}
+    _constraints = {"gamma": GAMMA, "metric": [one_of("manhattan", "euclidean")]}
     _stationary = True
 
     def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
@@ -117,9 +117,9 @@ class Matern(VectorKernel):
     array([[0.3679]])
     """
 
-    _parameter_constraints = {
-        "nu": [Interval(Real, 0, 1000, closed="right"), Options(Real, {np.inf})],
-        "length_scale": [POSITIVE, "array-like"],
+    _constraints = {
+        "nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)],
+        "length_scale": [POSITIVE, ARRAY_LIKE],
     }
     _stationary = True
 

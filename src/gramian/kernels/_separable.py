@@ -41,7 +41,7 @@ class BSpline(VectorKernel):
     array([[1.  , 0.25, 0.  ]])
     """
 
-    _parameter_constraints = {"degree": [POSITIVE_COUNT], "width": [POSITIVE]}
+    _constraints = {"degree": [POSITIVE_COUNT], "width": [POSITIVE]}
     _stationary = True
 
     def __init__(self, degree: int = 3, *, width: float = 1.0) -> None:
@@ -91,7 +91,7 @@ class Sinc(VectorKernel):
     array([[1.    , 0.6366]])
     """
 
-    _parameter_constraints = {"width": [POSITIVE]}
+    _constraints = {"width": [POSITIVE]}
     _stationary = True
 
     def __init__(self, width: float = 1.0) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramian._base.params import COUNT, POSITIVE, Interval, StrOptions
+from gramian._base.params import BOOLEAN, COUNT, POSITIVE, RANDOM_STATE, VERBOSE, interval, one_of
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import run_tasks, serial_blas, thread_count
@@ -63,18 +63,18 @@ class BaseLinear(CallbackSupportMixin, Saved):
     _base_is_certain: bool
     _derived: dict[str, Any]
 
-    _parameter_constraints = {
+    _constraints = {
         "C": [POSITIVE],
-        "penalty": [StrOptions({"l1", "l2", "elasticnet"})],
-        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
-        "dual": ["boolean", StrOptions({"auto"})],
+        "penalty": [one_of("l1", "l2", "elasticnet")],
+        "l1_ratio": [interval(Real, 0, 1, closed="both")],
+        "dual": [BOOLEAN, one_of("auto")],
         "tol": [POSITIVE],
         "max_iter": [COUNT],
-        "fit_intercept": ["boolean"],
+        "fit_intercept": [BOOLEAN],
         "intercept_scaling": [POSITIVE],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
-        "warm_start": ["boolean"],
+        "verbose": VERBOSE,
+        "random_state": RANDOM_STATE,
+        "warm_start": [BOOLEAN],
         "cache_size": [POSITIVE],
     }
 

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import N_JOBS, StrOptions
+from gramian._base.params import N_JOBS, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
@@ -104,11 +104,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
 
     _logit_shifts: Array | None
 
-    _parameter_constraints = {
-        **BaseLinear._parameter_constraints,
-        "loss": [StrOptions({"hinge", "squared_hinge", "logistic"})],
-        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+    _constraints = {
+        "loss": [one_of("hinge", "squared_hinge", "logistic")],
+        "multi_class": [one_of("ovr", "crammer_singer")],
+        "class_weight": [one_of("balanced"), dict, None],
         "n_jobs": N_JOBS,
     }
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from gramian._base.params import NON_NEGATIVE, StrOptions
+from gramian._base.params import NON_NEGATIVE, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_targets, check_weights
@@ -40,9 +40,8 @@ class LinearSVR(RegressorMixin, BaseLinear):
     array([9.])
     """
 
-    _parameter_constraints = {
-        **BaseLinear._parameter_constraints,
-        "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
+    _constraints = {
+        "loss": [one_of("epsilon_insensitive", "squared_epsilon_insensitive")],
         "epsilon": [NON_NEGATIVE],
     }
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, Interval, Options, StrOptions
+from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, interval, one_of
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import (
@@ -40,13 +40,13 @@ class BaseMKL(BaseSVM):
     # These parameters of the plain machines have one value here.
     warm_start = verbose = False
 
-    _parameter_constraints = {
-        "kernels": [list, tuple, StrOptions({"precomputed"}), None],
-        "p": [Interval(Real, 1, None, closed="left"), Options(Real, {math.inf})],
-        "kernel_scaling": [StrOptions({"variance", "diagonal"}), None],
+    _constraints = {
+        "kernels": [list, tuple, one_of("precomputed"), None],
+        "p": [interval(Real, 1, None, closed="left"), one_of(math.inf)],
+        "kernel_scaling": [one_of("variance", "diagonal"), None],
         "tol": [POSITIVE],
         "cache_size": [POSITIVE],
-        "max_iter": [POSITIVE_COUNT, Options(Integral, {-1})],
+        "max_iter": [POSITIVE_COUNT, one_of(-1)],
         "n_jobs": N_JOBS,
     }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import POSITIVE
+from gramian._base.params import BOOLEAN, POSITIVE
 from gramian._core.encoding import Encoding
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
@@ -161,15 +161,9 @@ class MKLClassifier(BaseMKL, BaseSVC):
     """
 
     _training = _JointTraining
-    _parameter_constraints = {
-        **{
-            name: constraints
-            for name, constraints in BaseSVC._parameter_constraints.items()
-            if name in ("class_weight", "decision_function_shape", "break_ties", "random_state")
-        },
-        **BaseMKL._parameter_constraints,
+    _constraints = {
         "C": [POSITIVE],
-        "probability": ["boolean"],
+        "probability": [BOOLEAN],
     }
 
     def __init__(

@@ -61,8 +61,7 @@ class MKLRegressor(_SingleMKL, _BaseSVR):
     (array([1., 0.]), array([9.]))
     """
 
-    _parameter_constraints = {
-        **BaseMKL._parameter_constraints,
+    _constraints = {
         "C": [POSITIVE],
         "epsilon": [NON_NEGATIVE],
     }
@@ -116,7 +115,7 @@ class MKLOneClass(_SingleMKL, BaseOneClass):
     array([ 1, -1])
     """
 
-    _parameter_constraints = {**BaseMKL._parameter_constraints, "nu": NU_RANGE}
+    _constraints = {"nu": NU_RANGE}
 
     def __init__(
         self,

@@ -86,8 +86,8 @@ def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: A
     ----------
     search : fitted `SVCCV`, `SVRCV` or `GridSearchCV`, or a Pipeline that ends in one
     parameters : one or two names, default=None
-        The parameters for the columns and the rows. By default, the first two that vary. A cell
-        shows the best score over any others.
+        The parameters for the columns and the rows. By default, the first two that vary, with
+        `epsilon` last. A cell shows the best score over any others.
     ax : matplotlib.axes.Axes, default=None
 
     Examples
@@ -105,7 +105,9 @@ def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: A
     every = dict.fromkeys(name for candidate in results["params"] for name in candidate)
     known = {name: _steps(results["params"], name) for name in every}
     if parameters is None:
-        parameters = sorted(known, key=lambda name: len(known[name][0]) == 1)[:2]
+        parameters = sorted(known, key=lambda name: (len(known[name][0]) == 1, name == "epsilon"))[
+            :2
+        ]
     names = [parameters] if isinstance(parameters, str) else list(parameters)
     if not 1 <= len(names) <= 2 or not set(names) <= set(known):
         raise ValueError(f"parameters must be one or two of {list(known)}. Got {parameters!r}.")

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, warn
@@ -46,15 +46,15 @@ class BaseStructured(CallbackSupportMixin, Saved):
     cache_size: float = 200.0
     random_state: Any = 0
 
-    _parameter_constraints = {
+    _constraints = {
         "C": [POSITIVE],
-        "solver": [StrOptions({"frank-wolfe", "cutting-plane", "subgradient"})],
-        "rescaling": [StrOptions({"margin", "slack"})],
-        "surrogate": [StrOptions({"hinge", "ramp"})],
+        "solver": [one_of("frank-wolfe", "cutting-plane", "subgradient")],
+        "rescaling": [one_of("margin", "slack")],
+        "surrogate": [one_of("hinge", "ramp")],
         "tol": [NON_NEGATIVE],
         "max_iter": [POSITIVE_COUNT],
         "cache_size": [POSITIVE],
-        "random_state": ["random_state"],
+        "random_state": RANDOM_STATE,
     }
 
     def __sklearn_tags__(self) -> Tags:
@@ -198,8 +198,7 @@ class ListStructured(BaseStructured):
     invariances: Any = None
     _columns: list[Any] | None
 
-    _parameter_constraints = {
-        **BaseStructured._parameter_constraints,
+    _constraints = {
         "invariances": [list, tuple, None],
     }
 

@@ -52,7 +52,7 @@ class ImageTransform(Saved):
            [0., 0., 0.]])
     """
 
-    _parameter_constraints = {
+    _constraints = {
         "shape": [*_PAIR, None],
         "shift": _PAIR,
         "rotation": [REAL],

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import POSITIVE_COUNT, StrOptions
+from gramian._base.params import BOOLEAN, CALLABLE, POSITIVE_COUNT, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.kernel_estimator import KernelEstimator
@@ -120,14 +120,12 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
     intercept_: Array
     feature_map_: Nystroem | None
 
-    _parameter_constraints = {
-        **MatrixStructured._parameter_constraints,
-        **KernelEstimator._parameter_constraints,
+    _constraints = {
         "transforms": [list, tuple, None],
-        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid"}), callable, None],
+        "kernel": [one_of("linear", "poly", "rbf", "sigmoid"), CALLABLE, None],
         "n_components": [POSITIVE_COUNT],
-        "fit_intercept": ["boolean"],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "fit_intercept": [BOOLEAN],
+        "class_weight": [dict, one_of("balanced"), None],
     }
 
     def __init__(

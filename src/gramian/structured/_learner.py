@@ -253,7 +253,7 @@ class StructuredSVM(ListStructured):
     model_: StructuredModel
     coef_: Array
 
-    _parameter_constraints = {**ListStructured._parameter_constraints, "model": [StructuredModel]}
+    _constraints = {"model": [StructuredModel]}
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import StrOptions
+from gramian._base.params import BOOLEAN, CALLABLE, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import atomic_fit
 from gramian._estimator.targets import check_weights
@@ -31,7 +31,6 @@ from gramian.structured._pairs import (
     is_listed,
     pack,
 )
-from gramian.structured._vectors import without
 
 # The parameters that prediction needs as they were in training.
 _READING = ("node_attribute", "node_label", "edge_weight", "descriptor", "features")
@@ -113,12 +112,11 @@ class GraphMatchingSVM(ListStructured):
     _reading: dict[str, Any]
     _edge_unit: float
 
-    _parameter_constraints = {
-        **without(ListStructured._parameter_constraints, "rescaling"),
-        "inference": [StrOptions({"linear", "graduated"})],
-        "descriptor": [callable, None],
-        "features": [callable, None],
-        "allow_unmatched": ["boolean", StrOptions({"auto"})],
+    _constraints = {
+        "inference": [one_of("linear", "graduated")],
+        "descriptor": [CALLABLE, None],
+        "features": [CALLABLE, None],
+        "allow_unmatched": [BOOLEAN, one_of("auto")],
         "node_attribute": [str, None],
         "node_label": [str, None],
         "edge_weight": [str, None],

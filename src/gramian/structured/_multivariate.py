@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.utils import Tags
 
-from gramian._base.params import POSITIVE_COUNT, Interval, RealNotInt, StrOptions
+from gramian._base.params import BOOLEAN, FRACTION, POSITIVE_COUNT, one_of
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.targets import check_labels, check_two_classes, check_weights
@@ -22,7 +22,7 @@ from gramian._solvers.structured.oracle import Oracle, Problem, check_weights_fi
 from gramian._solvers.structured.solvers import Solution, minimize
 from gramian._solvers.structured.terms import UNIT, Rows, Terms
 from gramian.structured._base import Layout, warn_unused
-from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties, without
+from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
 
 # Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
 Worst = Callable[..., float]
@@ -127,11 +127,10 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
     coef_: Array
     intercept_: Array
 
-    _parameter_constraints = {
-        **without(MatrixStructured._parameter_constraints, "surrogate", "random_state"),
-        "measure": [StrOptions({"f1", "roc_auc", "precision_at_k"})],
-        "k": [POSITIVE_COUNT, Interval(RealNotInt, 0, 1, closed="neither"), None],
-        "pos_label": [Real, str, "boolean", None],
+    _constraints = {
+        "measure": [one_of("f1", "roc_auc", "precision_at_k")],
+        "k": [POSITIVE_COUNT, FRACTION, None],
+        "pos_label": [Real, str, BOOLEAN, None],
     }
 
     def __init__(

@@ -143,7 +143,7 @@ class RankingSVM(MatrixStructured):
     coef_: Array
     _grouped: bool
 
-    _parameter_constraints = {**MatrixStructured._parameter_constraints, "k": [POSITIVE_COUNT]}
+    _constraints = {"k": [POSITIVE_COUNT]}
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
 

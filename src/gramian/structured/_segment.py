@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import CALLABLE, POSITIVE_COUNT
 from gramian._core.jit import Array
 from gramian._estimator.fitting import atomic_fit
 from gramian._estimator.targets import check_weights
@@ -108,10 +108,9 @@ class SegmentSVM(TokenModel):
     end_: Array
     _tagged: bool
 
-    _parameter_constraints = {
-        **TokenModel._parameter_constraints,
+    _constraints = {
         "max_length": [POSITIVE_COUNT, None],
-        "segment_features": [callable, None],
+        "segment_features": [CALLABLE, None],
     }
 
     def __init__(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
+from gramian._base.params import ARRAY_LIKE, BOOLEAN
 from gramian._core.jit import Array
 from gramian._core.memory import memory_limit
 from gramian._estimator.fitting import atomic_fit
@@ -107,12 +108,11 @@ class SequenceSVM(TokenModel):
     start_: Array
     end_: Array
 
-    _parameter_constraints = {
-        **TokenModel._parameter_constraints,
-        "cost": [Mapping, "array-like", None],
-        "classes": ["array-like", None],
-        "forbidden_transitions": ["array-like", set, frozenset, None],
-        "fit_intercept": ["boolean"],
+    _constraints = {
+        "cost": [Mapping, ARRAY_LIKE, None],
+        "classes": [ARRAY_LIKE, None],
+        "forbidden_transitions": [ARRAY_LIKE, set, frozenset, None],
+        "fit_intercept": [BOOLEAN],
     }
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base.params import COUNT, GAMMA, N_JOBS, POSITIVE_COUNT, REAL, StrOptions
+from gramian._base.params import CALLABLE, COUNT, GAMMA, N_JOBS, POSITIVE_COUNT, REAL, one_of
 from gramian._core.jit import Array
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike
 from gramian._solvers.structured.terms import Rows, make_rows
@@ -62,9 +62,8 @@ class TokenModel(ListStructured):
     classes_: Array
     _derived: dict[str, Any]
 
-    _parameter_constraints = {
-        **ListStructured._parameter_constraints,
-        "kernel": [StrOptions(_NAMES), callable, None],
+    _constraints = {
+        "kernel": [one_of(*_NAMES), CALLABLE, None],
         "degree": [COUNT],
         "gamma": GAMMA,
         "coef0": [REAL],

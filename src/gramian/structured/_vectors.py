@@ -12,16 +12,10 @@ from gramian.kernels._samples import as_vectors, is_frame
 from gramian.structured._base import BaseStructured, check_same_columns, column_names
 
 
-def without(constraints: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: allowed for name, allowed in constraints.items() if name not in names}
-
-
 class MatrixStructured(BaseStructured):
     """An estimator whose samples are the rows of a dense or sparse matrix."""
 
     _names: list[str] | None = None
-
-    _parameter_constraints = without(BaseStructured._parameter_constraints, "rescaling")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._base.params import POSITIVE, Interval
+from gramian._base.params import BOOLEAN, POSITIVE, VERBOSE, interval
 from gramian._core.encoding import Encoding
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
@@ -23,8 +23,8 @@ from gramian.kernels import Kernel, Linear
 from gramian.kernels._samples import Samples, count, dense
 from gramian.svm._centring import centred, intercept_shift, origin_of, sum_to_zero
 
-C_RANGE = [Interval(Real, 0, None, closed="right")]
-NU_RANGE = [Interval(Real, 0, 1, closed="right")]
+C_RANGE = [interval(Real, 0, None, closed="right")]
+NU_RANGE = [interval(Real, 0, 1, closed="right")]
 
 _SCALE = "Consider scaling the data, for example with StandardScaler"
 _TROUBLE = {
@@ -57,14 +57,13 @@ class BaseSVM(KernelMachine):
     n_support_: Array
 
     _free_intercept = True
-    _parameter_constraints = {
-        **KernelMachine._parameter_constraints,
+    _constraints = {
         "tol": [POSITIVE],
-        "shrinking": ["boolean"],
+        "shrinking": [BOOLEAN],
         "cache_size": [POSITIVE],
-        "verbose": ["verbose"],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
-        "warm_start": ["boolean"],
+        "verbose": VERBOSE,
+        "max_iter": [interval(Integral, -1, None, closed="left")],
+        "warm_start": [BOOLEAN],
     }
 
     @property

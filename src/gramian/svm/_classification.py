@@ -18,7 +18,7 @@ from gramian.svm._classifier import BaseSVC
 class _PenalisedSVC(BaseSVC):
     """A classifier whose loss is weighted by C."""
 
-    _parameter_constraints = {**BaseSVC._parameter_constraints, "C": C_RANGE}
+    _constraints = {"C": C_RANGE}
 
     def __init__(
         self,
@@ -191,7 +191,7 @@ class NuSVC(BaseSVC):
     ['b']
     """
 
-    _parameter_constraints = {**BaseSVC._parameter_constraints, "nu": NU_RANGE}
+    _constraints = {"nu": NU_RANGE}
 
     def __init__(
         self,

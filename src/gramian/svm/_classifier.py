@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 
-from gramian._base.params import StrOptions
+from gramian._base.params import BOOLEAN, RANDOM_STATE, one_of
 from gramian._core.gram import Gram
 from gramian._core.jit import Array
 from gramian._estimator.fitting import Tasks, atomic_fit
@@ -46,14 +46,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     _favours_prediction = False
     _training: type[Training] = Training
-    _parameter_constraints = {
-        **BaseSVM._parameter_constraints,
+    _constraints = {
         # "deprecated" is in the parameters of scikit-learn's default SVC, and means False.
-        "probability": ["boolean", StrOptions({"deprecated"})],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-        "break_ties": ["boolean"],
-        "random_state": ["random_state"],
+        "probability": [BOOLEAN, one_of("deprecated")],
+        "class_weight": [one_of("balanced"), dict, None],
+        "decision_function_shape": [one_of("ovr", "ovo")],
+        "break_ties": [BOOLEAN],
+        "random_state": RANDOM_STATE,
     }
 
     @property

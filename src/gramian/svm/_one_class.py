@@ -68,7 +68,7 @@ class OneClassSVM(BaseOneClass):
     array([ 1, -1])
     """
 
-    _parameter_constraints = {**SingleSVM._parameter_constraints, "nu": NU_RANGE}
+    _constraints = {"nu": NU_RANGE}
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.units import kernel_order
@@ -71,12 +71,11 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     n_mistakes_: int
     n_samples_seen_: int
 
-    _parameter_constraints = {
-        **KernelMachine._parameter_constraints,
-        "fit_intercept": ["boolean"],
+    _constraints = {
+        "fit_intercept": [BOOLEAN],
         "max_iter": [POSITIVE_COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
+        "shuffle": [BOOLEAN],
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(

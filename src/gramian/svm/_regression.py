@@ -55,8 +55,7 @@ class SVR(_BaseSVR):
     array([7.])
     """
 
-    _parameter_constraints = {
-        **SingleSVM._parameter_constraints,
+    _constraints = {
         "C": C_RANGE,
         "epsilon": [NON_NEGATIVE],
     }
@@ -116,7 +115,7 @@ class NuSVR(_BaseSVR):
     array([7.])
     """
 
-    _parameter_constraints = {**SingleSVM._parameter_constraints, "C": [POSITIVE], "nu": NU_RANGE}
+    _constraints = {"C": [POSITIVE], "nu": NU_RANGE}
 
     def __init__(
         self,

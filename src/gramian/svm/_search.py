@@ -13,7 +13,15 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import (
+    ARRAY_LIKE,
+    BOOLEAN,
+    CALLABLE,
+    NON_NEGATIVE,
+    POSITIVE_COUNT,
+    SPLITTING,
+    one_of,
+)
 from gramian._core.jit import Array
 from gramian._core.units import target_scale
 from gramian._estimator.fitting import Tasks, atomic_fit, warn
@@ -25,16 +33,15 @@ from gramian.svm._candidates import penalties, tabulate, tube_widths, warn_unuse
 from gramian.svm._classification import SVC
 from gramian.svm._folds import FoldModel, FoldSVC, FoldSVR, Point
 from gramian.svm._grid import Grid, Scorer
-from gramian.svm._regression import SVR
 
 KernelGrid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None
 
 _OWN_CONSTRAINTS = {
-    "Cs": [POSITIVE_COUNT, "array-like", None],
+    "Cs": [POSITIVE_COUNT, ARRAY_LIKE, None],
     "kernel_grid": [dict, list, None],
-    "cv": ["cv_object"],
-    "scoring": [str, callable, None],
-    "precompute": ["boolean", StrOptions({"auto"})],
+    "cv": [SPLITTING],
+    "scoring": [str, CALLABLE, None],
+    "precompute": [BOOLEAN, one_of("auto")],
 }
 _BORROWED = ("classes_", "kernel_", "n_iter_", "n_features_in_", "feature_names_in_")
 
@@ -272,7 +279,7 @@ class SVCCV(ClassifierMixin, _Search):
     _model = FoldSVC
     _check_y = check_labels
     score = _Search.score
-    _parameter_constraints = {**SVC._parameter_constraints, **_OWN_CONSTRAINTS}
+    _constraints = {**_OWN_CONSTRAINTS}
 
     def __init__(
         self,
@@ -357,10 +364,9 @@ class SVRCV(RegressorMixin, _Search):
     _model = FoldSVR
     _check_y = check_targets
     score = _Search.score
-    _parameter_constraints = {
-        **SVR._parameter_constraints,
+    _constraints = {
         **_OWN_CONSTRAINTS,
-        "epsilon": [NON_NEGATIVE, "array-like", None],
+        "epsilon": [NON_NEGATIVE, ARRAY_LIKE, None],
     }
 
     def __init__(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from gramian._base.params import BOOLEAN
 from gramian._core.jit import Array
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch, _Networkx
@@ -29,7 +30,7 @@ class GraphKernel(Kernel):
     # This changes no value. It only turns a comparison that would give 0 into an error.
     _labelled: bool | None = None
 
-    _parameter_constraints = {"node_label": NAME, "edge_label": NAME, "normalize": ["boolean"]}
+    _constraints = {"node_label": NAME, "edge_label": NAME, "normalize": [BOOLEAN]}
 
     @property
     def _takes(self) -> Takes:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from gramian._base.params import COUNT, POSITIVE, POSITIVE_COUNT, StrOptions
+from gramian._base.params import ARRAY_LIKE, COUNT, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import FeatureKernel, mix
@@ -70,14 +70,13 @@ class Propagation(GraphKernel, FeatureKernel):
     array([[1., 1., 0.]])
     """
 
-    _parameter_constraints = {
-        **GraphKernel._parameter_constraints,
+    _constraints = {
         "n_iter": [COUNT],
         "node_attribute": NAME,
-        "bin_width": [POSITIVE, StrOptions({"scale"}), "array-like"],
+        "bin_width": [POSITIVE, one_of("scale"), ARRAY_LIKE],
         "n_hashes": [POSITIVE_COUNT],
         "edge_weight": NAME,
-        "random_state": ["random_state"],
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(

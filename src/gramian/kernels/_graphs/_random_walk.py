@@ -64,8 +64,7 @@ class RandomWalk(GraphKernel):
     array([[20. ,  7.5]])
     """
 
-    _parameter_constraints = {
-        **GraphKernel._parameter_constraints,
+    _constraints = {
         "decay": [POSITIVE],
         "n_steps": [COUNT, None],
         "edge_weight": NAME,

@@ -44,7 +44,7 @@ class ShortestPath(GraphKernel, FeatureKernel):
            [24., 36.]])
     """
 
-    _parameter_constraints = {**GraphKernel._parameter_constraints, "edge_weight": NAME}
+    _constraints = {"edge_weight": NAME}
 
     def __init__(
         self,

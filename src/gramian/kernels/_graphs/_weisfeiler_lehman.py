@@ -6,7 +6,7 @@ Wilson, "On Valid Optimal Assignment Kernels and Applications to Graph Classific
 
 import numpy as np
 
-from gramian._base.params import COUNT
+from gramian._base.params import BOOLEAN, COUNT
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import FeatureKernel, count_keys, mix, offsets_of
@@ -51,10 +51,9 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
            [12., 18.]])
     """
 
-    _parameter_constraints = {
-        **GraphKernel._parameter_constraints,
+    _constraints = {
         "n_iter": [COUNT],
-        "optimal_assignment": ["boolean"],
+        "optimal_assignment": [BOOLEAN],
     }
 
     def __init__(

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import COUNT, Interval
+from gramian._base.params import BOOLEAN, CALLABLE, COUNT, interval
 from gramian._core.combined import UnitLength
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
@@ -40,7 +40,7 @@ _SMALL = 512
 # A polynomial of a higher degree is slower than an eigendecomposition, where one is possible.
 _LOW_DEGREE = 1000
 # Below this, little of ε is left in 1 + ε.
-EPSILON = Interval(Real, 1e-14, None, closed="left")
+EPSILON = interval(Real, 1e-14, None, closed="left")
 
 
 class NodeKernel(OnGraph, Kernel):
@@ -48,7 +48,7 @@ class NodeKernel(OnGraph, Kernel):
 
     normalize: bool
 
-    _parameter_constraints = {"graph": "no_validation", "normalize": ["boolean"]}
+    _constraints = {"graph": [], "normalize": [BOOLEAN]}
 
     @property
     def _takes(self) -> Takes:
@@ -104,7 +104,7 @@ class RegularizedLaplacian(NodeKernel):
     array([[0.583, 0.236, 0.083]])
     """
 
-    _parameter_constraints = {**NodeKernel._parameter_constraints, "epsilon": [EPSILON]}
+    _constraints = {"epsilon": [EPSILON]}
 
     def __init__(self, graph: Any, epsilon: float, *, normalize: bool = False) -> None:
         self.graph = graph
@@ -139,10 +139,9 @@ class Diffusion(NodeKernel):
     array([[0.468, 0.306, 0.1  ]])
     """
 
-    _parameter_constraints = {
-        **NodeKernel._parameter_constraints,
+    _constraints = {
         # SciPy's Bessel functions end here.
-        "sigma": [Interval(Real, 0, 1e9, closed="both")],
+        "sigma": [interval(Real, 0, 1e9, closed="both")],
     }
 
     def __init__(self, graph: Any, sigma: float, *, normalize: bool = False) -> None:
@@ -179,9 +178,8 @@ class PStepRandomWalk(NodeKernel):
     array([[1.5  , 1.414, 0.5  ]])
     """
 
-    _parameter_constraints = {
-        **NodeKernel._parameter_constraints,
-        "a": [Interval(Real, 2, None, closed="left")],
+    _constraints = {
+        "a": [interval(Real, 2, None, closed="left")],
         "p": [COUNT],
     }
 
@@ -222,7 +220,7 @@ class Spectral(NodeKernel):
     array([[0.604, 0.354]])
     """
 
-    _parameter_constraints = {**NodeKernel._parameter_constraints, "function": [callable]}
+    _constraints = {"function": [CALLABLE]}
 
     def __init__(
         self, graph: Any, function: Callable[[Any], Any], *, normalize: bool = False

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE
+from gramian._base.params import BOOLEAN, NON_NEGATIVE, POSITIVE
 from gramian._core import simd
 from gramian._core.encoding import Encoding, Fill, Ids
 from gramian._core.evaluate import split
@@ -54,12 +54,12 @@ class LocalAlignment(SequenceKernel):
     array([[1.  , 0.34]])
     """
 
-    _parameter_constraints = {
-        "substitution": "no_validation",
+    _constraints = {
+        "substitution": [],
         "gap_open": [NON_NEGATIVE],
         "gap_extend": [NON_NEGATIVE],
         "beta": [POSITIVE],
-        "normalize": ["boolean"],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gramian._base.params import COUNT, POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, COUNT, POSITIVE_COUNT
 from gramian._core.combined import UnitLength, WeightedSum
 from gramian._core.encoding import Encoding
 from gramian._core.forms import Dot, Form
@@ -26,7 +26,7 @@ class InexactKernel(CountingKernel):
     k: int
     m: int
 
-    _parameter_constraints = {"k": [POSITIVE_COUNT], "m": [COUNT], "normalize": ["boolean"]}
+    _constraints = {"k": [POSITIVE_COUNT], "m": [COUNT], "normalize": [BOOLEAN]}
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -62,9 +62,8 @@ class GappedKmer(InexactKernel):
     array([[3., 1., 0.]])
     """
 
-    _parameter_constraints = {
-        **InexactKernel._parameter_constraints,
-        "reverse_complement": ["boolean"],
+    _constraints = {
+        "reverse_complement": [BOOLEAN],
     }
 
     def __init__(

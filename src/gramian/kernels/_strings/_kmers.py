@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, POSITIVE_COUNT
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import count_keys, mix
@@ -99,10 +99,10 @@ class Spectrum(CountingKernel):
     array([[1.]])
     """
 
-    _parameter_constraints = {
+    _constraints = {
         "k": [POSITIVE_COUNT],
-        "reverse_complement": ["boolean"],
-        "normalize": ["boolean"],
+        "reverse_complement": [BOOLEAN],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(

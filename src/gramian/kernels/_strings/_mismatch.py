@@ -56,8 +56,7 @@ class Mismatch(InexactKernel):
     array([[10.,  4.,  2.,  0.]])
     """
 
-    _parameter_constraints = {
-        **InexactKernel._parameter_constraints,
+    _constraints = {
         "alphabet": [None, Sequence, Set, np.ndarray],
     }
 

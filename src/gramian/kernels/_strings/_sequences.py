@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import Interval
+from gramian._base.params import interval
 from gramian._core.encoding import Encoding, Ids
 from gramian._core.hashing import content_key
 from gramian._core.jit import Array, helper, jit
@@ -24,7 +24,7 @@ from gramian.kernels._ragged import Ragged, as_list
 from gramian.kernels._samples import Copier, Samples, as_python, copy_of, is_missing
 
 BYTES = (bytes, bytearray)
-DECAY = Interval(Real, 0, 1, closed="right")
+DECAY = interval(Real, 0, 1, closed="right")
 # A key, a value, and as much again while they are sorted.
 _BYTES_A_FEATURE = 32
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
 from gramian._core.encoding import Encoding, Fill
@@ -42,7 +42,7 @@ class Subsequence(SequenceKernel):
     array([[0.0625  , 0.015625, 0.      ]])
     """
 
-    _parameter_constraints = {"k": [POSITIVE_COUNT], "decay": [DECAY], "normalize": ["boolean"]}
+    _constraints = {"k": [POSITIVE_COUNT], "decay": [DECAY], "normalize": [BOOLEAN]}
 
     def __init__(self, k: int, decay: float, *, normalize: bool = True) -> None:
         self.k = k

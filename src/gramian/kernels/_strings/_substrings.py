@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import POSITIVE, POSITIVE_COUNT
+from gramian._base.params import ARRAY_LIKE, BOOLEAN, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
 from gramian._core.encoding import Encoding, Fill, Score
@@ -73,12 +73,12 @@ class SuffixArray(CountingKernel):
     array([[2.]])
     """
 
-    _parameter_constraints = {
+    _constraints = {
         "decay": [POSITIVE],
         "min_length": [POSITIVE_COUNT],
         "max_length": [None, POSITIVE_COUNT],
-        "weights": [None, "array-like", Mapping, callable],
-        "normalize": ["boolean"],
+        "weights": [None, ARRAY_LIKE, Mapping, CALLABLE],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(

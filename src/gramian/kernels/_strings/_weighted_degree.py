@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian._base.params import POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, POSITIVE_COUNT
 from gramian._core import simd
 from gramian._core.combined import UnitLength
 from gramian._core.encoding import Encoding, Fill, Score
@@ -44,7 +44,7 @@ class WeightedDegree(CountingKernel):
     array([[2.3333, 0.    ]])
     """
 
-    _parameter_constraints = {"k": [POSITIVE_COUNT], "normalize": ["boolean"]}
+    _constraints = {"k": [POSITIVE_COUNT], "normalize": [BOOLEAN]}
 
     def __init__(self, k: int, *, normalize: bool = True) -> None:
         self.k = k

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import Interval, StrOptions
+from gramian._base.params import BOOLEAN, interval, one_of
 from gramian._core.jit import Array, jit
 from gramian._core.sparse import SparseRows
 from gramian.kernels._features import count_keys, mix, offsets_of
@@ -75,11 +75,11 @@ class BagOfWords(CountingKernel):
     array([[2., 2.]])
     """
 
-    _parameter_constraints = {
+    _constraints = {
         "delimiters": [None, str, bytes],
-        "binary": ["boolean"],
-        "weights": [None, StrOptions({"idf"}), Mapping],
-        "normalize": ["boolean"],
+        "binary": [BOOLEAN],
+        "weights": [None, one_of("idf"), Mapping],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(
@@ -161,10 +161,10 @@ class FuzzyWords(CountingKernel):
     array([[0.5, 0.5, 0. ]])
     """
 
-    _parameter_constraints = {
-        "max_edits": [Interval(Integral, 0, EDIT_BITS, closed="both")],
+    _constraints = {
+        "max_edits": [interval(Integral, 0, EDIT_BITS, closed="both")],
         "decay": [DECAY],
-        "normalize": ["boolean"],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(self, max_edits: int = 1, *, decay: float = 0.5, normalize: bool = True) -> None:

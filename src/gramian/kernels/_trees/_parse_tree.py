@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import NON_NEGATIVE, StrOptions
+from gramian._base.params import BOOLEAN, NON_NEGATIVE, one_of
 from gramian._core.encoding import Encoding
 from gramian._core.jit import Array
 from gramian._core.sparse import SparseRows
@@ -72,14 +72,14 @@ class ParseTree(FeatureKernel):
            [3., 6.]])
     """
 
-    _parameter_constraints = {
+    _constraints = {
         "decay": [DECAY],
-        "fragments": [StrOptions({"subset", "subtree", "partial"})],
-        "binary": ["boolean"],
-        "count_leaves": ["boolean"],
+        "fragments": [one_of("subset", "subtree", "partial")],
+        "binary": [BOOLEAN],
+        "count_leaves": [BOOLEAN],
         "mu": [DECAY],
         "terminal_factor": [NON_NEGATIVE],
-        "normalize": ["boolean"],
+        "normalize": [BOOLEAN],
     }
 
     def __init__(
