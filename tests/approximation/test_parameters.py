@@ -8,6 +8,7 @@ from sklearn.gaussian_process import kernels
 
 import gramian as g
 from gramian.kernels import RBF
+from tests.naming import described
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 Y = (X[:, 0] > 0).astype(int)
@@ -56,7 +57,7 @@ def test_kernel_params_that_cannot_take_effect(model):
         (g.KernelRidge(kernel=np.inner, gamma=3), "gamma"),
         (g.KernelGPRegressor(np.inner, degree=2), "degree"),
     ],
-    ids=str,
+    ids=described,
 )
 def test_unused_parameters_are_named(model, name):
     with pytest.warns(UserWarning, match=f"{name}=.* no effect"):

@@ -149,7 +149,7 @@ def test_a_process_absorbs_a_factor_on_its_kernel(unit, given, n_centers):
 @pytest.mark.parametrize("kernel", ["linear", Linear() + RBF(0.1)], ids=str)
 @pytest.mark.parametrize("y", [Y, Y > 0, np.digitize(Y, [-1, 0, 1])], ids=["numbers", "2", "4"])
 def test_a_reduced_machine_on_shifted_data(kernel, y):
-    regress, shift = y is Y, 1e3
+    regress, shift = y is Y, 1e8
     model = g.SVR(kernel=kernel) if regress else g.SVC(kernel=kernel, decision_function_shape="ovo")
     small = reduce_set(model.fit(X + shift, y), tol=0.01)
     before, after = (

@@ -21,12 +21,13 @@ class Allowed(NamedTuple):
     accepts: Callable[[Any], bool]
 
 
-Constraints = Mapping[str, Sequence[Allowed | type | None]]
+Choices = Sequence[Allowed | type | None]
+Constraints = Mapping[str, Choices]
 """For each parameter, its alternatives: some values, the instances of a type, or None."""
 
 
 def interval(
-    kind: type,
+    kind: Any,
     low: float | None,
     high: float | None,
     *,
@@ -57,7 +58,7 @@ def _is_array_like(value: Any) -> bool:
 
 def _is_splitting(value: Any) -> bool:
     known = value is None or isinstance(value, Iterable) or hasattr(value, "split")
-    return value >= 2 if isinstance(value, Integral) else known and not isinstance(value, str)
+    return int(value) >= 2 if isinstance(value, Integral) else known and not isinstance(value, str)
 
 
 BOOLEAN = Allowed("a bool", lambda value: isinstance(value, bool | np.bool_))
@@ -71,10 +72,14 @@ NON_NEGATIVE = interval(Real, 0, None, closed="left")
 COUNT = interval(Integral, 0, None, closed="left")
 POSITIVE_COUNT = interval(Integral, 1, None, closed="left")
 
-GAMMA = [one_of("scale", "auto"), NON_NEGATIVE]
-N_JOBS = [None, POSITIVE_COUNT, interval(Integral, None, -1, closed="right")]
-VERBOSE = [COUNT, BOOLEAN]
-RANDOM_STATE = [interval(Integral, 0, 2**32 - 1, closed="both"), np.random.RandomState, None]
+GAMMA: Choices = [one_of("scale", "auto"), NON_NEGATIVE]
+N_JOBS: Choices = [None, POSITIVE_COUNT, interval(Integral, None, -1, closed="right")]
+VERBOSE: Choices = [COUNT, BOOLEAN]
+RANDOM_STATE: Choices = [
+    interval(Integral, 0, 2**32 - 1, closed="both"),
+    np.random.RandomState,
+    None,
+]
 
 
 def _allowed(choice: Allowed | type | None) -> Allowed:
@@ -86,14 +91,14 @@ def _allowed(choice: Allowed | type | None) -> Allowed:
 
 
 @cache
-def _constraints(cls: type) -> dict[str, list[Allowed]]:
+def constraints_of(cls: type) -> dict[str, list[Allowed]]:
     """A class's `_constraints` add to those of its bases, and replace those of the same name."""
     tables = (vars(base).get("_constraints", {}) for base in reversed(cls.__mro__))
     return {name: list(map(_allowed, each)) for table in tables for name, each in table.items()}
 
 
 def check_parameters(cls: type, values: Mapping[str, Any]) -> None:
-    constraints = _constraints(cls)
+    constraints = constraints_of(cls)
     for name, value in values.items():
         choices = constraints.get(name)
         if choices and not any(choice.accepts(value) for choice in choices):

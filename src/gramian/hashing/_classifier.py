@@ -14,7 +14,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import BOOLEAN, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
+from gramian._base.params import (
+    BOOLEAN,
+    POSITIVE,
+    POSITIVE_COUNT,
+    RANDOM_STATE,
+    constraints_of,
+    one_of,
+)
 from gramian._base.saved import Saved
 from gramian._core.jit import Array
 from gramian._core.threads import thread_count
@@ -131,6 +138,7 @@ class HashedMultitaskClassifier(CallbackSupportMixin, ClassifierMixin, Saved):
     _calibration: dict[str, Any]
 
     _constraints = {
+        **constraints_of(MultitaskHasher),
         "C": [POSITIVE],
         "loss": [one_of("hinge", "squared_hinge", "logistic")],
         "fit_intercept": [BOOLEAN],

@@ -20,6 +20,8 @@ from gramian._base.params import (
     NON_NEGATIVE,
     POSITIVE_COUNT,
     SPLITTING,
+    Constraints,
+    constraints_of,
     one_of,
 )
 from gramian._core.jit import Array
@@ -36,7 +38,7 @@ from gramian.svm._grid import Grid, Scorer
 
 KernelGrid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None
 
-_OWN_CONSTRAINTS = {
+_OWN_CONSTRAINTS: Constraints = {
     "Cs": [POSITIVE_COUNT, ARRAY_LIKE, None],
     "kernel_grid": [dict, list, None],
     "cv": [SPLITTING],
@@ -279,7 +281,7 @@ class SVCCV(ClassifierMixin, _Search):
     _model = FoldSVC
     _check_y = check_labels
     score = _Search.score
-    _constraints = {**_OWN_CONSTRAINTS}
+    _constraints = {**constraints_of(FoldSVC), **_OWN_CONSTRAINTS}
 
     def __init__(
         self,
@@ -365,6 +367,7 @@ class SVRCV(RegressorMixin, _Search):
     _check_y = check_targets
     score = _Search.score
     _constraints = {
+        **constraints_of(FoldSVR),
         **_OWN_CONSTRAINTS,
         "epsilon": [NON_NEGATIVE, ARRAY_LIKE, None],
     }

@@ -2,10 +2,11 @@
 
 import math
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, COUNT, POSITIVE_COUNT
+from gramian._base.params import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._core.combined import UnitLength, WeightedSum
 from gramian._core.encoding import Encoding
 from gramian._core.forms import Dot, Form
@@ -26,7 +27,11 @@ class InexactKernel(CountingKernel):
     k: int
     m: int
 
-    _constraints = {"k": [POSITIVE_COUNT], "m": [COUNT], "normalize": [BOOLEAN]}
+    _constraints: ClassVar[Constraints] = {
+        "k": [POSITIVE_COUNT],
+        "m": [COUNT],
+        "normalize": [BOOLEAN],
+    }
 
     def _validate_params(self) -> None:
         super()._validate_params()
