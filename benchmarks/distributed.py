@@ -10,7 +10,7 @@ from sklearn.base import clone
 from benchmarks import datasets
 from benchmarks.measure import Run, Table
 from gramian import KernelRidge, LinearSVC, SequenceSVM, distributed
-from gramian.kernels._samples import take
+from gramian._data import take
 
 
 def _sequences(n: int) -> tuple[list[Any], list[Any]]:

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import gramian
+from gramian._data import take
 from gramian.kernels import Kernel
-from gramian.kernels._samples import take
 from tests.catalogue import CASES, N
 
 

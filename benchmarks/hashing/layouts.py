@@ -7,12 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.measure import Run, Table, median_time
-from gramian._core.jit import borrowing
-from gramian._core.lines import prefetch
-from gramian._solvers import hashed
-from gramian._solvers.linear.rows import sparse_rows
-from gramian.hashing._classes import table_of
-from gramian.kernels._features import mix
+from gramian._arrays import mix, prefetch, sparse_rows
+from gramian._runtime import borrowing
+from gramian._solvers.linear import hashed
+from gramian.hashing import table_of
 
 _ROW = 100
 

@@ -17,11 +17,9 @@ from benchmarks.linear.files import warm_up
 from benchmarks.linear.generated import write_documents
 from benchmarks.measure import Run, Table, picture
 from gramian import LinearSVC
-from gramian._solvers.linear import descent
-from gramian._solvers.linear.machines import Block
-from gramian._solvers.linear.problem import Problem, relative_gap
-from gramian._solvers.linear.rows import sparse_rows, square_norms
-from gramian.linear._source import Source, Spill
+from gramian._arrays import sparse_rows, square_norms
+from gramian._solvers.linear import Block, Problem, descent, relative_gap
+from gramian.linear import Source, Spill
 
 Curve = list[tuple[float, float]]
 _GOAL = 1e-3

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian._core.jit import jit
+from gramian._runtime import jit
 
 _WORDS, _ROWS_AT_ONCE = 80, 20_000
 

@@ -16,7 +16,7 @@ from benchmarks.datasets import Split
 from benchmarks.measure import Run, Table, median_time, picture, times
 from benchmarks.structured import corpora
 from gramian import SegmentSVM, SequenceSVM
-from gramian.structured._spans import read_spans, span_f1
+from gramian.structured import read_spans, span_f1
 
 HAS_PEER = util.find_spec("pycrfsuite") is not None
 PASSES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 25, 32, 40, 50, 64, 100]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gramian._core.products import RightFactor, add_lower_moments, product
+from gramian._linalg import RightFactor, add_lower_moments, product
 
 SIZES = st.sampled_from([0, 1, 5, 7, 32, 33, 64, 97, 256, 300])
 

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from gramian._core import simd
-from gramian._core.waves import cos_sin
+from gramian._arrays import cos_sin, simd
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,6 +1,6 @@
 import pytest
 
-from gramian._solvers.centers import Basis
+from gramian._solvers.lowrank import Basis
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import gramian as g
-from gramian._core import memory
+from gramian._runtime import memory
 from gramian.kernels import RBF, Convolution, Kernel, Pairwise, Polynomial, Sigmoid
 
 ANY_KERNEL = [

@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS
 from sklearn.pipeline import make_pipeline
 
 from gramian import KernelRidge, KernelRidgeClassifier
-from gramian._solvers.centers import Basis
+from gramian._solvers.lowrank import Basis
 from gramian.kernels import RBF
 
 

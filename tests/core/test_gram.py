@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from gramian._core.cache import RowCache
-from gramian._core.gram import Gram
-from gramian._core.matrix import add_rows, gather, read_only
+from gramian._arrays import add_rows, gather, read_only
+from gramian._gram import LazyGram, RowCache
 from gramian.kernels import Kernel
 
 X = np.random.default_rng(0).normal(size=(700, 4))
@@ -43,7 +42,7 @@ def test_cache_keeps_the_rows_used_last():
 @pytest.mark.parametrize("cache_bytes", [0, 8 * 700 * 300, 1e9])
 @pytest.mark.parametrize("single", [False, True])
 def test_blocks_and_products_under_any_budget(cache_bytes, single, rng):
-    gram = Gram(Counting([])._encoded(X), cache_bytes, None)
+    gram = LazyGram(Counting([])._encoded(X), cache_bytes, None)
     if single:
         gram.use_single(1.0)
     assert gram.dtype == (np.float32 if single else np.float64)

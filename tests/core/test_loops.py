@@ -10,11 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gramian._core import evaluate, forms
-from gramian._core.forms import Form
-from gramian._core.hashing import content_key
-from gramian._core.sparse import SparseRows
-from gramian._core.vectors import Vectors
+from gramian._arrays import SparseRows, content_key
+from gramian._gram import Form, Vectors, evaluate, forms
 
 TERMS = {
     forms.Dot: lambda x, y: x * y,

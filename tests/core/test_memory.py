@@ -6,7 +6,7 @@ import proclimits
 import psutil
 import pytest
 
-from gramian._core.memory import memory_limit
+from gramian._runtime import memory_limit
 from gramian.kernels import Linear
 
 

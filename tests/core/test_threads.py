@@ -5,7 +5,7 @@ import joblib
 import pytest
 from threadpoolctl import threadpool_limits
 
-from gramian._core.threads import run_tasks, stop_if_cancelled, thread_count
+from gramian._runtime import run_tasks, stop_if_cancelled, thread_count
 
 
 def test_n_jobs_overrides_every_limit(monkeypatch):

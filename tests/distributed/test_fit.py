@@ -22,7 +22,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from gramian import SVC, KernelRidge, LinearSVC, LinearSVR, SequenceSVM, StructuredSVM, distributed
-from gramian.distributed._cluster import Cluster, Shard
+from gramian.distributed import Cluster, Shard
 from gramian.kernels import RBF, Laplacian, OnColumns, Spectrum
 from gramian.structured import StructuredModel
 

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from gramian import LinearSVC, distributed
+from gramian._data import take
 from gramian.kernels import RBF, BagOfWords, Chi2, Linear, OnColumns, Spectrum
-from gramian.kernels._samples import take
 from tests.catalogue import CASES, STRINGS, TEXTS, VECTORS
 
 

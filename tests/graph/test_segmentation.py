@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian import Graph
-from gramian._solvers import fiedler
+from gramian._solvers.graph import fiedler
 from gramian.graph import fiedler_vector, normalized_cut
 from gramian.kernels import Diffusion
 from tests.kernels.nodes import dense

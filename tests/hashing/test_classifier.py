@@ -27,9 +27,8 @@ from sklearn.utils import estimator_checks
 from benchmarks.hashing.corpora import error, generated_mail
 from benchmarks.mail import enron
 from gramian import HashedMultitaskClassifier, MultitaskHasher
-from gramian._solvers import hashed
-from gramian.hashing._classes import permutations
-from gramian.hashing._tasks import empty_filter, only_seen, remember
+from gramian._solvers.linear import hashed
+from gramian.hashing import empty_filter, only_seen, permutations, remember
 from gramian.kernels import BagOfWords, Linear, Multitask
 
 Classifier = partial(HashedMultitaskClassifier, n_bits=14)

@@ -15,9 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
-from gramian.hashing import MultitaskHasher, _hasher
-from gramian.hashing._classes import permutations
-from gramian.hashing._text import Tokens
+from gramian.hashing import MultitaskHasher, Tokens, _hasher, permutations
 from gramian.kernels import FuzzyWords
 
 RAW = {"binary": False, "normalize": False}

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
 from gramian import HashedMultitaskClassifier
-from gramian.hashing._probability import Calibration
+from gramian.hashing import Calibration
 
 Classifier = partial(HashedMultitaskClassifier, 14, text_column=None, task_column=None)
 

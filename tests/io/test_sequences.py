@@ -7,8 +7,7 @@ import threading
 
 import pytest
 
-from gramian.io import read_fasta, read_trees
-from gramian.io._text import read_lines
+from gramian.io import read_fasta, read_lines, read_trees
 
 FASTA = ">one é|id:7\nACGT\nacg\n>empty\n>one é|id:7\nMK-*\n"
 RECORDS = (["ACGTACG", "", "MK-*"], ["one é|id:7", "empty", "one é|id:7"])

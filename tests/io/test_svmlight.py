@@ -13,8 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file, load_svmlight_files
 
-from gramian.io import _svmlight_parser, iter_svmlight, read_svmlight
-from gramian.io._svmlight_parser import parse_file
+from gramian.io import _svmlight_parser, iter_svmlight, parse_file, read_svmlight
 
 CLEAN = "+1 qid:7 1:0.5 3:-2e-3\n-1 qid:7\n2.5 qid:-9 2:1 4:.25\n"
 ROWS = [[0.5, 0, -0.002, 0], [0, 0, 0, 0], [0, 1, 0, 0.25]]

@@ -22,7 +22,7 @@ from scipy.spatial.distance import cdist
 
 from gramian import SVC, KernelPerceptron, KernelRidge, MKLClassifier, Nystroem
 from gramian import kernels as k
-from gramian._base import frames
+from gramian._data import frames
 
 RNG = np.random.default_rng(0)
 TOKENS = [RNG.choice(["the", "cat", "sat", "on", "mat"], 4).tolist() for _ in range(8)]

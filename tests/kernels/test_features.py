@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
+from gramian._arrays import count_keys, offsets_of
 from gramian.kernels import (
     RBF,
     BagOfWords,
@@ -24,7 +25,6 @@ from gramian.kernels import (
     SuffixArray,
     WeightedDegree,
 )
-from gramian.kernels._features import count_keys, offsets_of
 from tests.kernels.strings import naive
 
 KERNELS = [

@@ -9,11 +9,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.linear_model import LogisticRegression
 
-from gramian._solvers.linear import newton, solver
-from gramian._solvers.linear.consensus import Consensus, Part, balanced
-from gramian._solvers.linear.intercept import FreeIntercept
-from gramian._solvers.linear.problem import Problem
-from gramian._solvers.linear.rows import as_rows
+from gramian._arrays import as_rows
+from gramian._solvers.linear import (
+    Consensus,
+    FreeIntercept,
+    Part,
+    Problem,
+    balanced,
+    newton,
+    solver,
+)
 from gramian.linear import LinearSVC, LinearSVR
 from tests.linear.reference import LOSSES, PENALTIES, machine, objective, optimum, problem
 

@@ -16,8 +16,7 @@ from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._solvers.linear.cache import Cache
-from gramian._solvers.linear.stream import DualCachedLoops
+from gramian._solvers.linear import Cache, DualCachedLoops
 from gramian.io import iter_svmlight, read_svmlight
 from gramian.linear import LinearSVC, _source
 from tests.linear.reference import LOSSES, PENALTIES, machine, objective, problem

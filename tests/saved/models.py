@@ -17,8 +17,8 @@ import skops.io
 
 import gramian as g
 from gramian import kernels as k
-from gramian._base.saved import FORMAT_VERSION
-from gramian.kernels._samples import take
+from gramian._base import FORMAT_VERSION
+from gramian._data import take
 from gramian.structured import StructuredModel, image_transforms, shape_context
 from tests.catalogue import CASES, NETWORK, NODES, STRINGS, TEXTS, VECTORS
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.special import expit
 
-from gramian._solvers.platt import couple, favour, fit_sigmoid
+from gramian._solvers.smo import couple, favour, fit_sigmoid
 
 
 def test_sigmoid_recovers_the_true_one(rng):

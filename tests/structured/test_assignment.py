@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from gramian._solvers.assignment import assign, best_matching, descending
-from gramian._solvers.orderings import (
+from gramian._solvers.structured import (
+    assign,
+    best_matching,
+    descending,
     worst_for_auc,
     worst_for_f1,
     worst_for_precision,

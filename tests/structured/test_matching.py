@@ -14,8 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from benchmarks.structured.matching import house, shuffled_pairs
 from gramian import Graph, GraphMatchingSVM
-from gramian._solvers.graduated import Arcs, edge_slopes
-from gramian._solvers.structured.oracle import Problem
+from gramian._solvers.structured import Arcs, Problem, edge_slopes
 from gramian.structured import shape_context
 from tests.structured import exhaustive, outputs
 

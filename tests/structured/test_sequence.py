@@ -16,8 +16,7 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.structured import corpora
 from gramian import SegmentSVM, SequenceSVM
-from gramian._solvers.structured.oracle import Plane, Problem
-from gramian._solvers.structured.solvers import CuttingPlanes, minimize
+from gramian._solvers.structured import CuttingPlanes, Plane, Problem, minimize
 from gramian.kernels import RBF, Spectrum
 from tests.structured.exhaustive import Chain, assert_solves, constraints, objective
 

@@ -1,1 +1,27 @@
 """What kernels and estimators have in common as scikit-learn objects."""
+
+from gramian._base import saved
+from gramian._base.extras import require
+from gramian._base.frames import Frame, is_frame, object_columns, standard, with_objects, wrapped
+from gramian._base.names import Published, publish
+from gramian._base.params import (
+    ARRAY_LIKE,
+    BOOLEAN,
+    CALLABLE,
+    COUNT,
+    FRACTION,
+    GAMMA,
+    N_JOBS,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNT,
+    RANDOM_STATE,
+    REAL,
+    SPLITTING,
+    VERBOSE,
+    Constraints,
+    constraints_of,
+    interval,
+    one_of,
+)
+from gramian._base.saved import FORMAT_VERSION, Saved

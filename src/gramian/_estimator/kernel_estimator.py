@@ -10,19 +10,21 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramian._base.frames import standard
-from gramian._base.params import CALLABLE, COUNT, GAMMA, N_JOBS, REAL, one_of
-from gramian._base.saved import Saved
-from gramian._core.encoding import Encoding
-from gramian._core.evaluate import check_symmetric
-from gramian._core.jit import Array
-from gramian._core.matrix import Matrix
-from gramian.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
-from gramian.kernels._function import FunctionOfSamples
-from gramian.kernels._kept import kept_samples
-from gramian.kernels._names import in_order, names_of, squared_up
-from gramian.kernels._overlap import Overlap, counts
-from gramian.kernels._samples import Samples, as_samples, count, is_frame, is_table, take
+from gramian._base import CALLABLE, COUNT, GAMMA, N_JOBS, REAL, Saved, is_frame, one_of, standard
+from gramian._data import Samples, as_samples, count, in_order, is_table, names_of, squared_up, take
+from gramian._gram import Encoding, Matrix, check_symmetric
+from gramian._runtime import Array
+from gramian.kernels import (
+    RBF,
+    FunctionOfSamples,
+    Kernel,
+    Linear,
+    Overlap,
+    Polynomial,
+    Sigmoid,
+    counts,
+    kept_samples,
+)
 
 KernelLike = str | Kernel | Callable[[Any, Any], Any]
 

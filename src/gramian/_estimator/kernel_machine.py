@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from gramian._core.encoding import Encoding
-from gramian._core.evaluate import Expansion
-from gramian._core.jit import Array
+from gramian._data import Samples, dense
 from gramian._estimator.kernel_estimator import KernelEstimator
-from gramian.kernels._samples import Samples, dense
+from gramian._gram import Encoding, Expansion
+from gramian._runtime import Array
 
 
 class KernelMachine(KernelEstimator):

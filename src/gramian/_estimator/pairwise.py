@@ -11,7 +11,8 @@ from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils import Tags
 
-from gramian._base.params import CALLABLE, GAMMA, N_JOBS, NON_NEGATIVE, RANDOM_STATE, REAL, one_of
+from gramian._base import CALLABLE, GAMMA, N_JOBS, NON_NEGATIVE, RANDOM_STATE, REAL, one_of
+from gramian._data import Samples
 from gramian._estimator.fitting import warn
 from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
 from gramian.kernels import (
@@ -25,7 +26,6 @@ from gramian.kernels import (
     Polynomial,
     Sigmoid,
 )
-from gramian.kernels._samples import Samples
 
 _NAMED: dict[str, Callable[[Any, float, float], KernelLike]] = {
     "additive_chi2": lambda gamma, degree, coef0: additive_chi2_kernel,

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from gramian._core.jit import Array
-from gramian.kernels._samples import is_missing
+from gramian._data import is_missing
+from gramian._runtime import Array
 
 
 def _column(estimator: object, y: Any, n_samples: int) -> Array:

@@ -1,6 +1,8 @@
 """Low-rank and random-feature methods, and the kernel estimators that scale by them."""
 
-from gramian._base.names import publish
+from gramian._base import publish
+from gramian.approximation._base import check_outputs as check_outputs
+from gramian.approximation._base import checked_basis as checked_basis
 from gramian.approximation._cholesky import PivotedCholesky
 from gramian.approximation._fourier import RandomFourierFeatures
 from gramian.approximation._gaussian_process import KernelGPRegressor

@@ -8,18 +8,12 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from gramian._core import evaluate
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.projection import Projection
-from gramian._estimator.fitting import Tasks, warn
-from gramian._estimator.kernel_estimator import KernelEstimator
-from gramian._estimator.pairwise import PairwiseNames
-from gramian._estimator.targets import check_targets
-from gramian._solvers.centers import Basis
-from gramian._solvers.cholesky import CLEARLY_NEGATIVE, rounding
+from gramian._data import Samples, count, dense
+from gramian._estimator import KernelEstimator, PairwiseNames, Tasks, check_targets, warn
+from gramian._gram import Encoding, Projection, evaluate
+from gramian._runtime import Array
+from gramian._solvers.lowrank import CLEARLY_NEGATIVE, Basis, rounding
 from gramian.approximation._origin import Origin, centred, moved
-from gramian.kernels._samples import Samples, count, dense
 
 # Places in the data, spaced unevenly so that no period in it can make them alike.
 _PROBES = np.arange(16) * (5**0.5 - 1) / 2 % 1

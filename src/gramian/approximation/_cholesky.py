@@ -6,15 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian._base.params import POSITIVE_COUNT, interval, one_of
-from gramian._core.jit import Array
-from gramian._core.projection import Projection
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike
-from gramian._solvers.cholesky import PartialCholesky
-from gramian._solvers.pivoting import largest_pivots, random_pivots
+from gramian._base import POSITIVE_COUNT, interval, one_of
+from gramian._data import Samples
+from gramian._estimator import KernelLike, Tasks, atomic_fit
+from gramian._gram import Projection
+from gramian._runtime import Array
+from gramian._solvers.lowrank import PartialCholesky, largest_pivots, random_pivots
 from gramian.approximation._base import LandmarkMap, follow, output_dtype, warn_indefinite
-from gramian.kernels._samples import Samples
 
 # Where `tol` may end the fit, room is made for this many columns, and doubled as needed.
 _FIRST_CAPACITY = 256

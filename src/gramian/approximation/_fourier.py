@@ -6,20 +6,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from gramian._base.params import BOOLEAN, POSITIVE_COUNT
-from gramian._core import simd
-from gramian._core.evaluate import split
-from gramian._core.jit import Array
-from gramian._core.products import MULTIPLY_ADD_COST, RightFactor
-from gramian._core.projection import empty_features
-from gramian._core.vectors import check_same_width
-from gramian._core.waves import cos_sin
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike
+from gramian._arrays import cos_sin, simd
+from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._data import Samples, as_vectors
+from gramian._estimator import KernelLike, Tasks, atomic_fit
+from gramian._gram import check_same_width, empty_features, split
+from gramian._linalg import MULTIPLY_ADD_COST, RightFactor
+from gramian._runtime import Array
 from gramian.approximation import _spectra
 from gramian.approximation._base import Transformer, output_dtype
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, as_vectors
 
 _TILE_ENTRIES = 1 << 16
 # In nanoseconds: a cosine and a sine, and a multiply-add of SciPy's sparse product.

@@ -8,18 +8,14 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL
-from gramian._core import evaluate
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike, is_precomputed
-from gramian._estimator.pairwise import PairwiseNames
-from gramian._solvers.posterior import Posterior, Problem, exact_posterior, posterior_on_centers
+from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL
+from gramian._data import count
+from gramian._estimator import KernelLike, PairwiseNames, Tasks, atomic_fit, is_precomputed
+from gramian._gram import Encoding, diagonal, evaluate
+from gramian._runtime import Array
+from gramian._solvers.lowrank import Posterior, Problem, exact_posterior, posterior_on_centers
 from gramian.approximation._base import Centring, check_outputs, draw_basis, warn_indefinite
-from gramian.kernels._base import _diagonal
-from gramian.kernels._samples import count
-from gramian.kernels._vector import numbers
+from gramian.kernels import numbers
 
 _EPS = float(np.finfo(np.float64).eps)
 _BATCH_ENTRIES = 1 << 23
@@ -139,7 +135,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         else:
             rng = check_random_state(self.random_state)
             basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
-            posterior = posterior_on_centers(problem, basis, _diagonal(encoded).sum())
+            posterior = posterior_on_centers(problem, basis, diagonal(encoded).sum())
             support = basis.ids
         if posterior.indefinite:
             warn_indefinite(self.kernel_, "only its positive part was used")
@@ -248,7 +244,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
 
     def _variance(self, rows: Encoding) -> Array:
         along = self._along_centroid(rows)
-        prior = _diagonal(rows) - self._centroid_norm - 2 * along + self._excess * along**2
+        prior = diagonal(rows) - self._centroid_norm - 2 * along + self._excess * along**2
         explained = np.empty((len(rows), self._gains.shape[1]))
         size = max(_BATCH_ENTRIES // max(len(self.support_), 1), 1)
         for batch in gen_batches(len(rows), size) if len(rows) else []:

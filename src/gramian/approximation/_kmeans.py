@@ -7,12 +7,9 @@ seeding expands squared distances, which data far from 0 ruins. So both use the 
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.evaluate import check_finite, split_rows
-from gramian._core.forms import Form, Squared
-from gramian._core.jit import Array
-from gramian._core.projection import tiles
-from gramian._core.vectors import Vectors
-from gramian.kernels._samples import Samples
+from gramian._data import Samples
+from gramian._gram import Form, Squared, Vectors, check_finite, split_rows, tiles
+from gramian._runtime import Array
 
 # Further steps hardly lower the Nyström error.
 _N_STEPS = 10

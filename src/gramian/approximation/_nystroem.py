@@ -8,16 +8,28 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from gramian._base.params import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.projection import Projection
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed
-from gramian._estimator.pairwise import WithKernelParams
-from gramian._solvers.centers import Basis
-from gramian._solvers.cholesky import PartialCholesky, noise_level, rounding, square_block
-from gramian._solvers.pivoting import best_pivots, greedy_pivots
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of
+from gramian._data import Samples, as_vectors
+from gramian._estimator import (
+    KernelLike,
+    Tasks,
+    WithKernelParams,
+    atomic_fit,
+    encode,
+    is_precomputed,
+    warn,
+)
+from gramian._gram import Encoding, Projection
+from gramian._runtime import Array
+from gramian._solvers.lowrank import (
+    Basis,
+    PartialCholesky,
+    best_pivots,
+    greedy_pivots,
+    noise_level,
+    rounding,
+    square_block,
+)
 from gramian.approximation._base import (
     LandmarkMap,
     follow,
@@ -27,7 +39,6 @@ from gramian.approximation._base import (
 )
 from gramian.approximation._kmeans import cluster_means
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, as_vectors
 
 # A Cholesky factor that overshoots the diagonal by more than this is not trusted.
 _ROUNDING_DEFICIT = 1e-8

@@ -10,12 +10,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core import forms
-from gramian._core.combined import WeightedSum
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian._core.vectors import Vectors
+from gramian._arrays import SparseRows
+from gramian._gram import Encoding, Vectors, WeightedSum, forms
+from gramian._runtime import Array
 
 Origin = list[tuple[Array, Array]]
 """For each linear term of a kernel, the columns that are moved, and by how much."""

@@ -13,16 +13,19 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, one_of
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.projection import Projection
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed
-from gramian._estimator.pairwise import WithKernelParams
-from gramian._solvers.centers import Basis
-from gramian._solvers.cholesky import rounding
-from gramian._solvers.ridge import solve_directly, solve_exact, whole_matrix
+from gramian._base import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, one_of
+from gramian._data import Samples, as_vectors
+from gramian._estimator import (
+    KernelLike,
+    Tasks,
+    WithKernelParams,
+    atomic_fit,
+    encode,
+    is_precomputed,
+)
+from gramian._gram import Encoding, Projection
+from gramian._runtime import Array
+from gramian._solvers.lowrank import Basis, rounding, solve_directly, solve_exact, whole_matrix
 from gramian.approximation._base import (
     Centring,
     Transformer,
@@ -31,7 +34,6 @@ from gramian.approximation._base import (
     warn_indefinite,
     warn_unused,
 )
-from gramian.kernels._samples import Samples, as_vectors
 
 # As in scikit-learn, an eigenvalue below this share of the largest is 0.
 _NEGLIGIBLE = 1e-12
@@ -201,7 +203,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         matrix -= means
         matrix -= (means - means.mean())[:, None]
         values, vectors = self._leading(matrix, noise, rng)
-        weights = vectors * _inverse_roots(values)
+        weights = vectors * inverse_roots(values)
         weights -= weights.mean(axis=0)
         return values, vectors, weights, means @ weights
 
@@ -219,7 +221,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         weights, offset = basis.whitening @ directions, sums[:, 0] @ directions / size
         vectors = Projection(basis.columns, weights)(samples, self.n_jobs)
         vectors -= offset
-        vectors *= _inverse_roots(values)
+        vectors *= inverse_roots(values)
         return values, vectors, weights, offset
 
     def _leading(
@@ -328,7 +330,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         return frame.select(names).to_native() if set(frame.columns) == set(names) else X
 
 
-def _inverse_roots(values: Array) -> Array:
+def inverse_roots(values: Array) -> Array:
     return 1 / np.sqrt(np.where(values > 0, values, np.inf))
 
 

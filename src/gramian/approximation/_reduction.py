@@ -9,19 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._core.combined import WeightedSum
-from gramian._core.encoding import Encoding
-from gramian._core.evaluate import Expansion
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import is_precomputed
-from gramian._estimator.kernel_machine import KernelMachine
-from gramian._solvers.reduction import Sum, reduce
+from gramian._data import dense, take
+from gramian._estimator import KernelMachine, is_precomputed
+from gramian._gram import Encoding, Expansion, WeightedSum
+from gramian._runtime import Array
+from gramian._solvers.lowrank import Sum, reduce
 from gramian.approximation._base import warn_indefinite
 from gramian.approximation._origin import centred
 from gramian.approximation._ridge import BaseRidge
 from gramian.kernels import Linear
-from gramian.kernels._samples import dense, take
-from gramian.svm._classifier import BaseSVC
+from gramian.svm import BaseSVC
 
 Model = TypeVar("Model")
 

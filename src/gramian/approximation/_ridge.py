@@ -10,16 +10,24 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from gramian._base.params import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.kernel_estimator import KernelLike
-from gramian._estimator.pairwise import PairwiseNames, WithKernelParams
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers.ridge import Solution, solve_exact, solve_on_centers
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of
+from gramian._data import Samples, count
+from gramian._estimator import (
+    KernelLike,
+    PairwiseNames,
+    Tasks,
+    WithKernelParams,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    check_weights,
+    warn,
+    weigh_classes,
+)
+from gramian._runtime import Array
+from gramian._solvers.lowrank import Solution, solve_exact, solve_on_centers
 from gramian.approximation._base import KeepsSamples, check_outputs, draw_basis
-from gramian.kernels._samples import Samples, count
-from gramian.kernels._vector import numbers
+from gramian.kernels import numbers
 
 
 class BaseRidge(KeepsSamples, PairwiseNames):

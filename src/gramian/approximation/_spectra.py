@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 from gramian.kernels import Kernel, Normalized, Product, Scaled, Sum
 
 

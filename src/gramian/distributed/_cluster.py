@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.extras import require
-from gramian._core.jit import Array
-from gramian._core.threads import serial_blas
-from gramian._estimator.targets import check_weights
+from gramian._base import require
+from gramian._data import as_samples, count
+from gramian._estimator import check_weights
+from gramian._runtime import Array, serial_blas
 from gramian.distributed._data import opaque, shards_of, size_of
 from gramian.distributed._names import columns_of, in_column_order, paired
-from gramian.kernels._samples import as_samples, count
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5

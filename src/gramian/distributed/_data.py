@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.extras import require
+from gramian._base import require
+from gramian._data import as_samples, count, take
 from gramian.distributed._names import in_row_order, index_of, paired, was_reordered
-from gramian.io._svmlight import as_paths
-from gramian.kernels._samples import as_samples, count, take
+from gramian.io import as_paths
 
 _FORMS = (
     "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "

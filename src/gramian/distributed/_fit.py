@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from gramian._base.extras import require
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
+from gramian._base import require
+from gramian._estimator import Tasks, atomic_fit, warn
 from gramian.approximation import KernelRidge
 from gramian.distributed._cluster import Cluster
 from gramian.distributed._linear import fit_linear, read_shard
 from gramian.distributed._ridge import fit_ridge
 from gramian.distributed._structured import fit_structured
-from gramian.io._svmlight import Layout, as_paths
-from gramian.linear._base import BaseLinear
-from gramian.structured._base import ListStructured
+from gramian.io import Layout, as_paths
+from gramian.linear import BaseLinear
+from gramian.structured import ListStructured
 
 Estimator = TypeVar("Estimator")
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.extras import require
-from gramian._core import evaluate
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed, validated
+from gramian._base import require
+from gramian._data import as_samples, concatenate, count
+from gramian._estimator import KernelLike, encode, is_precomputed, validated
+from gramian._gram import evaluate
+from gramian._runtime import Array
 from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
 from gramian.distributed._moments import resolve_on, stand_in, suits_moments
 from gramian.distributed._names import columns_of, in_column_order, same_names
 from gramian.kernels import Kernel, OnColumns
-from gramian.kernels._samples import as_samples, concatenate, count
 from gramian.svm import SVC
 
 

@@ -9,28 +9,29 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks
-from gramian._estimator.targets import check_labels, check_targets
-from gramian._solvers.linear.consensus import (
+from gramian._arrays import Rows, as_rows, combine, sparse_rows
+from gramian._base import is_frame
+from gramian._data import as_vectors, take
+from gramian._estimator import Tasks, check_labels, check_targets
+from gramian._runtime import Array
+from gramian._solvers.linear import (
+    COPIES,
     Columns,
     Consensus,
     Part,
+    Problem,
     Reply,
     Request,
+    Solution,
     balanced,
+    check_memory,
+    check_width,
     scaled_bound,
+    solve,
 )
-from gramian._solvers.linear.problem import Problem, Solution
-from gramian._solvers.linear.rows import Rows, as_rows, combine, sparse_rows
-from gramian._solvers.linear.size import check_memory, check_width
-from gramian._solvers.linear.solver import solve
-from gramian._solvers.linear.stream import COPIES
 from gramian.distributed._cluster import Cluster, Shard, bare
-from gramian.io._labels import join_classes, join_labels
-from gramian.io._svmlight import Layout
-from gramian.kernels._samples import as_vectors, is_frame, take
-from gramian.linear._units import Moments, Standardised, Units
+from gramian.io import Layout, join_classes, join_labels
+from gramian.linear import Moments, Standardised, Units
 
 Setup = tuple[Any, Units]
 """The model, and the units of its problem."""

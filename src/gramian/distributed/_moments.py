@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from gramian._core.jit import Array
+from gramian._data import Samples, as_vectors, concatenate
+from gramian._runtime import Array
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, as_vectors, concatenate
 
 StandIn = tuple[Samples, Array]
 

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks
-from gramian._estimator.kernel_estimator import encode, is_precomputed, validated
-from gramian._solvers.centers import passes
-from gramian._solvers.ridge import Solution, iterate_on_centers
-from gramian.approximation._base import check_outputs, checked_basis
+from gramian._data import Samples, concatenate, take
+from gramian._estimator import Tasks, encode, is_precomputed, validated
+from gramian._runtime import Array
+from gramian._solvers.lowrank import Solution, iterate_on_centers, passes
+from gramian.approximation import check_outputs, checked_basis
 from gramian.distributed._cluster import Cluster, Shard, bare
 from gramian.distributed._moments import StandIn, resolve_on, stand_in, suits_moments
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, concatenate, take
 
 # The preconditioner sees so many samples for each centre. The centres alone can take ten times as
 # many rounds.

@@ -4,14 +4,12 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-from gramian._base.extras import require
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks
-from gramian._solvers.structured.oracle import Plane, Problem
-from gramian._solvers.structured.solvers import CuttingPlanes, minimize
+from gramian._base import require
+from gramian._estimator import Tasks
+from gramian._runtime import Array
+from gramian._solvers.structured import CuttingPlanes, Plane, Problem, minimize
 from gramian.distributed._cluster import Cluster, Shard, bare
-from gramian.structured._base import Layout
-from gramian.structured._learner import _defines
+from gramian.structured import Layout, defines
 
 
 def _layout(shard: Shard, model: Any) -> Layout | None:
@@ -41,7 +39,7 @@ def _check_models(layouts: list[Layout]) -> None:
     """A user's model that reads sizes or labels from the data must find the same on each shard."""
     tokenize = require("dask.base", "dask").tokenize
     models = [layout["model_"] for layout in layouts if "model_" in layout]
-    if len({tokenize(vars(model)) for model in models if _defines(model, "initialize")}) > 1:
+    if len({tokenize(vars(model)) for model in models if defines(model, "initialize")}) > 1:
         raise ValueError(
             f"{type(models[0]).__name__}.initialize gave different models on different shards. "
             "Pass what it reads from the data as parameters of the model instead."

@@ -14,22 +14,21 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of
-from gramian._core.jit import Array
-from gramian._core.laplacian import Laplacian
-from gramian._core.threads import thread_count
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.targets import (
+from gramian._base import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of
+from gramian._estimator import (
+    Tasks,
+    atomic_fit,
     check_labels,
     check_targets,
     check_two_classes,
     check_weights,
+    warn,
     weigh_classes,
 )
-from gramian._solvers.balance import rebalance
-from gramian._solvers.smoothing import LOSSES, Smoother, Smoothing, extend_faintly
-from gramian.kernels._nodes._input import OnGraph, as_nodes, laplacian_of, node_numbers
-from gramian.kernels._nodes._kernels import EPSILON
+from gramian._linalg import Laplacian
+from gramian._runtime import Array, thread_count
+from gramian._solvers.graph import LOSSES, Smoother, Smoothing, extend_faintly, rebalance
+from gramian.kernels import EPSILON, OnGraph, as_nodes, laplacian_of, node_numbers
 
 
 def _id_columns(X: object) -> list[str] | None:

@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_scalar
 
-from gramian._core.jit import Array
-from gramian._core.laplacian import Laplacian, Rows
-from gramian._solvers.fiedler import best_cut, second_eigenvector
-from gramian.kernels._nodes._input import laplacian_of
+from gramian._linalg import Laplacian, Rows
+from gramian._runtime import Array
+from gramian._solvers.graph import best_cut, second_eigenvector
+from gramian.kernels import laplacian_of
 
 
 def _check_tol(tol: float) -> None:

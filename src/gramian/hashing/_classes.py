@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._solvers.hashed import N_KEYS, Table
+from gramian._runtime import Array
+from gramian._solvers.linear import N_KEYS, Table
 
 # With many classes a feature's hash is this long, so that its low bits can choose π.
 _CODE_BITS = 30

@@ -14,22 +14,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import (
+from gramian._arrays import sparse_rows
+from gramian._base import (
     BOOLEAN,
     POSITIVE,
     POSITIVE_COUNT,
     RANDOM_STATE,
+    Saved,
     constraints_of,
     one_of,
 )
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._core.threads import thread_count
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers.hashed import Examples, learn_batch, score
-from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.rows import sparse_rows
+from gramian._estimator import (
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    check_weights,
+    warn,
+    weigh_classes,
+)
+from gramian._runtime import Array, thread_count
+from gramian._solvers.linear import Examples, Loss, learn_batch, score
 from gramian.hashing._classes import code_bits, count_machines, table_of
 from gramian.hashing._content import Content
 from gramian.hashing._hasher import MultitaskHasher

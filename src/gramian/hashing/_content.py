@@ -8,23 +8,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.hashing import content_key
-from gramian._core.jit import Array
+from gramian._arrays import content_key, offsets_of
+from gramian._base import is_frame
+from gramian._data import Samples, as_vectors, column_values, count, is_missing, is_table, take
+from gramian._runtime import Array
 from gramian.hashing._rows import NO_TASK, Rows, side_by_side
 from gramian.hashing._table import NUMBER, TEXT, Layout
 from gramian.hashing._tasks import task_keys
 from gramian.hashing._text import Analysis, Tokens, count_features, decoded, name_features
-from gramian.kernels._columns import _column
-from gramian.kernels._features import offsets_of
-from gramian.kernels._samples import (
-    Samples,
-    as_vectors,
-    count,
-    is_frame,
-    is_missing,
-    is_table,
-    take,
-)
 
 # Added to a key once for each content column before its own, so that columns share no features.
 _COLUMN_STEP = np.int64(0x2545F4914F6CDD1D)
@@ -134,7 +125,7 @@ def _all_numbers(X: Samples, positions: list[int]) -> bool:
     if sp.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biufc"):
         return True
     first = take(X, slice(1))
-    cells = (_column(first, at)[0] for at in positions)
+    cells = (column_values(first, at)[0] for at in positions)
     return all(isinstance(cell, NUMBER) and not is_missing(cell) for cell in cells)
 
 
@@ -155,11 +146,11 @@ class Content:
         if _all_numbers(X, layout.content):
             self._numbers = _numbers_in(X, layout.content)
         else:
-            self._columns = [_sort_cells(_column(X, at)) for at in layout.content]
+            self._columns = [_sort_cells(column_values(X, at)) for at in layout.content]
         if layout.task is None:
             self.tasks = np.full(count(X), NO_TASK)
         else:
-            self.tasks = task_keys(_column(X, layout.task))
+            self.tasks = task_keys(column_values(X, layout.task))
 
     @property
     def largest(self) -> float:

@@ -12,11 +12,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from gramian._base.params import ARRAY_LIKE, BOOLEAN, N_JOBS, NON_NEGATIVE, interval
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._core.threads import run_tasks, thread_count
-from gramian._estimator.fitting import warn
+from gramian._arrays import Ragged, offsets_of
+from gramian._base import ARRAY_LIKE, BOOLEAN, N_JOBS, NON_NEGATIVE, Saved, interval, is_frame
+from gramian._data import Samples, table_width
+from gramian._estimator import warn
+from gramian._runtime import Array, run_tasks, thread_count
 from gramian.hashing._content import Content
 from gramian.hashing._rows import NO_TASK, Rows, place, tally
 from gramian.hashing._table import (
@@ -28,10 +28,6 @@ from gramian.hashing._table import (
     find_layout,
 )
 from gramian.hashing._text import Analysis
-from gramian.kernels._columns import _width
-from gramian.kernels._features import offsets_of
-from gramian.kernels._ragged import Ragged
-from gramian.kernels._samples import Samples, is_frame
 
 Result = TypeVar("Result")
 
@@ -222,7 +218,7 @@ class MultitaskHasher(TransformerMixin, Saved):
             content = Content(table, layout)
             if is_frame(table):
                 validate_data(fitted, table, skip_check_array=True)
-            fitted.n_features_in_, fitted._names = _width(table), column_names(table)
+            fitted.n_features_in_, fitted._names = table_width(table), column_names(table)
             fitted._positions = list(layout)
         for name in ("n_features_in_", "feature_names_in_", "_names", "_token_lists", "_positions"):
             self.__dict__.pop(name, None)
@@ -255,7 +251,7 @@ class MultitaskHasher(TransformerMixin, Saved):
                 f"X has the columns {names}, where {known} are expected. Columns that are chosen "
                 "by position must have the same names in the same order as in fit."
             )
-        if (width := _width(table)) != self.n_features_in_:
+        if (width := table_width(table)) != self.n_features_in_:
             raise ValueError(
                 f"X has {width} features, but {type(owner or self).__name__} is expecting "
                 f"{self.n_features_in_} features as input: the columns that it was fitted on."

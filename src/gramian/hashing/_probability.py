@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 
 # Older evidence fades over so many samples at most, since it judged an earlier model.
 _MEMORY = 4000

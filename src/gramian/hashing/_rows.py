@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing
-from gramian.kernels._features import mix, offsets_of
-from gramian.kernels._ragged import Ragged, join
+from gramian._arrays import Ragged, join, mix, offsets_of
+from gramian._runtime import Array, borrowing
 
 NO_TASK = np.iinfo(np.int64).min
 

@@ -9,17 +9,19 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.memory import memory_limit
-from gramian.kernels._columns import _column, _positions, _width
-from gramian.kernels._samples import (
+from gramian._base import is_frame
+from gramian._data import (
     Samples,
     as_samples,
     as_vectors,
+    column_positions,
+    column_values,
     count,
-    is_frame,
     is_table,
+    table_width,
     take,
 )
+from gramian._runtime import memory_limit
 
 Columns = str | int | slice | Sequence[str] | Sequence[int] | None
 
@@ -143,11 +145,11 @@ def by_position(columns: Any, names: list[str] | None) -> Any:
 
 
 def find_layout(X: Samples, text_column: Columns, task_column: str | int | None) -> Layout:
-    task = None if task_column is None else _positions(X, task_column)[0]
+    task = None if task_column is None else column_positions(X, task_column)[0]
     if text_column is None:
-        content = [position for position in range(_width(X)) if position != task]
+        content = [position for position in range(table_width(X)) if position != task]
     else:
-        content = _positions(X, text_column)
+        content = column_positions(X, text_column)
     if not content:
         raise ValueError(f"text_column={text_column!r} selects no columns of X.")
     if task in content:
@@ -157,7 +159,7 @@ def find_layout(X: Samples, text_column: Columns, task_column: str | int | None)
 
 def _second_has_the_messages(X: Samples) -> bool:
     some = take(X, np.arange(0, count(X), count(X) // _N_INSPECTED + 1))
-    first, second = (list(_column(some, position)) for position in (0, 1))
+    first, second = (list(column_values(some, position)) for position in (0, 1))
     messages = [cell for cell in second if isinstance(cell, TEXT)]
     # Lists and dicts are content for certain, since they can't be task ids.
     if not messages or not isinstance(first[0], (*TEXT, *NUMBER)):
@@ -173,7 +175,7 @@ def _second_has_the_messages(X: Samples) -> bool:
 
 def check_default_columns(X: Samples, text_column: Columns, task_column: str | int | None) -> None:
     """Refuse the default positions where the table's names or cells speak against them."""
-    if (width := _width(X)) < 2:
+    if (width := table_width(X)) < 2:
         return
     names, confirmed = column_names(X), False
     advice = "Name the columns, as in text_column='body', task_column='user'."
@@ -199,7 +201,7 @@ def check_default_columns(X: Samples, text_column: Columns, task_column: str | i
         )
     if task_column is None and not names:
         first = take(X, slice(1))
-        if all(isinstance(_column(first, at)[0], NUMBER) for at in (0, width - 1)):
+        if all(isinstance(column_values(first, at)[0], NUMBER) for at in (0, width - 1)):
             raise ValueError(
                 f"X has {width} columns of numbers, but text_column=0 reads only the first. Set "
                 "text_column=None for all of them, or [0] for that one. If the numbers are tokens, "

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._data import is_missing
+from gramian._runtime import Array
 from gramian.hashing._rows import NO_TASK
-from gramian.kernels._samples import is_missing
-from gramian.kernels._strings._sequences import number_tokens, symbols_of
+from gramian.kernels import number_tokens, symbols_of
 
 _SPREAD = 0x5851F42D4C957F2D
 _N_PROBES = 8

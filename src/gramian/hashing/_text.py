@@ -11,16 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing
+from gramian._arrays import Ragged, join, mix, offsets_of, ranges
+from gramian._runtime import Array, borrowing
 from gramian.hashing._rows import Rows, tally
-from gramian.kernels._features import mix, offsets_of
-from gramian.kernels._ragged import Ragged, join, ranges
-from gramian.kernels._strings._words import (
-    EDIT_BITS,
-    fragment_keys,
-    n_fragments,
-    spell_fragments,
-)
+from gramian.kernels import EDIT_BITS, fragment_keys, n_fragments, spell_fragments
 
 # A longer run of letters is an address or encoded data, and its fragments would swamp the text.
 _LONGEST_FUZZY_WORD = 32

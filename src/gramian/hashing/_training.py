@@ -6,13 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._core.threads import run_tasks, serial_blas
-from gramian._estimator.fitting import Tasks
-from gramian._solvers.free_intercept import solve_free
-from gramian._solvers.hashed import Examples, Progress, score, solve_together, stiffen
-from gramian._solvers.linear.problem import Problem, inner, relative_gap
-from gramian._solvers.linear.rows import compact, multiply
+from gramian._arrays import compact, inner, multiply
+from gramian._estimator import Tasks
+from gramian._runtime import Array, run_tasks, serial_blas
+from gramian._solvers.linear import (
+    Examples,
+    Problem,
+    Progress,
+    relative_gap,
+    score,
+    solve_free,
+    solve_together,
+    stiffen,
+)
 from gramian.hashing._classes import table_of
 from gramian.hashing._probability import Calibration, enough_samples, moments
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 from gramian.io._edge_lines import Layout, edge_fields, is_marked, named_content
 from gramian.io._table import Head, content, find_delimiter, is_number, split_fields
 from gramian.io._text import MOST_TITLES, FilePath, file_error

@@ -10,7 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._data import Graph, as_column
+from gramian._runtime import Array
 from gramian.io._edge_header import HEADER_ADVICE, drops_first_edge, find_layout
 from gramian.io._edge_lines import Layout
 from gramian.io._table import (
@@ -22,8 +23,6 @@ from gramian.io._table import (
     read_numbers,
 )
 from gramian.io._text import FilePath, Line, file_error
-from gramian.kernels import Graph
-from gramian.kernels._graphs._graph import as_column
 
 # Beyond this, a node's number is more likely an id from a database than a position.
 _MOST_UNANNOUNCED = 10**8

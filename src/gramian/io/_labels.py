@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 
 # From here on, a float may stand for several integers.
 EXACT = 2.0**53

@@ -9,8 +9,8 @@ from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
-from gramian._core.jit import Array, helper
-from gramian._core.simd import element
+from gramian._arrays import element
+from gramian._runtime import Array, helper
 
 _LOWEST, _HIGHEST = -330, 308
 _EXACT_TENS = np.array([float(10**k) for k in range(23)])

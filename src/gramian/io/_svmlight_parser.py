@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import element
+from gramian._arrays import element
+from gramian._runtime import Array, borrowing, helper
 from gramian.io._labels import EXACT, join_labels
 from gramian.io._numbers import digit, parse_float, powers_of_ten
 from gramian.io._text import LONGEST_LINE, FilePath, file_error, open_unpacked

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 from gramian.io._text import FilePath, Line, file_error, read_lines
 
 Split = Callable[[str], list[str]]

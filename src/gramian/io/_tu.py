@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._arrays import offsets_of
+from gramian._data import Graph, as_column
+from gramian._runtime import Array
 from gramian.io._table import (
     Table,
     content,
@@ -26,9 +28,6 @@ from gramian.io._table import (
     split_fields,
 )
 from gramian.io._text import MOST_TITLES, FilePath, file_error
-from gramian.kernels import Graph
-from gramian.kernels._features import offsets_of
-from gramian.kernels._graphs._graph import as_column
 
 _FILE = re.compile(
     r"(?!\._)(.+)_(A|graph_indicator|(?:graph|node|edge)_labels|(?:graph|node)_attributes)"

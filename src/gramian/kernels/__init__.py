@@ -1,47 +1,81 @@
 """Kernels: similarities that any estimator in gramian accepts."""
 
-from gramian._base.names import publish
-from gramian.kernels._algebra import Normalized, Product, Scaled, Sum
+from gramian._base import publish
+from gramian._data import Graph
 from gramian.kernels._base import Kernel
-from gramian.kernels._blockwise import Blockwise
-from gramian.kernels._columns import Multitask, OnColumns
-from gramian.kernels._conformance import check_kernel
-from gramian.kernels._convolution import Convolution
-from gramian.kernels._custom import Pairwise, Stationary
-from gramian.kernels._dot import (
+from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
+from gramian.kernels._compose import (
+    Convolution,
+    Multitask,
+    Normalized,
+    OnColumns,
+    Product,
+    Scaled,
+    Sum,
+)
+from gramian.kernels._compose import with_names as with_names
+from gramian.kernels._custom import Blockwise, Pairwise, Stationary
+from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
+from gramian.kernels._graphs import ATTRIBUTES as ATTRIBUTES
+from gramian.kernels._graphs import LABEL as LABEL
+from gramian.kernels._graphs import Batch as Batch
+from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
+from gramian.kernels._graphs import _pieces as _pieces
+from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._nodes import EPSILON as EPSILON
+from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
+from gramian.kernels._nodes import NodeKernel as NodeKernel
+from gramian.kernels._nodes import Nodes as Nodes
+from gramian.kernels._nodes import OnGraph as OnGraph
+from gramian.kernels._nodes import _encoding as _encoding
+from gramian.kernels._nodes import _filters as _filters
+from gramian.kernels._nodes import _kernels as _kernels
+from gramian.kernels._nodes import as_nodes as as_nodes
+from gramian.kernels._nodes import freeze as freeze
+from gramian.kernels._nodes import laplacian_of as laplacian_of
+from gramian.kernels._nodes import node_numbers as node_numbers
+from gramian.kernels._overlap import Overlap as Overlap
+from gramian.kernels._overlap import counts as counts
+from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
+from gramian.kernels._strings import (
+    BagOfWords,
+    FuzzyWords,
+    GappedKmer,
+    LocalAlignment,
+    Mismatch,
+    Spectrum,
+    Subsequence,
+    SuffixArray,
+    WeightedDegree,
+)
+from gramian.kernels._strings import _hamming as _hamming
+from gramian.kernels._strings import _panels as _panels
+from gramian.kernels._strings import _substrings as _substrings
+from gramian.kernels._strings import fragment_keys as fragment_keys
+from gramian.kernels._strings import n_fragments as n_fragments
+from gramian.kernels._strings import number_tokens as number_tokens
+from gramian.kernels._strings import sort_suffixes as sort_suffixes
+from gramian.kernels._strings import spell_fragments as spell_fragments
+from gramian.kernels._strings import symbols_of as symbols_of
+from gramian.kernels._transformer import KernelFeatures
+from gramian.kernels._trees import ParseTree
+from gramian.kernels._trees import _fragments as _fragments
+from gramian.kernels._vectors import (
+    RBF,
+    BSpline,
+    Chi2,
     ConditionalExpectation,
+    HistogramIntersection,
+    Laplacian,
     Linear,
+    Matern,
     Polynomial,
     PowerSeries,
     Sigmoid,
+    Sinc,
     Vovk,
 )
-from gramian.kernels._features import KernelFeatures
-from gramian.kernels._graphs._graph import Graph
-from gramian.kernels._graphs._propagation import Propagation
-from gramian.kernels._graphs._random_walk import RandomWalk
-from gramian.kernels._graphs._shortest_path import ShortestPath
-from gramian.kernels._graphs._weisfeiler_lehman import WeisfeilerLehman
-from gramian.kernels._histogram import Chi2, HistogramIntersection
-from gramian.kernels._mercer import MercerReport, check_mercer
-from gramian.kernels._nodes._kernels import (
-    Diffusion,
-    PStepRandomWalk,
-    RegularizedLaplacian,
-    Spectral,
-)
-from gramian.kernels._radial import RBF, Laplacian, Matern
-from gramian.kernels._separable import BSpline, Sinc
-from gramian.kernels._strings._alignment import LocalAlignment
-from gramian.kernels._strings._gapped import GappedKmer
-from gramian.kernels._strings._kmers import Spectrum
-from gramian.kernels._strings._mismatch import Mismatch
-from gramian.kernels._strings._subsequence import Subsequence
-from gramian.kernels._strings._substrings import SuffixArray
-from gramian.kernels._strings._weighted_degree import WeightedDegree
-from gramian.kernels._strings._words import BagOfWords, FuzzyWords
-from gramian.kernels._target_alignment import alignment
-from gramian.kernels._trees._parse_tree import ParseTree
+from gramian.kernels._vectors import numbers as numbers
 
 __all__ = [
     "RBF",

@@ -9,16 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from gramian._base.saved import Saved
-from gramian._core import evaluate
-from gramian._core.distances import squared_distances
-from gramian._core.encoding import Encoding
-from gramian._core.evaluate import diagonal as _diagonal
-from gramian._core.jit import Array
-from gramian.kernels import _overlap
-from gramian.kernels._function import FunctionOfSamples
-from gramian.kernels._names import in_order, names_of
-from gramian.kernels._samples import (
+from gramian._base import Saved, is_frame
+from gramian._data import (
     Copier,
     Samples,
     as_samples,
@@ -26,9 +18,14 @@ from gramian.kernels._samples import (
     copy_of,
     count,
     dense,
-    is_frame,
+    in_order,
+    names_of,
     take,
 )
+from gramian._gram import Encoding, evaluate, squared_distances
+from gramian._runtime import Array
+from gramian.kernels import _overlap
+from gramian.kernels._function import FunctionOfSamples
 
 Takes = Literal["vectors", "objects", "any"]
 Readers = Iterator[tuple["Kernel", list[int] | None]]
@@ -118,7 +115,7 @@ class Kernel(Saved):
         if isinstance(samples, FunctionOfSamples) and self._overrides("diag"):
             # The override has called this method, which must not call it back.
             samples.diagonal = None
-        return _diagonal(samples)
+        return evaluate.diagonal(samples)
 
     def matvec(self, X: Any, Y: Any, V: ArrayLike) -> Array:
         """Return `k(X, Y) @ V`, for a vector or matrix V, in bounded memory."""
@@ -142,7 +139,7 @@ class Kernel(Saved):
         return np.sqrt(np.maximum(out, 0, out=out), out=out)
 
     def __add__(self, other: object) -> "Kernel":
-        from gramian.kernels._algebra import Sum
+        from gramian.kernels._compose import Sum
 
         return Sum._join(self, other) if isinstance(other, Kernel) else NotImplemented
 
@@ -151,7 +148,7 @@ class Kernel(Saved):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __mul__(self, other: object) -> "Kernel":
-        from gramian.kernels._algebra import Product, Scaled
+        from gramian.kernels._compose import Product, Scaled
 
         if isinstance(other, Kernel):
             return Product._join(self, other)

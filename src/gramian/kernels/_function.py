@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._core.encoding import Encoding, Fill, Ids
-from gramian._core.evaluate import check_finite
-from gramian._core.jit import Array
-from gramian.kernels._samples import Samples, count, dense, find_missing, take
+from gramian._arrays import Ids
+from gramian._data import Samples, count, dense, find_missing, take
+from gramian._gram import Encoding, Fill, check_finite
+from gramian._runtime import Array
 
 # Without a function for the diagonal, it is read off blocks of this size.
 _DIAGONAL_BLOCK = 16

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base import frames
-from gramian._core.jit import Array
+from gramian._base import is_frame
+from gramian._data import Copier, Samples, copy_of, count, frames, take
+from gramian._runtime import Array
 from gramian.kernels._base import Kernel
-from gramian.kernels._samples import Copier, Samples, copy_of, count, is_frame, take
 
 
 def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:

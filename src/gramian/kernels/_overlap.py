@@ -7,11 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gramian._core import evaluate
-from gramian._core.combined import Bags, Multiplied, UnitLength, WeightedSum
-from gramian._core.encoding import Encoding, Fill
-from gramian._core.jit import Array
-from gramian.kernels._samples import Samples
+from gramian._data import Samples
+from gramian._gram import Bags, Encoding, Fill, Multiplied, UnitLength, WeightedSum, evaluate
+from gramian._runtime import Array
 
 # On ordinary data, a few samples of each side show that the two have features in common.
 _FEW_ROWS, _FEW_COLUMNS = 2, 16

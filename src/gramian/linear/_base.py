@@ -11,19 +11,31 @@ from sklearn.utils import check_random_state
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramian._base.params import BOOLEAN, COUNT, POSITIVE, RANDOM_STATE, VERBOSE, interval, one_of
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._core.threads import run_tasks, serial_blas, thread_count
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Penalty, Solution, relative_gap
-from gramian._solvers.linear.rows import Rows, as_rows
-from gramian._solvers.linear.size import check_memory, check_width
-from gramian._solvers.linear.solver import solve
-from gramian.io._svmlight import Layout, as_paths
-from gramian.io._text import FilePath
-from gramian.kernels._samples import as_vectors, dense, is_frame
+from gramian._arrays import Rows, as_rows
+from gramian._base import (
+    BOOLEAN,
+    COUNT,
+    POSITIVE,
+    RANDOM_STATE,
+    VERBOSE,
+    Saved,
+    interval,
+    is_frame,
+    one_of,
+)
+from gramian._data import as_vectors, dense
+from gramian._estimator import Tasks, atomic_fit, warn
+from gramian._runtime import Array, run_tasks, serial_blas, thread_count
+from gramian._solvers.linear import (
+    Loss,
+    Penalty,
+    Solution,
+    check_memory,
+    check_width,
+    relative_gap,
+    solve,
+)
+from gramian.io import FilePath, Layout, as_paths
 from gramian.linear._source import Source
 from gramian.linear._streaming import StreamedFit
 from gramian.linear._units import Units

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian.io._text import FilePath
+from gramian._runtime import Array
+from gramian.io import FilePath
 from gramian.linear._source import writing
 
 _FORMAT = "gramian.linear checkpoint 1"

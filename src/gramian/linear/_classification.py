@@ -11,15 +11,19 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import N_JOBS, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers.linear.multiclass import solve_joint
-from gramian._solvers.linear.problem import Solution
-from gramian._solvers.linear.rows import Rows
-from gramian._solvers.linear.size import check_memory
-from gramian.kernels._samples import dense
+from gramian._arrays import Rows
+from gramian._base import N_JOBS, one_of
+from gramian._data import dense
+from gramian._estimator import (
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    check_weights,
+    weigh_classes,
+)
+from gramian._runtime import Array
+from gramian._solvers.linear import Solution, check_memory, solve_joint
 from gramian.linear._base import COPIES, BaseLinear
 
 # The score of a class that had no weight in training. It is finite, in float32 too.

@@ -5,10 +5,9 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from gramian._base.params import NON_NEGATIVE, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.targets import check_targets, check_weights
+from gramian._base import NON_NEGATIVE, one_of
+from gramian._estimator import Tasks, atomic_fit, check_targets, check_weights
+from gramian._runtime import Array
 from gramian.linear._base import BaseLinear
 from gramian.linear._units import Moments, Standardised
 

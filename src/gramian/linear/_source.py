@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array
-from gramian._estimator.targets import check_labels, check_targets, check_weights
-from gramian._solvers.linear.machines import Block
-from gramian._solvers.linear.rows import Rows, sparse_rows, square_norms
-from gramian._solvers.linear.size import check_width
-from gramian.io._labels import EXACT, join_classes
-from gramian.io._svmlight import Layout, as_paths
-from gramian.io._svmlight_parser import Lines
-from gramian.io._text import FilePath, file_error
-from gramian.kernels._samples import as_vectors, is_frame, is_table
+from gramian._arrays import Rows, sparse_rows, square_norms
+from gramian._base import is_frame
+from gramian._data import as_vectors, is_table
+from gramian._estimator import check_labels, check_targets, check_weights
+from gramian._runtime import Array
+from gramian._solvers.linear import Block, check_width
+from gramian.io import EXACT, FilePath, Layout, Lines, as_paths, file_error, join_classes
 
 # Bytes of text in a block, and the entries of batches that take about as much memory.
 _BLOCK_BYTES, _BLOCK_ENTRIES = 1 << 22, 1 << 18

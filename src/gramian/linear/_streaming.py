@@ -9,16 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_regressor
 
-from gramian._core.jit import Array
-from gramian._core.threads import serial_blas
-from gramian._estimator.fitting import Tasks
-from gramian._solvers.linear.machines import Block, Coding
-from gramian._solvers.linear.problem import Solution
-from gramian._solvers.linear.size import check_memory
-from gramian._solvers.linear.solver import solve
-from gramian._solvers.linear.stream import COPIES, DualCachedLoops
-from gramian.io._labels import join_classes
-from gramian.io._text import FilePath
+from gramian._estimator import Tasks
+from gramian._runtime import Array, serial_blas
+from gramian._solvers.linear import (
+    COPIES,
+    Block,
+    Coding,
+    DualCachedLoops,
+    Solution,
+    check_memory,
+    solve,
+)
+from gramian.io import FilePath, join_classes
 from gramian.linear._checkpoint import Checkpoint
 from gramian.linear._source import Source, Spill
 from gramian.linear._units import Moments, Standardised

@@ -5,11 +5,9 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array
-from gramian._solvers.linear.intercept import FreeIntercept
-from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Penalty, Problem, Solution, inner
-from gramian._solvers.linear.rows import Rows, as_rows
+from gramian._arrays import Rows, as_rows, inner
+from gramian._runtime import Array
+from gramian._solvers.linear import FreeIntercept, Loss, Penalty, Problem, Solution
 
 Guess = tuple[Array | None, Array | None]
 """Duals and weights."""

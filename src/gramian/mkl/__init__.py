@@ -1,6 +1,6 @@
 """Multiple kernel learning: how much each view of the data matters."""
 
-from gramian._base.names import publish
+from gramian._base import publish
 from gramian.mkl._bound import rademacher_bound
 from gramian.mkl._classifier import MKLClassifier
 from gramian.mkl._single import MKLOneClass, MKLRegressor

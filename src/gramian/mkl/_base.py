@@ -9,23 +9,17 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import N_JOBS, POSITIVE, POSITIVE_COUNT, interval, one_of
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import (
-    KernelEstimator,
-    KernelLike,
-    is_precomputed,
-    validated,
-)
-from gramian._solvers import machines
-from gramian._solvers.machines import Machine, Progress
+from gramian._base import N_JOBS, POSITIVE, POSITIVE_COUNT, interval, is_frame, one_of
+from gramian._data import Samples, count, take
+from gramian._estimator import KernelEstimator, KernelLike, is_precomputed, validated
+from gramian._gram import Encoding
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine, Progress, machines
 from gramian.kernels import RBF, Kernel, Sum
-from gramian.kernels._samples import Samples, count, is_frame, take
 from gramian.mkl import _precomputed
 from gramian.mkl._combination import Combination
 from gramian.mkl._views import Encoder, View, as_kernel, check_views, default_kernels, read_views
-from gramian.svm._base import BaseSVM
+from gramian.svm import BaseSVM
 
 
 class BaseMKL(BaseSVM):

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from gramian._solvers.kernel_weights import conjugate, norm
-from gramian.kernels._vector import numbers
+from gramian._solvers.mkl import conjugate, norm
+from gramian.kernels import numbers
 
 
 def rademacher_bound(traces: ArrayLike, n_samples: float, p: float, radius: float) -> float:

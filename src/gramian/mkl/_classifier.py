@@ -4,23 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, POSITIVE
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._core.threads import run_tasks
-from gramian._estimator.fitting import Tasks
-from gramian._estimator.kernel_estimator import is_precomputed
-from gramian._solvers import machines
-from gramian._solvers.machines import Labels, Machine, Options
-from gramian._solvers.members import Member
-from gramian.kernels._samples import Samples
+from gramian._base import BOOLEAN, POSITIVE
+from gramian._data import Samples
+from gramian._estimator import Tasks, is_precomputed
+from gramian._gram import Encoding, LazyGram
+from gramian._runtime import Array, run_tasks
+from gramian._solvers.mkl import Member
+from gramian._solvers.smo import Labels, Machine, Options, machines
 from gramian.mkl._base import BaseMKL
 from gramian.mkl._combination import Combination
-from gramian.svm._classifier import BaseSVC
-from gramian.svm._pairs import Pairs
-from gramian.svm._probability import identities
-from gramian.svm._training import Training
+from gramian.svm import BaseSVC, Pairs, Training, identities
 
 
 class _JointTraining(Training):
@@ -203,6 +196,8 @@ class MKLClassifier(BaseMKL, BaseSVC):
         self._derived = {"combination": combination, "matrices": matrices}
         return next(iter(combination.parts.values())), kept
 
-    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+    def _train(
+        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
+    ) -> Machine:
         """A fold for the probabilities, with the weights fixed."""
         return machines.classify(gram, labels, options, guess, C=self.C)

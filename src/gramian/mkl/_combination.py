@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._core.combined import WeightedSum
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, warn
-from gramian._solvers.bank import Bank
-from gramian._solvers.kernel_weights import norm
-from gramian._solvers.machines import Machine
-from gramian._solvers.members import Member
-from gramian._solvers.mkl import JointSolver
-from gramian._solvers.problem import Status
+from gramian._estimator import Tasks, warn
+from gramian._gram import Encoding, WeightedSum
+from gramian._runtime import Array
+from gramian._solvers.mkl import Bank, JointSolver, Member, norm
+from gramian._solvers.smo import Machine, Status
 from gramian.kernels import Kernel, Scaled, Sum
 from gramian.mkl._bound import rademacher_bound
 from gramian.mkl._precomputed import diagonal_scales

@@ -6,9 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from gramian._core.evaluate import check_symmetric
-from gramian._core.jit import Array
-from gramian._core.matrix import Matrix
+from gramian._gram import Matrix, check_symmetric
+from gramian._runtime import Array
 
 _LAYOUT = (
     "Precomputed kernels are an array of shape (n_samples, n_train, n_kernels), as "

@@ -2,19 +2,15 @@
 
 from typing import Any
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks
-from gramian._estimator.targets import check_weights
-from gramian._solvers import machines
-from gramian._solvers.members import Member
-from gramian._solvers.problem import Problem
-from gramian.kernels._samples import count
+from gramian._base import NON_NEGATIVE, POSITIVE
+from gramian._data import count
+from gramian._estimator import Tasks, check_weights
+from gramian._runtime import Array
+from gramian._solvers.mkl import Member
+from gramian._solvers.smo import Problem, machines
 from gramian.mkl._base import BaseMKL
 from gramian.mkl._combination import Combination
-from gramian.svm._base import NU_RANGE, SingleSVM
-from gramian.svm._one_class import BaseOneClass
-from gramian.svm._regression import _BaseSVR
+from gramian.svm import NU_RANGE, BaseOneClass, BaseSVR, SingleSVM
 
 
 class _SingleMKL(BaseMKL, SingleSVM):
@@ -39,7 +35,7 @@ class _SingleMKL(BaseMKL, SingleSVM):
         tasks.finish()
 
 
-class MKLRegressor(_SingleMKL, _BaseSVR):
+class MKLRegressor(_SingleMKL, BaseSVR):
     """Support vector regression that learns how much each of several kernels matters.
 
     It minimises ½ Σ_j ‖w_j‖² / θ_j + C Σ_i max(0, abs(y_i − f(x_i)) − epsilon) over θ >= 0 with

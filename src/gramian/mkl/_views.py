@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import _NAMED, KernelEstimator, is_precomputed
-from gramian.kernels import RBF, Blockwise, Kernel, Normalized, OnColumns
-from gramian.kernels._algebra import _with_names
-from gramian.kernels._columns import _is_single, _positions
-from gramian.kernels._samples import Samples
+from gramian._data import Samples, column_positions, is_single_column
+from gramian._estimator import _NAMED, KernelEstimator, is_precomputed
+from gramian._gram import Encoding
+from gramian._runtime import Array
+from gramian.kernels import RBF, Blockwise, Kernel, Normalized, OnColumns, with_names
 
 # The default kernels' gammas, as multiples of gamma="scale".
 _WIDTHS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
@@ -42,7 +40,7 @@ def read_views(kernels: object) -> list[View]:
         return []
     return [
         View(*(named if isinstance(entry, Kernel) else entry))
-        for entry, named in zip(kernels, _with_names(kernels), strict=True)
+        for entry, named in zip(kernels, with_names(kernels), strict=True)
     ]
 
 
@@ -108,7 +106,11 @@ class Encoder:
         key: object = type(inner), inner._takes
         if isinstance(kernel, OnColumns) and inner is not kernel:
             kernel._validate_params()
-            key = key, tuple(_positions(self.samples, kernel.columns)), _is_single(kernel.columns)
+            key = (
+                key,
+                tuple(column_positions(self.samples, kernel.columns)),
+                is_single_column(kernel.columns),
+            )
             select = kernel._selected
         else:
             select = kernel._samples

@@ -3,7 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
-from gramian._base.names import publish
+from gramian._base import publish
 from gramian.plot._boundary import decision_boundary
 from gramian.plot._fits import convergence, kernel_weights, search_scores
 from gramian.plot._graphs import matching, node_kernel

@@ -9,9 +9,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.extras import require
-from gramian._core.jit import Array
-from gramian.kernels._samples import dense
+from gramian._base import require
+from gramian._data import dense
+from gramian._runtime import Array
 
 Axes = Any
 

@@ -8,12 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 from sklearn.manifold import smacof
 
-from gramian._base.extras import require
-from gramian._core.jit import Array
-from gramian.kernels import Graph
-from gramian.kernels._nodes._input import as_nodes, freeze, node_numbers
-from gramian.kernels._nodes._kernels import NodeKernel
-from gramian.kernels._nodes._labelled import row_names
+from gramian._base import require
+from gramian._data import Graph, row_names
+from gramian._runtime import Array
+from gramian.kernels import NodeKernel, as_nodes, freeze, node_numbers
 from gramian.plot._common import VERBATIM, Axes, as_frame, as_points, axes, colours
 
 _LARGEST_LAYOUT = 1500

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.fft import dct
 from sklearn.utils import check_array, column_or_1d
 
-from gramian._base.extras import require
-from gramian._core.evaluate import check_symmetric
-from gramian._core.jit import Array
+from gramian._base import require
+from gramian._data import labelled_matrix
+from gramian._gram import check_symmetric
+from gramian._runtime import Array
 from gramian.kernels import Kernel
-from gramian.kernels._nodes._labelled import labelled_matrix
 from gramian.plot._common import VERBATIM, Axes, axes, colours, legend, named
 
 _MOST_NAMED_CLASSES = 30

@@ -14,21 +14,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, warn
-from gramian._estimator.targets import check_weights
-from gramian._solvers.structured.oracle import Oracle, Problem
-from gramian._solvers.structured.solvers import (
+from gramian._base import (
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNT,
+    RANDOM_STATE,
+    Saved,
+    is_frame,
+    one_of,
+)
+from gramian._data import as_samples
+from gramian._estimator import Tasks, check_weights, warn
+from gramian._runtime import Array
+from gramian._solvers.structured import (
     CuttingPlanes,
     FrankWolfe,
+    Oracle,
+    Problem,
     Solution,
     Solver,
     Subgradient,
     minimize,
 )
-from gramian.kernels._samples import as_samples, is_frame
 
 # The fitted attributes that fix what each weight means, such as `classes_`.
 Layout = dict[str, Any]

@@ -8,10 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy import ndimage
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE, REAL
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian.kernels._samples import as_vectors, dense
+from gramian._base import NON_NEGATIVE, POSITIVE, REAL, Saved
+from gramian._data import as_vectors, dense
+from gramian._runtime import Array
 
 _PAIR = [tuple, list]
 

@@ -9,24 +9,31 @@ import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import BOOLEAN, CALLABLE, POSITIVE_COUNT, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelEstimator
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers.structured.oracle import Oracle, searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
+from gramian._base import BOOLEAN, CALLABLE, POSITIVE_COUNT, is_frame, one_of
+from gramian._data import as_samples, as_vectors, concatenate, count, dense, take
+from gramian._estimator import (
+    KernelEstimator,
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    check_weights,
+    weigh_classes,
+)
+from gramian._runtime import Array
+from gramian._solvers.structured import (
+    UNIT,
+    Oracle,
+    Rows,
+    Terms,
+    make_rows,
+    plain,
+    put,
+    row_dot,
+    searches,
+)
 from gramian.approximation import Nystroem
 from gramian.kernels import Kernel, Linear
-from gramian.kernels._samples import (
-    as_samples,
-    as_vectors,
-    concatenate,
-    count,
-    dense,
-    is_frame,
-    take,
-)
 from gramian.structured._base import Layout, check_invariances, warn_unused
 from gramian.structured._images import ImageTransform
 from gramian.structured._token_model import KERNEL_SETTINGS, _Landmarks

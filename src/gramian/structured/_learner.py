@@ -11,12 +11,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.targets import check_weights
-from gramian._solvers.structured.oracle import Oracle, check_weights_fit
-from gramian._solvers.structured.terms import UNIT, Rows, Terms
+from gramian._base import Saved
+from gramian._estimator import atomic_fit, check_weights
+from gramian._runtime import Array
+from gramian._solvers.structured import UNIT, Oracle, Rows, Terms, check_weights_fit
 from gramian.structured._base import Layout, ListStructured, check_examples
 
 _REQUIRED = ("joint_feature", "loss", "inference", "loss_augmented_inference")
@@ -109,7 +107,7 @@ class StructuredModel(Saved):
         return self
 
 
-def _defines(model: StructuredModel, name: str) -> bool:
+def defines(model: StructuredModel, name: str) -> bool:
     return getattr(getattr(model, name), "__func__", None) is not getattr(StructuredModel, name)
 
 
@@ -281,7 +279,7 @@ class StructuredSVM(ListStructured):
         self.random_state = random_state
 
     def _slack_obstacle(self) -> str | None:
-        if _defines(self.model, "slack_rescaled_inference"):
+        if defines(self.model, "slack_rescaled_inference"):
             return None
         return f"{type(self.model).__name__} does not define slack_rescaled_inference(x, y, w)"
 
@@ -294,7 +292,7 @@ class StructuredSVM(ListStructured):
     ) -> tuple[Oracle, Layout]:
         slack = self.rescaling == "slack"
         needed = _REQUIRED[:-1] if slack else _REQUIRED
-        if missing := [name for name in needed if not _defines(self.model, name)]:
+        if missing := [name for name in needed if not defines(self.model, name)]:
             raise TypeError(f"{type(self.model).__name__} must define {' and '.join(missing)}.")
         if layout is None:
             (model := clone(self.model)).initialize(X, y)

@@ -6,21 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, CALLABLE, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.targets import check_weights
-from gramian._solvers.matching import (
+from gramian._base import BOOLEAN, CALLABLE, is_frame, one_of
+from gramian._estimator import atomic_fit, check_weights
+from gramian._runtime import Array
+from gramian._solvers.structured import (
     LABEL,
     MATCHED,
     PENALTY,
     REWARD,
     Matchings,
+    Oracle,
     match,
     node_gains,
 )
-from gramian._solvers.structured.oracle import Oracle
-from gramian.kernels._samples import is_frame
 from gramian.structured._base import Layout, ListStructured, as_list, check_examples, warn_unused
 from gramian.structured._pair_scales import OVERFLOW, feature_units
 from gramian.structured._pairs import (

@@ -13,14 +13,22 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.utils import Tags
 
-from gramian._base.params import BOOLEAN, FRACTION, POSITIVE_COUNT, one_of
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights
-from gramian._solvers.orderings import worst_for_auc, worst_for_f1, worst_for_precision
-from gramian._solvers.structured.oracle import Oracle, Problem, check_weights_fit
-from gramian._solvers.structured.solvers import Solution, minimize
-from gramian._solvers.structured.terms import UNIT, Rows, Terms
+from gramian._base import BOOLEAN, FRACTION, POSITIVE_COUNT, one_of
+from gramian._estimator import Tasks, atomic_fit, check_labels, check_two_classes, check_weights
+from gramian._runtime import Array
+from gramian._solvers.structured import (
+    UNIT,
+    Oracle,
+    Problem,
+    Rows,
+    Solution,
+    Terms,
+    check_weights_fit,
+    minimize,
+    worst_for_auc,
+    worst_for_f1,
+    worst_for_precision,
+)
 from gramian.structured._base import Layout, warn_unused
 from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
 

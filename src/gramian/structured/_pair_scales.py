@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._solvers.matching import LABEL, MATCHED, PENALTY, REWARD, Pairs, node_gains
+from gramian._runtime import Array
+from gramian._solvers.structured import LABEL, MATCHED, PENALTY, REWARD, Pairs, node_gains
 
 OVERFLOW = "The compatibilities overflow. Scale the attributes down."
 

@@ -10,14 +10,11 @@ import scipy.sparse as sp
 from scipy.spatial import Delaunay, QhullError
 from scipy.spatial.distance import cdist
 
-from gramian._core.jit import Array
-from gramian._core.memory import memory_limit
-from gramian._solvers.matching import FREE, Pairs
-from gramian._solvers.structured.terms import plain
-from gramian.kernels._features import offsets_of
-from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, Batch
-from gramian.kernels._graphs._graph import Graph, is_networkx
-from gramian.kernels._samples import dense
+from gramian._arrays import offsets_of
+from gramian._data import Graph, dense, is_networkx
+from gramian._runtime import Array, memory_limit
+from gramian._solvers.structured import FREE, Pairs, plain
+from gramian.kernels import ATTRIBUTES, LABEL, Batch
 
 _N_NEIGHBOURS = 5
 

@@ -7,9 +7,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._estimator.targets import check_targets
-from gramian.kernels._samples import as_samples, is_frame, is_missing
+from gramian._base import is_frame
+from gramian._data import as_samples, is_missing
+from gramian._estimator import check_targets
+from gramian._runtime import Array
 
 _QUERY_NAMES = re.compile(r"qids?|(query|group)([ _]?id)?", re.I)
 _GRADE_NAMES = re.compile(r"y|rel|(relevance|grade|label|target)s?", re.I)

@@ -5,13 +5,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from gramian._base.params import POSITIVE_COUNT
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.targets import check_weights
-from gramian._solvers.orderings import worst_ranking
-from gramian._solvers.structured.oracle import Oracle, searches
-from gramian._solvers.structured.terms import Rows, Terms, make_rows, plain, put, row_dot
+from gramian._base import POSITIVE_COUNT
+from gramian._estimator import Tasks, atomic_fit, check_weights, warn
+from gramian._runtime import Array
+from gramian._solvers.structured import (
+    Oracle,
+    Rows,
+    Terms,
+    make_rows,
+    plain,
+    put,
+    row_dot,
+    searches,
+    worst_ranking,
+)
 from gramian.structured._base import Layout
 from gramian.structured._queries import read_queries
 from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties

@@ -8,14 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from gramian._base.params import CALLABLE, POSITIVE_COUNT
-from gramian._core.jit import Array
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.targets import check_weights
-from gramian._solvers.structured.lattice import PADDING, padded
-from gramian._solvers.structured.oracle import Oracle
-from gramian._solvers.structured.segments import Segments, decode
-from gramian._solvers.structured.terms import Rows
+from gramian._base import CALLABLE, POSITIVE_COUNT
+from gramian._estimator import atomic_fit, check_weights
+from gramian._runtime import Array
+from gramian._solvers.structured import PADDING, Oracle, Rows, Segments, decode_segments, padded
 from gramian.structured._base import Layout, check_examples
 from gramian.structured._spans import (
     Span,
@@ -317,7 +313,8 @@ class SegmentSVM(TokenModel):
             known = starts, everything[batch], layout, self._derived
             data, rows = self._lattice(X[batch], self._tokens(X[batch], *known), *known)
             spans += [
-                spans_of_codes(codes, labels) for codes in decode(data, rows, self._weights())
+                spans_of_codes(codes, labels)
+                for codes in decode_segments(data, rows, self._weights())
             ]
         return spans, np.diff(all_starts).tolist()
 

@@ -9,15 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
-from gramian._base.params import ARRAY_LIKE, BOOLEAN
-from gramian._core.jit import Array
-from gramian._core.memory import memory_limit
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.targets import check_weights
-from gramian._solvers.structured.chain import Chains, decode, n_best
-from gramian._solvers.structured.lattice import PADDING, padded
-from gramian._solvers.structured.oracle import Oracle
-from gramian.kernels._samples import as_samples
+from gramian._base import ARRAY_LIKE, BOOLEAN
+from gramian._data import as_samples
+from gramian._estimator import atomic_fit, check_weights
+from gramian._runtime import Array, memory_limit
+from gramian._solvers.structured import PADDING, Chains, Oracle, decode_chains, n_best, padded
 from gramian.structured._base import Layout, as_list, check_examples
 from gramian.structured._tag_pairs import barred_links, check_allowed, cost_matrix, warn_unknown
 from gramian.structured._token_model import (
@@ -297,7 +293,9 @@ class SequenceSVM(TokenModel):
             K, longest = len(self.classes_), np.diff(starts).max()
             scratch = np.zeros(longest * K + PADDING), np.zeros(longest, np.int64)
             codes = np.empty(len(scores), np.int64)
-            if (stuck := decode(padded(scores), starts, padded(links), K, *scratch, codes)) >= 0:
+            if (
+                stuck := decode_chains(padded(scores), starts, padded(links), K, *scratch, codes)
+            ) >= 0:
                 raise _infeasible(positions[stuck])
             tags = self.classes_[codes].tolist()
             predictions += [tags[start:end] for start, end in pairwise(starts.tolist())]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_scalar
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 
 _BLOCK = 1 << 18
 # Points on a grid fall exactly on the bins' borders, where rounding would otherwise decide.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian.kernels._samples import as_samples, is_missing
+from gramian._data import as_samples, is_missing
+from gramian._runtime import Array
 from gramian.structured._tokens import tag_lists
 
 Span = tuple[int, int, Any]

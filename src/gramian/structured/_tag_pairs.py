@@ -6,9 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._estimator.fitting import warn
-from gramian.kernels._samples import is_frame
+from gramian._base import is_frame
+from gramian._estimator import warn
+from gramian._runtime import Array
 from gramian.structured._tokens import locate, numbering
 
 

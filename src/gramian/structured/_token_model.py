@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base.params import CALLABLE, COUNT, GAMMA, N_JOBS, POSITIVE_COUNT, REAL, one_of
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike
-from gramian._solvers.structured.terms import Rows, make_rows
+from gramian._base import CALLABLE, COUNT, GAMMA, N_JOBS, POSITIVE_COUNT, REAL, is_frame, one_of
+from gramian._data import as_samples, dense, is_table
+from gramian._estimator import KernelEstimator, KernelLike
+from gramian._runtime import Array
+from gramian._solvers.structured import Rows, make_rows
 from gramian.approximation import Nystroem
-from gramian.kernels._samples import as_samples, dense, is_frame, is_table
 from gramian.structured._base import Layout, ListStructured, warn_unused
 from gramian.structured._tokens import (
     Vocabulary,

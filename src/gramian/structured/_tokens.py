@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array, borrowing
-from gramian._solvers.structured.terms import plain
-from gramian.kernels._samples import as_samples, as_vectors, is_missing
+from gramian._data import as_samples, as_vectors, is_missing
+from gramian._runtime import Array, borrowing
+from gramian._solvers.structured import plain
 
 # Dense tokens are compressed in pieces of about this many numbers, which stay in the cache.
 _PIECE = 1 << 16

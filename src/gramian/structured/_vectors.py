@@ -7,8 +7,9 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramian._core.jit import Array
-from gramian.kernels._samples import as_vectors, is_frame
+from gramian._base import is_frame
+from gramian._data import as_vectors
+from gramian._runtime import Array
 from gramian.structured._base import BaseStructured, check_same_columns, column_names
 
 

@@ -10,17 +10,13 @@ import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._base.params import BOOLEAN, POSITIVE, VERBOSE, interval
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, warn
-from gramian._estimator.kernel_machine import KernelMachine
-from gramian._estimator.targets import check_weights
-from gramian._solvers.machines import Machine, Options, Progress
-from gramian._solvers.problem import Status
+from gramian._base import BOOLEAN, POSITIVE, VERBOSE, interval
+from gramian._data import Samples, count, dense
+from gramian._estimator import KernelMachine, Tasks, check_weights, warn
+from gramian._gram import Encoding, LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine, Options, Progress, Status
 from gramian.kernels import Kernel, Linear
-from gramian.kernels._samples import Samples, count, dense
 from gramian.svm._centring import centred, intercept_shift, origin_of, sum_to_zero
 
 C_RANGE = [interval(Real, 0, None, closed="right")]
@@ -159,7 +155,7 @@ class SingleSVM(BaseSVM):
         raise NotImplementedError
 
     def _train(
-        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
     ) -> Machine:
         raise NotImplementedError
 
@@ -191,7 +187,7 @@ class SingleSVM(BaseSVM):
         moved = self._centred(encoded)
         attributes = partial(self._attributes, samples, kept, encoded, moved)
         machine = self._train(
-            Gram(moved, self._cache_bytes, self.n_jobs),
+            LazyGram(moved, self._cache_bytes, self.n_jobs),
             targets[kept],
             weights[kept],
             self._options(lambda now: tasks.step("round", lambda: attributes(now.machine()))),

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from gramian._core.jit import Array
-from gramian._core.units import kernel_order, order_of, probes
-from gramian._estimator.fitting import warn
-from gramian._estimator.kernel_estimator import encode, is_precomputed
+from gramian._data import Samples, count, take
+from gramian._estimator import encode, is_precomputed, warn
+from gramian._gram import kernel_order, order_of, probes
+from gramian._runtime import Array
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, count, take
 from gramian.svm._centring import centred
 from gramian.svm._folds import FoldModel
 

@@ -10,13 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gramian._core.combined import WeightedSum
-from gramian._core.encoding import Encoding
-from gramian._core.evaluate import Expansion
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian._core.units import probes
-from gramian._core.vectors import Vectors
+from gramian._arrays import SparseRows
+from gramian._gram import Encoding, Expansion, Vectors, WeightedSum, probes
+from gramian._runtime import Array
 from gramian.svm._pairs import pair_sums
 
 # Samples are far away if their distance from the origin is this many times their spread.

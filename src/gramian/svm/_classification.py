@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.fitting import warn
-from gramian._estimator.kernel_estimator import KernelLike
-from gramian._solvers import machines
-from gramian._solvers.machines import Labels, Machine, Options
+from gramian._estimator import KernelLike, warn
+from gramian._gram import LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Labels, Machine, Options, machines
 from gramian.svm._base import C_RANGE, NU_RANGE
 from gramian.svm._classifier import BaseSVC
 
@@ -139,7 +137,9 @@ class SVC(_PenalisedSVC):
     array([1])
     """
 
-    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+    def _train(
+        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
+    ) -> Machine:
         return machines.classify(gram, labels, options, guess, C=self.C)
 
     def _hinge_penalty(self) -> float:
@@ -165,7 +165,9 @@ class RampSVC(_PenalisedSVC):
     [[-1.0], [1.0]]
     """
 
-    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+    def _train(
+        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
+    ) -> Machine:
         return machines.classify_ramp(gram, labels, options, guess, C=self.C)
 
 
@@ -247,5 +249,7 @@ class NuSVC(BaseSVC):
                 UserWarning,
             )
 
-    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+    def _train(
+        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
+    ) -> Machine:
         return machines.classify_nu(gram, labels, options, guess, nu=self.nu)

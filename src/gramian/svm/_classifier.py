@@ -11,14 +11,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 
-from gramian._base.params import BOOLEAN, RANDOM_STATE, one_of
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.targets import check_labels, check_two_classes, check_weights, weigh_classes
-from gramian._solvers import platt
-from gramian._solvers.machines import Labels, Machine, Options
-from gramian.kernels._samples import Samples, count
+from gramian._base import BOOLEAN, RANDOM_STATE, one_of
+from gramian._data import Samples, count
+from gramian._estimator import (
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    check_weights,
+    weigh_classes,
+)
+from gramian._gram import LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Labels, Machine, Options, platt
 from gramian.svm._base import BaseSVM
 from gramian.svm._pairs import all_pairs, count_votes, pair_sums, tally
 from gramian.svm._training import Training
@@ -68,7 +73,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """C, if `_train` is the plain hinge machine, which has a quicker way for small classes."""
         return None
 
-    def _train(self, gram: Gram, labels: Labels, options: Options, guess: Array | None) -> Machine:
+    def _train(
+        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
+    ) -> Machine:
         raise NotImplementedError
 
     def _check_feasible(self, totals: Array) -> None:

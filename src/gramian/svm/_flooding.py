@@ -10,12 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._solvers.balance import class_levels
-from gramian._solvers.machines import Labels, Machine
-from gramian.kernels._nodes._encoding import Nodes
+from gramian._gram import Encoding, UnitLength
+from gramian._runtime import Array
+from gramian._solvers.graph import class_levels
+from gramian._solvers.smo import Labels, Machine
+from gramian.kernels import Nodes
 
 # Normalising costs a row for each node, so a flood is then judged on a sample.
 _PROBES = 256

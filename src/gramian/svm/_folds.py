@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.kernel_estimator import KernelLike, is_precomputed
-from gramian._estimator.targets import check_weights
-from gramian._solvers.machines import Machine
-from gramian.kernels._samples import Samples, count, take
+from gramian._data import Samples, count, take
+from gramian._estimator import KernelLike, check_weights, is_precomputed
+from gramian._gram import Encoding, LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine
 from gramian.svm._base import BaseSVM
 from gramian.svm._classification import SVC
 from gramian.svm._regression import SVR
@@ -111,7 +109,7 @@ class FoldSVR(FoldModel, SVR):
         weights = check_weights(sample_weight, count(samples))
         encoded, kept = first._encode_training(samples, weights)
         moved = self._centred(encoded)
-        gram, guess, last_C = Gram(moved, self._cache_bytes, self.n_jobs), None, 0.0
+        gram, guess, last_C = LazyGram(moved, self._cache_bytes, self.n_jobs), None, 0.0
         for point in points:
             model = first._at(fold, point)
             # C starts again from its smallest value for each epsilon.

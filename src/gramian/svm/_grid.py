@@ -11,17 +11,13 @@ import scipy.sparse as sp
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 
-from gramian._core import evaluate
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._core.matrix import Matrix
-from gramian._core.memory import memory_limit
-from gramian._core.threads import run_tasks, thread_count
-from gramian._estimator.kernel_estimator import KernelLike, encode, is_precomputed
-from gramian._solvers.machines import Machine
+from gramian._base import is_frame
+from gramian._data import Samples, take
+from gramian._estimator import KernelLike, encode, is_precomputed
+from gramian._gram import Encoding, LazyGram, Matrix, evaluate
+from gramian._runtime import Array, memory_limit, run_tasks, thread_count
+from gramian._solvers.smo import Machine
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, is_frame, take
 from gramian.svm._centring import centred
 from gramian.svm._folds import Fold, FoldModel, Part, Point
 from gramian.svm._pairs import SHARING_COST
@@ -159,7 +155,9 @@ class Grid:
             return False
         if self.precompute != "auto":
             return bool(self.precompute)
-        worthwhile = Gram.is_worth_caching(encoded) if n_folds > 1 else encoded.cost > SHARING_COST
+        worthwhile = (
+            LazyGram.is_worth_caching(encoded) if n_folds > 1 else encoded.cost > SHARING_COST
+        )
         return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * memory_limit()
 
     def _part(self, shared: _Shared, ids: Array, train: Array) -> Part:

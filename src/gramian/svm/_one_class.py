@@ -6,12 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike
-from gramian._solvers import machines
-from gramian._solvers.machines import Machine, Options
+from gramian._estimator import KernelLike, atomic_fit
+from gramian._gram import LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine, Options, machines
 from gramian.svm._base import NU_RANGE, SingleSVM
 
 
@@ -100,6 +98,6 @@ class OneClassSVM(BaseOneClass):
         self.n_jobs = n_jobs
 
     def _train(
-        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
     ) -> Machine:
         return machines.enclose(gram, weights, options, guess, nu=self.nu)

@@ -11,12 +11,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core import evaluate
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._core.matrix import Matrix
-from gramian._core.threads import thread_count
+from gramian._gram import Encoding, LazyGram, Matrix, evaluate
+from gramian._runtime import Array, thread_count
 
 # Above this cost in nanoseconds, sharing kernel values between pairs is worth copying them.
 SHARING_COST = 12.0
@@ -56,17 +52,17 @@ class Pairs:
             threads_across_pairs(samples, n_jobs) if len(members) > 2 else 1
         )
         # If only a few pairs fit, it is better for all the threads to work on one.
-        if Gram.is_worth_caching(samples) and n_threads * pair_bytes > cache_bytes:
+        if LazyGram.is_worth_caching(samples) and n_threads * pair_bytes > cache_bytes:
             self.n_workers = 1
 
-    def gram(self, first: int, second: int) -> Gram:
+    def gram(self, first: int, second: int) -> LazyGram:
         """The first class's samples come first."""
         ids = [self.members[first], self.members[second]]
         if self.own_blocks is None:
-            return Gram(self.samples.take(np.concatenate(ids)), self.cache_bytes, self.n_jobs)
+            return LazyGram(self.samples.take(np.concatenate(ids)), self.cache_bytes, self.n_jobs)
         cross = evaluate.matrix(self.samples.take(ids[0]), self.samples.take(ids[1]), self.n_jobs)
         values = np.block([[self.own_blocks[first], cross], [cross.T, self.own_blocks[second]]])
-        return Gram(Matrix.of(self.samples.kernel, values), 0, self.n_jobs)
+        return LazyGram(Matrix.of(self.samples.kernel, values), 0, self.n_jobs)
 
 
 def threads_across_pairs(samples: Encoding, n_jobs: int | None) -> int:

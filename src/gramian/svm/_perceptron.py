@@ -7,16 +7,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
-from gramian._base.params import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.units import kernel_order
-from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike, encode
-from gramian._estimator.kernel_machine import KernelMachine
-from gramian._estimator.targets import check_labels, check_two_classes
-from gramian._solvers.perceptron import run_epoch
-from gramian.kernels._samples import Samples, concatenate, count
+from gramian._base import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE
+from gramian._data import Samples, concatenate, count
+from gramian._estimator import (
+    KernelLike,
+    KernelMachine,
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_two_classes,
+    encode,
+)
+from gramian._gram import Encoding, kernel_order
+from gramian._runtime import Array
+from gramian._solvers.smo import run_epoch
 
 
 class KernelPerceptron(ClassifierMixin, KernelMachine):

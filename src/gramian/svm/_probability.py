@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array
-from gramian._solvers.machines import Machine
-from gramian._solvers.platt import fit_sigmoid
-from gramian.kernels._samples import Samples, count, each, is_frame
+from gramian._base import is_frame
+from gramian._data import Samples, count, each
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine, fit_sigmoid
 
 _N_FOLDS = 5
 

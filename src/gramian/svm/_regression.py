@@ -5,18 +5,15 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from gramian._base.params import NON_NEGATIVE, POSITIVE
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._estimator.fitting import atomic_fit
-from gramian._estimator.kernel_estimator import KernelLike
-from gramian._estimator.targets import check_targets
-from gramian._solvers import machines
-from gramian._solvers.machines import Machine, Options
+from gramian._base import NON_NEGATIVE, POSITIVE
+from gramian._estimator import KernelLike, atomic_fit, check_targets
+from gramian._gram import LazyGram
+from gramian._runtime import Array
+from gramian._solvers.smo import Machine, Options, machines
 from gramian.svm._base import C_RANGE, NU_RANGE, SingleSVM
 
 
-class _BaseSVR(RegressorMixin, SingleSVM):
+class BaseSVR(RegressorMixin, SingleSVM):
     def _check_y(self, y: Any, n_samples: int) -> Array:
         return check_targets(self, y, n_samples)
 
@@ -31,7 +28,7 @@ class _BaseSVR(RegressorMixin, SingleSVM):
         return self._decide(X)
 
 
-class SVR(_BaseSVR):
+class SVR(BaseSVR):
     """Support vector regression, for any kernel.
 
     It minimises ½‖w‖² + C Σ_i max(0, |y_i − f(x_i)| − epsilon), at about the cost of `SVC`.
@@ -92,12 +89,12 @@ class SVR(_BaseSVR):
         self.n_jobs = n_jobs
 
     def _train(
-        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
     ) -> Machine:
         return machines.regress(gram, y, weights, options, guess, C=self.C, epsilon=self.epsilon)
 
 
-class NuSVR(_BaseSVR):
+class NuSVR(BaseSVR):
     """Support vector regression that finds the width of its own tube.
 
     Parameters
@@ -149,6 +146,6 @@ class NuSVR(_BaseSVR):
         self.n_jobs = n_jobs
 
     def _train(
-        self, gram: Gram, y: Array, weights: Array, options: Options, guess: Array | None
+        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
     ) -> Machine:
         return machines.regress_nu(gram, y, weights, options, guess, C=self.C, nu=self.nu)

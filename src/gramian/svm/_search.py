@@ -13,7 +13,7 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base.params import (
+from gramian._base import (
     ARRAY_LIKE,
     BOOLEAN,
     CALLABLE,
@@ -24,13 +24,21 @@ from gramian._base.params import (
     constraints_of,
     one_of,
 )
-from gramian._core.jit import Array
-from gramian._core.units import target_scale
-from gramian._estimator.fitting import Tasks, atomic_fit, warn
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
-from gramian._estimator.targets import check_labels, check_targets, check_weights
+from gramian._data import Samples, as_samples, count
+from gramian._estimator import (
+    KernelEstimator,
+    KernelLike,
+    Tasks,
+    atomic_fit,
+    check_labels,
+    check_targets,
+    check_weights,
+    is_precomputed,
+    warn,
+)
+from gramian._gram import target_scale
+from gramian._runtime import Array
 from gramian.kernels import Kernel
-from gramian.kernels._samples import Samples, as_samples, count
 from gramian.svm._candidates import penalties, tabulate, tube_widths, warn_unused
 from gramian.svm._classification import SVC
 from gramian.svm._folds import FoldModel, FoldSVC, FoldSVR, Point

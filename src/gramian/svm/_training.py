@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian._core.encoding import Encoding
-from gramian._core.gram import Gram
-from gramian._core.jit import Array
-from gramian._core.threads import run_tasks
-from gramian._estimator.fitting import Tasks
-from gramian._solvers.machines import Labels, Machine, Progress
-from gramian._solvers.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
-from gramian.kernels._samples import Samples
+from gramian._data import Samples
+from gramian._estimator import Tasks
+from gramian._gram import Encoding, LazyGram
+from gramian._runtime import Array, run_tasks
+from gramian._solvers.smo import (
+    LARGEST_CLASS,
+    LARGEST_ON_A_PATH,
+    Labels,
+    Machine,
+    Progress,
+    SmallPairs,
+)
 from gramian.svm._base import convergence
 from gramian.svm._centring import centred, intercept_shift
 from gramian.svm._flooding import Floods
@@ -114,7 +118,7 @@ class Training:
     def _train(
         self,
         pair: int,
-        gram: Gram,
+        gram: LazyGram,
         guess: Array | None,
         on_round: Callable[[Progress], bool] | None = None,
     ) -> None:
@@ -129,7 +133,7 @@ class Training:
         if self.sigmoids.size:
             self._calibrate(pair, gram, flood)
 
-    def _calibrate(self, pair: int, gram: Gram, flood: Floods | None = None) -> None:
+    def _calibrate(self, pair: int, gram: LazyGram, flood: Floods | None = None) -> None:
         """Each fold starts from the whole pair's solution, on the same cache of kernel values."""
         model, (rows, ids) = self.model, self._places(pair)
         labels, whole = self._labels(pair, ids), self.coefficients[rows, ids]

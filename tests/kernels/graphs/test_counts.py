@@ -13,8 +13,7 @@ from sklearn.model_selection import cross_val_score
 from benchmarks.graphs import FOLDS, peer_matrix, to_networkx
 from gramian import SVC, Graph
 from gramian.io import read_tu
-from gramian.kernels import KernelFeatures, ShortestPath, WeisfeilerLehman
-from gramian.kernels._graphs import _pieces
+from gramian.kernels import KernelFeatures, ShortestPath, WeisfeilerLehman, _pieces
 from tests.kernels.graphs import naive
 
 NODE_LABEL, EDGE_LABEL = st.sampled_from(["label", None]), st.sampled_from(["bond", None])

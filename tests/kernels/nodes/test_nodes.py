@@ -31,9 +31,11 @@ from gramian.kernels import (
     PStepRandomWalk,
     RegularizedLaplacian,
     Spectral,
+    _encoding,
+    _filters,
+    _kernels,
     check_kernel,
 )
-from gramian.kernels._nodes import _encoding, _filters, _kernels
 from tests.kernels.graphs import naive
 from tests.kernels.nodes import dense
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramian.kernels import LocalAlignment
-from gramian.kernels._strings import _panels
+from gramian.kernels import LocalAlignment, _panels
 from tests.kernels.strings import naive
 
 SCORES = {("a", "a"): 2, ("b", "b"): 4, ("a", "b"): -1}

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramian.kernels import GappedKmer, Mismatch, Spectrum
-from gramian.kernels._strings import _hamming
+from gramian.kernels import GappedKmer, Mismatch, Spectrum, _hamming
 from tests.kernels.strings import naive
 
 METHODS = st.sampled_from(["scan", "masks"])

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramian.kernels import Subsequence
-from gramian.kernels._strings import _panels
+from gramian.kernels import Subsequence, _panels
 from tests.kernels.strings import naive
 
 

@@ -6,9 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gramian.kernels import Spectrum, SuffixArray
-from gramian.kernels._strings import _substrings
-from gramian.kernels._strings._suffix_sort import sort_suffixes
+from gramian.kernels import Spectrum, SuffixArray, _substrings, sort_suffixes
 from tests.kernels.strings import naive
 
 

@@ -5,13 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.lines import prefetch
-from gramian._core.memory import memory_limit
-from gramian._core.simd import element, maximum
+from gramian._arrays import (
+    Rows,
+    add_row,
+    dot_row,
+    element,
+    fetch_row,
+    maximum,
+    prefetch,
+    sparse_rows,
+)
+from gramian._runtime import Array, borrowing, helper, memory_limit
 from gramian._solvers.linear import descent, losses
 from gramian._solvers.linear.machines import Block, Machines, terms
-from gramian._solvers.linear.rows import Rows, add, dot, fetch, sparse_rows
 
 _ENTRY_BYTES, _SLOT_BYTES = 12, 60
 # One eviction frees this share of the cache, since closing the gaps moves all the rest.
@@ -59,7 +65,7 @@ def _visit(
                 1.0 / machines.l2[k],
                 machines.duals[sample, k],
             )
-            score = scale * dot(rows, slot, shared, machines.l1)
+            score = scale * dot_row(rows, slot, shared, machines.l1)
             violation = losses.violation(loss, target, cost, beta, score)
             if violation >= 0:
                 largest = maximum(violation, largest)
@@ -67,7 +73,7 @@ def _visit(
                 gap += cost * losses.value(loss, target, score) + before + beta * score
                 curvature = scale * facts[slot, _NORM]
                 new = losses.dual_step(loss, target, cost, beta, score, curvature)
-                add(rows, slot, new - beta, shared)
+                add_row(rows, slot, new - beta, shared)
                 machines.duals[sample, k] = new
                 machines.conjugates[k] += losses.conjugate(loss, target, cost, new) - before
                 score += curvature * (new - beta)
@@ -99,7 +105,7 @@ def _admit(
     """
     source, slot_bytes = block.rows, _SLOT_BYTES + 4 * len(machines.l2)
     for done in range(len(chosen)):
-        fetch(source, chosen[min(done + 2, len(chosen) - 1)])
+        fetch_row(source, chosen[min(done + 2, len(chosen) - 1)])
         i = chosen[done]
         if held[block.first + i]:
             continue
@@ -169,7 +175,7 @@ def _sweep(
         prefetch(slots.facts, 4 * later + 3)
         prefetch(slots.violations, later * len(machines.l2))
         prefetch(slots.interest, later)
-        fetch(rows, soon)
+        fetch_row(rows, soon)
         prefetch(machines.duals, int(slots.facts[soon, _ID]) * len(machines.l2))
 
         slot = order[position]

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._solvers.linear.problem import Penalty, Problem, Solution, inner, relative_gap
-from gramian._solvers.linear.rows import Rows, combine, compact, sparse_rows
+from gramian._arrays import Rows, combine, compact, inner, sparse_rows
+from gramian._runtime import Array
+from gramian._solvers.linear.problem import Penalty, Problem, Solution, relative_gap
 from gramian._solvers.linear.solver import Solver
 
 # The best pull lies between the penalty's curvature and the loss's. This is the latter's power.

@@ -4,13 +4,10 @@ import math
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.lines import prefetch
-from gramian._core.simd import element, maximum
-from gramian._core.threads import stop_if_cancelled
+from gramian._arrays import SLICE, add_row, dot_row, element, fetch_row, maximum, prefetch
+from gramian._runtime import Array, borrowing, helper, stop_if_cancelled
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.problem import Problem
-from gramian._solvers.linear.rows import SLICE, add, dot, fetch
 
 # A sample is set aside if its score could move by this share of the largest violation and leave
 # it at its bound.
@@ -79,13 +76,13 @@ def _sweep(
             prefetch(costs, later)
             prefetch(dual, later)
             prefetch(norms, later)
-            fetch(rows, element(order, min(position + 3, size - 1)))
+            fetch_row(rows, element(order, min(position + 3, size - 1)))
 
             i = element(order, position)
             position += 1
             work += element(rows.indptr, i + 1) - element(rows.indptr, i) + 8
             target, cost, beta = element(targets, i), element(costs, i), element(dual, i)
-            score = scale * dot(rows, i, shared, threshold)
+            score = scale * dot_row(rows, i, shared, threshold)
             violation = losses.violation(loss, target, cost, beta, score)
             order[np.uint64(kept)] = i
             kept += violation >= -band
@@ -95,7 +92,7 @@ def _sweep(
             gap += losses.sample_gap(loss, target, cost, beta, score)
             new = losses.dual_step(loss, target, cost, beta, score, scale * element(norms, i))
             dual[np.uint64(i)] = new
-            add(rows, i, new - beta, shared)
+            add_row(rows, i, new - beta, shared)
         if position < size:
             state.position, state.kept, state.gap, state.largest = position, kept, gap, largest
             break

@@ -8,10 +8,10 @@ the optimum, and turns the demand into a charge for |Σβ|. So any duals give a 
 
 from collections.abc import Callable
 
-from gramian._core.jit import Array
+from gramian._arrays import combine, inner
+from gramian._runtime import Array
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Penalty, Problem, inner
-from gramian._solvers.linear.rows import combine
+from gramian._solvers.linear.problem import Penalty, Problem
 
 
 class FreeIntercept(Penalty):

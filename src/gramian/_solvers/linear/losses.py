@@ -11,8 +11,8 @@ For classification the targets are ±1.
 import math
 from typing import NamedTuple
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import maximum, minimum
+from gramian._arrays import maximum, minimum
+from gramian._runtime import Array, borrowing, helper
 
 HINGE, SQUARED_HINGE, EPSILON_INSENSITIVE, SQUARED_EPSILON_INSENSITIVE, LOGISTIC = range(5)
 _NAMES = (

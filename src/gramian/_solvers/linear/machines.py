@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import maximum
+from gramian._arrays import Rows, dot_row, maximum
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.rows import Rows, dot
 
 
 class Block(NamedTuple):
@@ -69,7 +68,10 @@ def survey(machines: Machines, block: Block, weights: Array, sums: Array, out: A
         largest = -math.inf
         for k in range(len(sums)):
             target, cost = terms(machines.coding, k, block.labels[i], block.weights[i])
-            score, beta = dot(block.rows, i, weights[k], 0.0), machines.duals[block.first + i, k]
+            score, beta = (
+                dot_row(block.rows, i, weights[k], 0.0),
+                machines.duals[block.first + i, k],
+            )
             sums[k] += cost * losses.value(machines.loss, target, score)
             largest = maximum(losses.violation(machines.loss, target, cost, beta, score), largest)
         out[i] = largest

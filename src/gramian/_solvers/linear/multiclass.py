@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
+from gramian._arrays import Rows, add_row, combine, dot_row, inner, multiply, slices, square_norms
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.linear.descent import BAND, shuffle
-from gramian._solvers.linear.problem import Solution, inner, relative_gap
-from gramian._solvers.linear.rows import Rows, add, combine, dot, multiply, slices, square_norms
+from gramian._solvers.linear.problem import Solution, relative_gap
 from gramian._solvers.linear.solver import OnIteration
 
 
@@ -52,7 +52,7 @@ def _sweep(
         own, cost = codes[i], costs[i]
         top, second, lowest, n_free = -math.inf, -math.inf, math.inf, 0
         for k in range(len(wishes)):
-            slope = dot(rows, i, weights[k], 0.0) - (k == own)
+            slope = dot_row(rows, i, weights[k], 0.0) - (k == own)
             top, second = max(top, slope), max(second, min(top, slope))
             if dual[i, k] < (cost if k == own else 0.0):
                 lowest, n_free = min(lowest, slope), n_free + 1
@@ -63,7 +63,7 @@ def _sweep(
             _project(wishes, own, cost)
             for k in range(len(wishes)):
                 if wishes[k] != dual[i, k]:
-                    add(rows, i, wishes[k] - dual[i, k], weights[k])
+                    add_row(rows, i, wishes[k] - dual[i, k], weights[k])
                     dual[i, k] = wishes[k]
 
 

@@ -13,12 +13,11 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from gramian._core.jit import Array, borrowing
-from gramian._core.simd import element
+from gramian._arrays import Rows, combine, element, inner, multiply, slices
+from gramian._runtime import Array, borrowing
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.problem import Problem, inner
-from gramian._solvers.linear.rows import Rows, combine, multiply, slices
+from gramian._solvers.linear.problem import Problem
 
 # The largest linear system that is factorised.
 DIRECT = 2048

@@ -9,15 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._arrays import Rows, inner, multiply
+from gramian._runtime import Array
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.rows import Rows, multiply
-
-
-def inner(a: Array, b: Array) -> float:
-    """A dot product that wakes no BLAS threads, and so doesn't depend on their number."""
-    return float(np.einsum("i,i->", a, b))
 
 
 class Penalty(NamedTuple):

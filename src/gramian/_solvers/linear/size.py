@@ -1,6 +1,6 @@
 """Refusing a model that cannot fit, before anything of its size is allocated."""
 
-from gramian._core.memory import memory_limit
+from gramian._runtime import memory_limit
 
 MAX_FEATURES = 2**30
 

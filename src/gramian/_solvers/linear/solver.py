@@ -5,17 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._arrays import combine, compact, inner, multiply, square_norms
+from gramian._runtime import Array
 from gramian._solvers.linear import descent, losses, newton
 from gramian._solvers.linear.intercept import FreeIntercept
-from gramian._solvers.linear.problem import (
-    Problem,
-    Proximal,
-    Solution,
-    inner,
-    relative_gap,
-)
-from gramian._solvers.linear.rows import combine, compact, multiply, square_norms
+from gramian._solvers.linear.problem import Problem, Proximal, Solution, relative_gap
 
 OnIteration = Callable[[Callable[[], Solution]], bool]
 """Gets a function that gives the solution as it stands, and returns whether to stop."""

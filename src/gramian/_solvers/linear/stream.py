@@ -11,21 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._arrays import MAX_WIDTH, Rows, combine, inner, square_norms
+from gramian._runtime import Array
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.cache import Cache
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.machines import Block, Coding, Machines, survey
-from gramian._solvers.linear.problem import (
-    Eased,
-    Penalty,
-    Problem,
-    Proximal,
-    Solution,
-    inner,
-    typical,
-)
-from gramian._solvers.linear.rows import MAX_WIDTH, Rows, combine, square_norms
+from gramian._solvers.linear.problem import Eased, Penalty, Problem, Proximal, Solution, typical
 from gramian._solvers.linear.size import check_memory
 from gramian._solvers.linear.solver import solve_part
 from gramian._solvers.linear.trainer import Trainer

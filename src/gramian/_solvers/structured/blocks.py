@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.simplex import ascend
 from gramian._solvers.structured.terms import (
     Rows,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import DOUBLE_LANES, element, load, store
+from gramian._arrays import DOUBLE_LANES, element, load, store
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
 from gramian._solvers.structured.terms import UNIT, Rows, Terms, int64, put
@@ -147,7 +147,7 @@ def _worst(
 
 
 @borrowing
-def decode(
+def decode_chains(
     scores: Array, starts: Array, links: Array, n_tags: int, best: Array, path: Array, tags: Array
 ) -> int:
     """Fill in every sequence's best tags. Returns the first that has none, or −1."""

@@ -6,8 +6,8 @@ they need. Every array that they are given has that much to spare.
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import DOUBLE_LANES, element, fma, load, maximum, splat, store, total
+from gramian._arrays import DOUBLE_LANES, element, fma, load, maximum, splat, store, total
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.terms import Rows
 
 # The widest vector of any processor, so that the weights' layout is the same on all.

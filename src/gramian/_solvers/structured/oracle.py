@@ -9,9 +9,14 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from gramian._core.jit import INLINE_OPTIONS, Array, Function, borrowing
-from gramian._core.memory import memory_limit
-from gramian._core.threads import stop_if_cancelled
+from gramian._runtime import (
+    INLINE_OPTIONS,
+    Array,
+    Function,
+    borrowing,
+    memory_limit,
+    stop_if_cancelled,
+)
 from gramian._solvers.structured.blocks import (
     GAP,
     HINGE,

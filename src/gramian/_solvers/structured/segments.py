@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing, helper
+from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.chain import bar_links, link_index
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
@@ -130,7 +130,7 @@ def _worst(
     return count, loss
 
 
-def decode(data: Segments, rows: Rows, w: Array) -> list[Array]:
+def decode_segments(data: Segments, rows: Rows, w: Array) -> list[Array]:
     """Each sequence's best codes."""
     paths = []
     for item, length in enumerate(np.diff(data.starts).tolist()):

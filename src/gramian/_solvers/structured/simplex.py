@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from gramian._core.jit import Array, borrowing
+from gramian._runtime import Array, borrowing
 
 # Equal atoms have zero curvature; the floor turns that into a step to the bound.
 _MIN_CURVATURE = 1e-300

@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gramian._core.jit import Array, borrowing
+from gramian._arrays import inner
+from gramian._runtime import Array, borrowing
 from gramian._solvers.structured.blocks import GAP, LOSS, make_blocks
 from gramian._solvers.structured.oracle import Plane, Problem, finite
 from gramian._solvers.structured.simplex import ascend, polish
@@ -20,11 +21,6 @@ from gramian._solvers.structured.terms import clip, new_weights
 _MAX_ROUNDS = 50
 # The average weighs the iterate at time t by about t to this power.
 _RECENCY = 3
-
-
-def inner(a: Array, b: Array) -> float:
-    # BLAS would wake its threads, which then spin beside the compiled loop.
-    return float(np.einsum("i,i", a, b))
 
 
 def bounded(v: Array, lower: Array) -> Array:

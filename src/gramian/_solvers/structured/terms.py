@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.jit import Array, borrowing, helper
-from gramian._core.simd import DOUBLE_LANES, aligned_zeros, element, fma, load, splat, store, total
+from gramian._arrays import DOUBLE_LANES, aligned_zeros, element, fma, load, splat, store, total
+from gramian._runtime import Array, borrowing, helper
 
 UNIT = -1
 

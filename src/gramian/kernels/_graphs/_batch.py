@@ -9,17 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._core.hashing import content_key
-from gramian._core.jit import Array
-from gramian.kernels._features import offsets_of
-from gramian.kernels._graphs._graph import (
-    Graph,
-    Neighbours,
-    check_adjacency,
-    group_arcs,
-    is_networkx,
-)
-from gramian.kernels._samples import is_missing
+from gramian._arrays import content_key, offsets_of
+from gramian._data import Graph, Neighbours, check_adjacency, group_arcs, is_missing, is_networkx
+from gramian._runtime import Array
 
 LABEL, WEIGHT, ATTRIBUTES = "label", "weight", "attributes"
 NAME = [str, None]
@@ -72,7 +64,7 @@ class _Arrays:
         return f"node {at}" if kind == "node" else f"edge {tuple(self.pairs[at].tolist())}"
 
 
-class _Networkx:
+class Networkx:
     both_ways = False
 
     def __init__(self, graph: Any, with_data: bool) -> None:
@@ -132,10 +124,10 @@ class Batch:
     """Graphs end to end, with their nodes numbered throughout."""
 
     def __init__(self, graphs: list[Any], with_edge_data: bool) -> None:
-        self.parts: list[_Arrays | _Networkx] = []
+        self.parts: list[_Arrays | Networkx] = []
         for position, graph in enumerate(graphs):
             try:
-                part = _Networkx(graph, with_edge_data) if is_networkx(graph) else _Arrays(graph)
+                part = Networkx(graph, with_edge_data) if is_networkx(graph) else _Arrays(graph)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"Sample {position} is not a usable graph. {error}") from None
             self.parts.append(part)

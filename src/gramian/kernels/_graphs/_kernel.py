@@ -6,13 +6,23 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base.params import BOOLEAN
-from gramian._core.jit import Array
+from gramian._base import BOOLEAN, is_frame
+from gramian._data import (
+    Copier,
+    Graph,
+    Samples,
+    as_column,
+    as_samples,
+    check_adjacency,
+    copy_of,
+    each,
+    is_networkx,
+    is_table,
+)
+from gramian._runtime import Array
 from gramian.kernels._base import Kernel, Takes
-from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch, _Networkx
-from gramian.kernels._graphs._graph import Graph, as_column, check_adjacency, is_networkx
+from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch, Networkx
 from gramian.kernels._overlap import warn
-from gramian.kernels._samples import Copier, Samples, as_samples, copy_of, each, is_frame, is_table
 
 # A graph with this share of all possible edges is as good as complete.
 _DENSE = 0.9
@@ -134,7 +144,7 @@ class GraphKernel(Kernel):
 
 def _as_graph(graph: Any, by_node: dict[str, bool], by_edge: dict[str, bool]) -> Graph:
     """A networkx graph with just these attributes."""
-    part, directed = _Networkx(graph, bool(by_edge)), graph.is_directed()
+    part, directed = Networkx(graph, bool(by_edge)), graph.is_directed()
     once = slice(None) if directed else part.pairs[:, 0] <= part.pairs[:, 1]
 
     def columns(kind: str, wanted: dict[str, bool]) -> dict[str, Array]:

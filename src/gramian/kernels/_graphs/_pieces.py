@@ -4,10 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian._core.threads import run_tasks, thread_count
-from gramian.kernels._features import count_keys, offsets_of
+from gramian._arrays import SparseRows, count_keys, offsets_of
+from gramian._runtime import Array, run_tasks, thread_count
 
 # Few enough keys for the cache, and for Ctrl-C.
 _PIECE = 1 << 18

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core import simd
-from gramian._core.jit import Array, helper, jit
-from gramian._core.lines import LINE, load_line, transpose_square, zero_line
-from gramian._core.simd import element
+from gramian._arrays import LINE, element, load_line, simd, transpose_square, zero_line
+from gramian._runtime import Array, helper, jit
 
 # The error of the sum is the square of the residual's.
 _RESIDUAL = 1e-7

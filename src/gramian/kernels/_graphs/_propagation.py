@@ -10,10 +10,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from gramian._base.params import ARRAY_LIKE, COUNT, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import FeatureKernel, mix
+from gramian._arrays import SparseRows, mix
+from gramian._base import ARRAY_LIKE, COUNT, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
+from gramian._data import Samples
+from gramian._runtime import Array, jit
+from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import (
     ATTRIBUTES,
     LABEL,
@@ -24,7 +25,6 @@ from gramian.kernels._graphs._batch import (
 )
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph
-from gramian.kernels._samples import Samples
 
 # A bin is a cell in this many random directions.
 _DIRECTIONS = 2

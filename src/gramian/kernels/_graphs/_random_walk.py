@@ -8,17 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import eigh_tridiagonal
 
-from gramian._base.params import COUNT, POSITIVE
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Ids
-from gramian._core.evaluate import split
-from gramian._core.jit import Array
-from gramian._core.lines import LINE
-from gramian._core.memory import check_matrix_fits
-from gramian._core.threads import stop_if_cancelled
-from gramian.kernels._features import offsets_of
+from gramian._arrays import LINE, Ids, offsets_of
+from gramian._base import COUNT, POSITIVE
+from gramian._data import Samples, are_symmetric
+from gramian._gram import Encoding, Fill, UnitLength, split
+from gramian._runtime import Array, check_matrix_fits, stop_if_cancelled
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
-from gramian.kernels._graphs._graph import are_symmetric
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._product import (
     MOST_STEPS,
@@ -27,7 +22,6 @@ from gramian.kernels._graphs._product import (
     count_walks,
     product_radius,
 )
-from gramian.kernels._samples import Samples
 
 # Lanczos steps count walks of up to twice as many edges exactly, and longer ones nearly so.
 _LANCZOS_STEPS = 256

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array, helper, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import FeatureKernel, mix
+from gramian._arrays import SparseRows, mix
+from gramian._data import Samples
+from gramian._runtime import Array, helper, jit
+from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph, cut_nodes
-from gramian.kernels._samples import Samples
 
 # Distances lose this many of their 53 bits, so that 0.1 + 0.2 is 0.3.
 _DROPPED_BITS = 22

@@ -6,13 +6,13 @@ Wilson, "On Valid Optimal Assignment Kernels and Applications to Graph Classific
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, COUNT
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import FeatureKernel, count_keys, mix, offsets_of
+from gramian._arrays import SparseRows, count_keys, mix, offsets_of
+from gramian._base import BOOLEAN, COUNT
+from gramian._data import Samples
+from gramian._runtime import Array, jit
+from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, Arcs, Batch
 from gramian.kernels._graphs._kernel import GraphKernel
-from gramian.kernels._samples import Samples
 
 _LONGEST_NAME = 120
 

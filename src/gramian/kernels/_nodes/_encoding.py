@@ -13,9 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from gramian._core.encoding import Encoding, Fill, Ids, Score
-from gramian._core.jit import Array
-from gramian._core.matrix import add_rows, gather, read_only
+from gramian._arrays import Ids, add_rows, gather, read_only
+from gramian._gram import Encoding, Fill, Score
+from gramian._runtime import Array
 from gramian.kernels._nodes._filters import Filter
 
 # The most kernel values to keep: 512 MB, which holds those among 8,192 nodes.

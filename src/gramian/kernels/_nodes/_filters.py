@@ -9,12 +9,9 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import ive
 
-from gramian._core.cholesky import Cholesky, is_mesh, waist
-from gramian._core.jit import Array
-from gramian._core.krylov import conjugate_gradients, recurrence
-from gramian._core.laplacian import Laplacian
-from gramian._core.lines import LINE
-from gramian._core.threads import run_tasks, thread_count
+from gramian._arrays import LINE
+from gramian._linalg import Cholesky, Laplacian, conjugate_gradients, is_mesh, recurrence, waist
+from gramian._runtime import Array, run_tasks, thread_count
 
 # In float64 values: a batch of columns that stays in the cache, and those of all threads together.
 _BATCH_VALUES = 1 << 17

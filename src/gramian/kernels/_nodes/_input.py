@@ -8,20 +8,21 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base.saved import Saved
-from gramian._core.jit import Array
-from gramian._core.laplacian import Laplacian, Rows
-from gramian.kernels._graphs._graph import (
+from gramian._base import Saved
+from gramian._data import (
     Graph,
     Neighbours,
     as_column,
+    as_samples,
     check_adjacency,
+    dense,
     group_arcs,
     is_networkx,
     is_symmetric,
+    labelled_matrix,
 )
-from gramian.kernels._nodes._labelled import labelled_matrix
-from gramian.kernels._samples import as_samples, dense
+from gramian._linalg import Laplacian, Rows
+from gramian._runtime import Array
 
 # The largest graph that may be given a full eigendecomposition.
 DENSE_LIMIT = 5000

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, CALLABLE, COUNT, interval
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.laplacian import Laplacian
+from gramian._base import BOOLEAN, CALLABLE, COUNT, interval
+from gramian._data import Samples
+from gramian._gram import Encoding, UnitLength
+from gramian._linalg import Laplacian
+from gramian._runtime import Array
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._nodes._encoding import Nodes, Pool
 from gramian.kernels._nodes._filters import (
@@ -33,7 +33,6 @@ from gramian.kernels._nodes._input import (
     laplacian_of,
     node_numbers,
 )
-from gramian.kernels._samples import Samples
 
 # Up to this size, an eigendecomposition takes a few hundredths of a second.
 _SMALL = 512

@@ -1,1 +1,26 @@
 """Kernels on strings, bytes and lists of tokens."""
+
+from gramian.kernels._strings import _hamming, _panels, _substrings
+from gramian.kernels._strings._alignment import LocalAlignment
+from gramian.kernels._strings._gapped import GappedKmer
+from gramian.kernels._strings._kmers import Spectrum
+from gramian.kernels._strings._mismatch import Mismatch
+from gramian.kernels._strings._sequences import (
+    DECAY,
+    as_text,
+    number_tokens,
+    symbols_of,
+    word_symbol,
+)
+from gramian.kernels._strings._subsequence import Subsequence
+from gramian.kernels._strings._substrings import SuffixArray
+from gramian.kernels._strings._suffix_sort import sort_suffixes
+from gramian.kernels._strings._weighted_degree import WeightedDegree
+from gramian.kernels._strings._words import (
+    EDIT_BITS,
+    BagOfWords,
+    FuzzyWords,
+    fragment_keys,
+    n_fragments,
+    spell_fragments,
+)

@@ -5,19 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, NON_NEGATIVE, POSITIVE
-from gramian._core import simd
-from gramian._core.encoding import Encoding, Fill, Ids
-from gramian._core.evaluate import split
-from gramian._core.jit import Array, jit
-from gramian.kernels import _wide
-from gramian.kernels._ragged import Ragged, distinct, find
-from gramian.kernels._samples import Samples
-from gramian.kernels._strings._intrinsics import where_equal
+from gramian._arrays import ONE, ZERO, Ids, Ragged, distinct, find, plus, simd, times, where_equal
+from gramian._arrays import wide as _wide
+from gramian._base import BOOLEAN, NON_NEGATIVE, POSITIVE
+from gramian._data import Samples
+from gramian._gram import Encoding, Fill, split
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
 from gramian.kernels._strings._sequences import SequenceKernel, parse
 from gramian.kernels._strings._substitution import Scores, read_scores
-from gramian.kernels._wide import ONE, ZERO, plus, times
 
 # Nanoseconds for one cell of one pair's table, in a vector of floats and in wide numbers.
 _CELL_COST = 0.4

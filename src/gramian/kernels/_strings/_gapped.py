@@ -6,16 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
-from gramian._core.combined import UnitLength, WeightedSum
-from gramian._core.encoding import Encoding
-from gramian._core.forms import Dot, Form
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian._core.vectors import Vectors
-from gramian.kernels._features import count_keys, offsets_of
-from gramian.kernels._ragged import Ragged, join, locate
-from gramian.kernels._samples import Samples
+from gramian._arrays import Ragged, SparseRows, count_keys, join, locate, offsets_of
+from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
+from gramian._data import Samples
+from gramian._gram import Dot, Encoding, Form, UnitLength, Vectors, WeightedSum
+from gramian._runtime import Array
 from gramian.kernels._strings._hamming import BARRIER, BATCH, Hamming, mask_groups, masked_keys
 from gramian.kernels._strings._kmers import pieces, spell_canonical, strands, windows
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell

@@ -13,16 +13,19 @@ from typing import Self
 
 import numpy as np
 
-from gramian._core import simd
-from gramian._core.encoding import Encoding, Fill, Ids, Score
-from gramian._core.evaluate import split
-from gramian._core.forms import Dot, Form
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows, WeightTable
-from gramian._core.threads import stop_if_cancelled
-from gramian._core.vectors import Vectors
-from gramian.kernels._features import count_keys, mix, offsets_of
-from gramian.kernels._ragged import Ragged, distinct, find
+from gramian._arrays import (
+    Ids,
+    Ragged,
+    SparseRows,
+    count_keys,
+    distinct,
+    find,
+    mix,
+    offsets_of,
+    simd,
+)
+from gramian._gram import Dot, Encoding, Fill, Form, Score, Vectors, WeightTable, split
+from gramian._runtime import Array, jit, stop_if_cancelled
 from gramian.kernels._strings._kmers import windows
 from gramian.kernels._strings._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
 

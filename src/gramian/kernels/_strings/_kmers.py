@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, POSITIVE_COUNT
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import count_keys, mix
-from gramian.kernels._ragged import Ragged, locate, ranges
-from gramian.kernels._samples import Samples
+from gramian._arrays import Ragged, SparseRows, count_keys, locate, mix, ranges
+from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._data import Samples
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
 
 # IUPAC's nucleotide codes. Any other symbol, such as N, is its own complement.

@@ -9,13 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._core.combined import UnitLength, WeightedSum
-from gramian._core.encoding import Encoding, Fill, Score
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import count_keys, mix
-from gramian.kernels._ragged import Ragged, distinct, find, locate
-from gramian.kernels._samples import Samples
+from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, locate, mix
+from gramian._data import Samples
+from gramian._gram import Encoding, Fill, Score, UnitLength, WeightedSum
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._gapped import InexactKernel
 from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
 from gramian.kernels._strings._kmers import windows

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core import simd
-from gramian._core.jit import Array
-from gramian._core.threads import stop_if_cancelled
-from gramian.kernels._ragged import Ragged, ranges
+from gramian._arrays import Ragged, ranges, simd
+from gramian._runtime import Array, stop_if_cancelled
 
 LANES = simd.DOUBLE_LANES
 PADDING = -1

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core import simd
-from gramian._core.jit import Array, jit
-from gramian._core.simd import element
-from gramian.kernels._strings._intrinsics import add, at_most, excess
+from gramian._arrays import add, at_most, element, excess, simd
+from gramian._runtime import Array, jit
 
 # The number of ramps whose sums fit in the registers together.
 RAMPS = 5

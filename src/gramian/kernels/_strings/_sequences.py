@@ -13,15 +13,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import interval
-from gramian._core.encoding import Encoding, Ids
-from gramian._core.hashing import content_key
-from gramian._core.jit import Array, helper, jit
-from gramian._core.memory import memory_limit
+from gramian._arrays import Ids, Ragged, content_key, mix, offsets_of
+from gramian._base import interval
+from gramian._data import Copier, Samples, as_list, as_python, copy_of, is_missing
+from gramian._gram import Encoding
+from gramian._runtime import Array, helper, jit, memory_limit
 from gramian.kernels._base import Kernel, Takes
-from gramian.kernels._features import FeatureKernel, mix, offsets_of
-from gramian.kernels._ragged import Ragged, as_list
-from gramian.kernels._samples import Copier, Samples, as_python, copy_of, is_missing
+from gramian.kernels._features import FeatureKernel
 
 BYTES = (bytes, bytearray)
 DECAY = interval(Real, 0, 1, closed="right")

@@ -4,15 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, POSITIVE_COUNT
-from gramian._core import simd
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill
-from gramian._core.evaluate import split
-from gramian._core.jit import Array, jit
-from gramian.kernels._ragged import Ragged, distinct, find
-from gramian.kernels._samples import Samples
-from gramian.kernels._strings._intrinsics import where_equal
+from gramian._arrays import Ragged, distinct, find, simd, where_equal
+from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._data import Samples
+from gramian._gram import Encoding, Fill, UnitLength, split
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
 from gramian.kernels._strings._sequences import DECAY, SequenceEncoding, SequenceKernel, parse
 

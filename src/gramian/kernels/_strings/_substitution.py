@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core.jit import Array
+from gramian._runtime import Array
 from gramian.kernels._strings._sequences import as_text, symbols_of
 
 # Henikoff and Henikoff (1992), in half bits, as NCBI distributes it: the lower triangle.

@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import ARRAY_LIKE, BOOLEAN, CALLABLE, POSITIVE, POSITIVE_COUNT
-from gramian._core import simd
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Score
-from gramian._core.evaluate import split
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import count_keys
-from gramian.kernels._ragged import Ragged, distinct, find, join, locate
-from gramian.kernels._samples import Samples
+from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, join, locate, simd
+from gramian._base import ARRAY_LIKE, BOOLEAN, CALLABLE, POSITIVE, POSITIVE_COUNT
+from gramian._data import Samples
+from gramian._gram import Encoding, Fill, Score, UnitLength, split
+from gramian._runtime import Array
 from gramian.kernels._strings._kmers import hash_windows, pieces, windows
 from gramian.kernels._strings._sequences import (
     BYTES,

@@ -13,13 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core import simd
-from gramian._core.jit import Array, borrowing, helper, jit
-from gramian._core.lines import prefetch
-from gramian._core.simd import element
-from gramian.kernels._features import offsets_of
-from gramian.kernels._ragged import Ragged, distinct, find
-from gramian.kernels._strings._intrinsics import count_bits
+from gramian._arrays import Ragged, count_bits, distinct, element, find, offsets_of, prefetch, simd
+from gramian._runtime import Array, borrowing, helper, jit
 from gramian.kernels._strings._suffix_sort import AHEAD, common_prefixes, sort_suffixes
 
 MOST_SYMBOLS = 2**30

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array, jit
-from gramian._core.lines import prefetch
-from gramian._core.simd import element
+from gramian._arrays import element, prefetch
+from gramian._runtime import Array, jit
 
 # How many steps ahead to ask for what a long text has pushed out of the cache.
 AHEAD = 24

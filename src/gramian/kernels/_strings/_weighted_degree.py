@@ -4,16 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, POSITIVE_COUNT
-from gramian._core import simd
-from gramian._core.combined import UnitLength
-from gramian._core.encoding import Encoding, Fill, Score
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows, WeightTable
-from gramian.kernels._features import count_keys, mix, offsets_of
-from gramian.kernels._ragged import Ragged, distinct, find, locate, ranges
-from gramian.kernels._samples import Samples
-from gramian.kernels._strings._intrinsics import where_equal
+from gramian._arrays import (
+    Ragged,
+    SparseRows,
+    count_keys,
+    distinct,
+    find,
+    locate,
+    mix,
+    offsets_of,
+    ranges,
+    simd,
+    where_equal,
+)
+from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._data import Samples
+from gramian._gram import Encoding, Fill, Score, UnitLength, WeightTable
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._panels import LANES, panels, zeros
 from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, parse, spell
 

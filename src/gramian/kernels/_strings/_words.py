@@ -8,12 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, interval, one_of
-from gramian._core.jit import Array, jit
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import count_keys, mix, offsets_of
-from gramian.kernels._ragged import Ragged, find, locate, ranges
-from gramian.kernels._samples import Samples
+from gramian._arrays import Ragged, SparseRows, count_keys, find, locate, mix, offsets_of, ranges
+from gramian._base import BOOLEAN, interval, one_of
+from gramian._data import Samples
+from gramian._runtime import Array, jit
 from gramian.kernels._strings._sequences import (
     BYTES,
     DECAY,

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.jit import Array, jit
-from gramian.kernels._features import mix
-from gramian.kernels._ragged import Ragged
-from gramian.kernels._samples import as_python, is_missing
-from gramian.kernels._strings._sequences import as_text, word_symbol
+from gramian._arrays import Ragged, mix
+from gramian._data import as_python, is_missing
+from gramian._runtime import Array, jit
+from gramian.kernels._strings import as_text, word_symbol
 
 # A tree is a row of nodes, each after its children, with these fields. The keys are of the label,
 # of that with the children's labels, and of the whole subtree.

@@ -10,15 +10,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gramian._core.encoding import Encoding, Fill, Ids
-from gramian._core.evaluate import split
-from gramian._core.jit import Array, borrowing, helper, jit
-from gramian._core.simd import element
-from gramian.kernels import _wide
-from gramian.kernels._features import offsets_of
-from gramian.kernels._ragged import Ragged, distinct, find
+from gramian._arrays import Ids, Ragged, distinct, element, find, offsets_of, plus, times
+from gramian._arrays import wide as _wide
+from gramian._gram import Encoding, Fill, split
+from gramian._runtime import Array, borrowing, helper, jit
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
-from gramian.kernels._wide import plus, times
 
 # A diagonal is read from square blocks of up to this size.
 _DIAGONAL_NODES = 4096

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gramian._base.params import BOOLEAN, NON_NEGATIVE, one_of
-from gramian._core.encoding import Encoding
-from gramian._core.jit import Array
-from gramian._core.sparse import SparseRows
-from gramian.kernels._features import FeatureKernel, count_keys
-from gramian.kernels._ragged import as_list, locate
-from gramian.kernels._samples import Copier, Samples
-from gramian.kernels._strings._sequences import DECAY
+from gramian._arrays import SparseRows, count_keys, locate
+from gramian._base import BOOLEAN, NON_NEGATIVE, one_of
+from gramian._data import Copier, Samples, as_list
+from gramian._gram import Encoding
+from gramian._runtime import Array
+from gramian.kernels._features import FeatureKernel
+from gramian.kernels._strings import DECAY
 from gramian.kernels._trees._brackets import (
     ARITY,
     N_LEAVES,

@@ -1,1 +1,0 @@
-"""The lazy Gram matrix and what makes it fast: tiles, a row cache, threads, vector math."""

@@ -1,0 +1,33 @@
+"""The containers that users pass: lists, arrays, frames and graphs."""
+
+from gramian._data import frames
+from gramian._data.adjacency import check_adjacency, is_networkx
+from gramian._data.arcs import Neighbours, are_symmetric, group_arcs, is_symmetric
+from gramian._data.column_order import both_in_order, in_order, names_of, squared_up
+from gramian._data.columns import (
+    column_name,
+    column_positions,
+    column_values,
+    is_single_column,
+    table_width,
+    take_table,
+)
+from gramian._data.graph import Graph, as_column
+from gramian._data.labelled import labelled_matrix, row_names
+from gramian._data.samples import (
+    Copier,
+    Samples,
+    as_list,
+    as_python,
+    as_samples,
+    as_vectors,
+    concatenate,
+    copy_of,
+    count,
+    dense,
+    each,
+    find_missing,
+    is_missing,
+    is_table,
+    take,
+)

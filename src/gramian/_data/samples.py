@@ -1,0 +1,164 @@
+"""Collections of samples, in whatever container the user chose."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from gramian._arrays import Ids
+from gramian._base import is_frame
+from gramian._data import frames
+
+Samples = Any
+"""A list, an array, a CSR matrix or a data frame."""
+Copier = Callable[[Any], Any]
+
+_UNCHANGING = {str, bytes, int, float, bool, type(None), object}
+
+
+def is_table(X: object) -> bool:
+    return len(getattr(X, "shape", ())) == 2
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _is_series(X: object) -> bool:
+    """Whether this is one column of pandas, polars or Arrow."""
+    return (hasattr(X, "to_list") or hasattr(X, "to_pylist")) and not is_frame(X)
+
+
+def as_python(value: Any) -> Any:
+    """The value of one of Arrow's scalars, and anything else as it is."""
+    return value.as_py() if hasattr(value, "as_py") else value
+
+
+def as_samples(X: Any) -> Samples:
+    """Check that X is a sequence of samples. The samples themselves are never converted."""
+    if isinstance(X, list):
+        return list(map(as_python, X)) if X and hasattr(X[0], "as_py") else X
+    if (isinstance(X, np.ndarray) and X.ndim) or is_frame(X):
+        return X
+    if sp.issparse(X):
+        return X.tocsr()
+    if _is_series(X):
+        return X.to_list() if hasattr(X, "to_list") else X.to_pylist()
+    if isinstance(X, str | bytes):
+        raise ValueError(
+            f"Expected a list of samples, but got a single string, {X[:20]!r}. "
+            "If it is one sample, put it in a list."
+        )
+    if isinstance(X, Iterable) and not isinstance(X, Mapping | Set | np.ndarray):
+        return as_samples(list(X))
+    if hasattr(X, "__array__") and (array := np.asarray(X)).ndim:
+        return array
+    raise ValueError(f"Expected a list or an array of samples, but got {type(X).__name__}.")
+
+
+def as_vectors(X: Any) -> Samples:
+    """Return finite float64 rows: an array, or a CSR matrix with sorted, distinct indices."""
+    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
+        return X if np.isfinite(X).all() else check_array(X, input_name="X")
+    if not sp.issparse(X):
+        if _is_series(X) or (isinstance(X, list) and X and hasattr(X[0], "as_py")):
+            X = as_samples(X)
+        elif isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
+            X = X.tolist()
+        return check_array(X, dtype=np.float64, input_name="X")
+    if not (X.format == "csr" and X.dtype == np.float64 and X.has_canonical_format):
+        # SciPy sorts and merges in place, even to change the type.
+        X = check_array(X.copy(), accept_sparse="csr", dtype=np.float64, input_name="X")
+        X.sum_duplicates()
+    elif X.ndim != 2 or not min(X.shape) or not np.isfinite(X.data).all():
+        check_array(X, accept_sparse="csr", input_name="X")
+    if X.nnz and not 0 <= X.indices[: X.nnz].min() <= X.indices[: X.nnz].max() < X.shape[1]:
+        raise ValueError(
+            f"The sparse matrix X has a column index outside its {X.shape[1]} columns."
+        )
+    return X
+
+
+def dense(matrix: Any) -> Any:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def count(samples: Samples) -> int:
+    return len(samples) if isinstance(samples, list) else samples.shape[0]
+
+
+def take(samples: Samples, ids: Ids) -> Samples:
+    if isinstance(samples, list):
+        return samples[ids] if isinstance(ids, slice) else [samples[i] for i in ids.tolist()]
+    if is_frame(samples):
+        return frames.take_rows(samples, np.arange(count(samples))[ids])
+    return samples[ids]
+
+
+def each(samples: Samples) -> list[Any]:
+    """The samples one by one. A frame's rows are arrays, and sparse rows are 1 x d matrices."""
+    if sp.issparse(samples):
+        return [samples[i : i + 1] for i in range(count(samples))]
+    return list(frames.to_array(samples) if is_frame(samples) else samples)
+
+
+def concatenate(first: Samples, second: Samples) -> Samples:
+    if sp.issparse(first) or sp.issparse(second):
+        return sp.vstack([sp.csr_array(first), sp.csr_array(second)], format="csr")
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.concatenate([first, second])
+    if is_frame(first) and is_frame(second):
+        return frames.concatenate(first, second)
+    return each(first) + each(second)
+
+
+def copy_of(value: Any) -> Any:
+    """A copy that shares nothing that can change, or the object itself if it can't be copied."""
+    try:
+        if (kind := type(value)) in _UNCHANGING:
+            return value
+        if kind is list or kind is tuple:
+            return kind(value if set(map(type, value)) <= _UNCHANGING else map(copy_of, value))
+        if kind is np.str_ or kind is np.bytes_:
+            return value.item()
+        return copy.deepcopy(value)
+    except Exception:  # Locks, open files, objects of C libraries: each fails in its own way.
+        return value
+
+
+def find_missing(samples: Samples) -> tuple[int, str | None] | None:
+    """The first sample that is missing, or that has a missing cell, with that cell's column."""
+    if sp.issparse(samples):
+        return None
+    names = frames.column_names(samples) if is_frame(samples) else None
+    for position, sample in enumerate(each(samples)):
+        if is_missing(sample):
+            return position, None
+        if isinstance(sample, list | tuple) or getattr(sample, "ndim", 0) == 1:
+            for column, cell in enumerate(sample):
+                if is_missing(cell):
+                    return position, repr(names[column] if names else column)
+    return None
+
+
+def as_list(X: Any, what: str) -> list[Any]:
+    """The samples of a kernel on objects. A table of one column stands for that column."""
+    X = as_samples(X)
+    if sp.issparse(X):
+        raise ValueError(f"Expected a list of {what}, but got a sparse matrix.")
+    if is_frame(X):
+        if X.shape[1] != 1:
+            raise ValueError(
+                f"Expected a list of {what}, but got a table of {X.shape[1]} columns. "
+                "Pass one column, or choose it with OnColumns."
+            )
+        return frames.cells(X, 0)
+    if isinstance(X, np.ndarray):
+        return (X[:, 0] if X.shape[1:] == (1,) and X.dtype.kind in "OSUT" else X).tolist()
+    return X

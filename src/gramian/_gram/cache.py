@@ -1,0 +1,78 @@
+"""A bounded store of kernel rows."""
+
+import numpy as np
+
+from gramian._arrays import add_rows, read_only, simd
+from gramian._gram.encoding import Encoding
+from gramian._gram.evaluate import fill_checked, split, split_rows
+from gramian._runtime import Array
+
+
+class RowCache:
+    """Rows of k(samples, columns), computed on demand. The least recently used go first."""
+
+    def __init__(
+        self, samples: Encoding, columns: Encoding, capacity: int, dtype: type, n_jobs: int | None
+    ) -> None:
+        self.samples = samples
+        self.n_jobs = n_jobs
+        self.fill = columns.index()
+        # Pages cost nothing until they are written.
+        self.store: Array = np.empty((capacity, len(columns)), dtype)
+        self.values = read_only(self.store)
+        self.slots = np.full(len(samples), -1)
+        self.owners = np.full(capacity, -1)
+        self.last_used = np.zeros(capacity, np.int64)
+        self.n_filled = 0
+        self.clock = 0
+
+    def fetch(self, ids: Array) -> Array:
+        """The slots that hold these rows, of which there may be as many as the capacity."""
+        self.clock += 1
+        slots = self.slots[ids]
+        self.last_used[slots[slots >= 0]] = self.clock
+        if (slots < 0).any():
+            self._compute(np.unique(ids[slots < 0]))
+            slots = self.slots[ids]
+        return slots
+
+    def _compute(self, ids: Array) -> None:
+        if self.n_filled + len(ids) <= len(self.owners):
+            slots = np.arange(self.n_filled, self.n_filled + len(ids))
+            self.n_filled += len(ids)
+        else:
+            slots = np.sort(np.argpartition(self.last_used, len(ids) - 1)[: len(ids)])
+            self.n_filled = len(self.owners)
+            evicted = self.owners[slots]
+            self.slots[evicted[evicted >= 0]] = -1
+        rows = self.samples.take(ids)
+
+        def task(part: slice) -> None:
+            targets = slots[part]
+            in_place = targets[-1] - targets[0] == len(targets) - 1
+            if in_place:
+                block = self.store[targets[0] : targets[-1] + 1]
+            else:
+                block = np.empty((len(targets), self.store.shape[1]), self.store.dtype)
+            fill_checked(self.fill, rows.take(part), block)
+            if not in_place:
+                self.store[targets] = block
+
+        split_rows(task, rows, self.store.shape[1], self.n_jobs)
+        self.slots[ids] = slots
+        self.owners[slots] = ids
+        self.last_used[slots] = self.clock
+
+    def product(self, ids: Array, weights: Array) -> Array:
+        """weights @ k(samples[ids], columns)"""
+        out = np.zeros(self.store.shape[1])
+        for start in range(0, len(ids), len(self.owners)):
+            batch = slice(start, start + len(self.owners))
+            self._add(self.fetch(ids[batch]), weights[batch], out)
+        return out
+
+    def _add(self, slots: Array, weights: Array, out: Array) -> None:
+        def task(part: slice) -> None:
+            add_rows(self.values, slots, weights, out, part.start, part.stop)
+
+        split(task, len(out), len(slots), 0.1, self.n_jobs, simd.MAX_LANES)

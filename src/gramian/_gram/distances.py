@@ -1,0 +1,59 @@
+"""Distances in a kernel's feature space."""
+
+from dataclasses import replace
+
+from gramian._gram import evaluate, forms
+from gramian._gram.combined import WeightedSum
+from gramian._gram.encoding import Encoding
+from gramian._gram.forms import Dot, Form, Squared
+from gramian._gram.vectors import Vectors
+from gramian._runtime import Array
+
+
+def _slope(samples: Vectors) -> float | None:
+    """a, if the kernel is a ⟨x, y⟩ + b on coordinates."""
+    term, link, parameters, finish = samples.form
+    if type(term) is not Dot or finish or samples.n_features is None:
+        return None
+    if link == forms.POWER and parameters[2] == 1:
+        return float(parameters[0])
+    if link == forms.SERIES and len(parameters) == 2:
+        return float(parameters[1])
+    return 1.0 if link == forms.IDENTITY else None
+
+
+def _has_linear_term(samples: Encoding) -> bool:
+    if isinstance(samples, WeightedSum):
+        return any(map(_has_linear_term, samples.parts))
+    return isinstance(samples, Vectors) and bool(_slope(samples))
+
+
+def squared_distances(rows: Encoding, columns: Encoding) -> Array:
+    """k(x, x) + k(y, y) − 2 k(x, y), which rounding may leave a little below 0."""
+    if (
+        isinstance(rows, WeightedSum)
+        and isinstance(columns, WeightedSum)
+        and _has_linear_term(rows)
+    ):
+        terms = zip(rows.factors, rows.parts, columns.parts, strict=True)
+        factor, *parts = next(terms)
+        out = squared_distances(*parts)
+        out *= factor
+        for factor, *parts in terms:
+            out += factor * squared_distances(*parts)
+        return out
+    if isinstance(rows, Vectors) and isinstance(columns, Vectors) and (slope := _slope(rows)):
+        # Far from the origin the three terms would cancel, so subtract the coordinates instead.
+        form = Form(Squared())
+        out = evaluate.matrix(replace(rows, form=form), replace(columns, form=form))
+        out *= slope
+        return out
+    out = evaluate.matrix(rows, columns)
+    if rows is columns:
+        left = right = out.diagonal().copy()
+    else:
+        left, right = evaluate.diagonal(rows), evaluate.diagonal(columns)
+    out *= -2
+    for row, own in zip(out, left, strict=True):
+        row += own + right
+    return out

@@ -1,0 +1,77 @@
+"""Samples as a kernel has parsed them: the one thing that kernels and solvers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from gramian._arrays import Ids, times_transposed
+from gramian._runtime import Array
+
+Fill = Callable[[Any, Array], None]
+Score = Callable[[Any], Array]
+
+SINGLE_ROUNDING = 2.0**-24
+
+
+class Encoding(ABC):
+    """Samples, encoded by a resolved kernel, that can be compared with others encoded by it.
+
+    An encoding never changes, and the functions that it returns may be called concurrently if it
+    is `threaded`. Callers split the work, so no method needs to bound its own output.
+    """
+
+    kernel: object
+    """What to name in an error message."""
+
+    cost: float
+    """Rough nanoseconds for one kernel value. It sizes tasks and decides what is worth caching."""
+
+    threaded = True
+    """Whether the work frees the GIL and starts no threads. False for a user's own code."""
+
+    collapses = False
+    """Whether `scorer` takes about the same time however many samples are summed into it."""
+
+    bounded = False
+    """Whether every value is sure to be finite, which saves a pass over each block."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, ids: Ids) -> Self:
+        """These samples, in this order, repeats allowed. A slice should cost nearly nothing."""
+
+    @abstractmethod
+    def diag(self) -> Array:
+        """k(x, x) for each sample."""
+
+    @abstractmethod
+    def index(self) -> Fill:
+        """Prepare these samples as columns, and return `fill(rows, out)`.
+
+        That sets `out[i, j] = k(rows[i], self[j])`, where `rows` is not empty and `out` is
+        C-contiguous, float32 or float64.
+        """
+
+    def scorer(self, weights: Array) -> Score:
+        """Return `score(rows)`, which gives `k(rows, self) @ weights` for float64 2-D weights."""
+        fill = self.index()
+        transposed = np.array(weights.T, order="C")
+
+        def score(rows: Encoding) -> Array:
+            block = np.empty((len(rows), transposed.shape[1]))
+            fill(rows, block)
+            return times_transposed(block, transposed)
+
+        return score
+
+    def single(self) -> tuple["Encoding", float]:
+        """A version for training that may compute in float32, and its typical error.
+
+        The error is relative to the largest kernel value. The version need only be right when
+        compared with samples taken from itself.
+        """
+        return self, SINGLE_ROUNDING

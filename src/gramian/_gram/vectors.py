@@ -1,0 +1,193 @@
+"""The encoding of dense or sparse rows under a `Form`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gramian._arrays import Ids, SparseRows, simd, times_transposed
+from gramian._gram import forms
+from gramian._gram.dense import DenseIndex
+from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
+from gramian._gram.forms import DISTANCES, Absolute, Dot, Form, Squared
+from gramian._gram.sparse import SparseIndex, WeightTable, self_overlaps
+from gramian._gram.tiles import Sink
+from gramian._runtime import Array
+
+# The sparse loop does a step in about the time that the dense one takes for four.
+_SPARSE_DENSITY = 0.25
+# Below this many values, the dense loop is done before the sparse one is set up.
+_SPARSE_SIZE = 1 << 15
+_NO_WEIGHTS = np.empty((0, 0))
+
+
+@dataclass(eq=False)
+class Vectors(Encoding):
+    """`n_features` is None for hashed keys, which have no dense form."""
+
+    kernel: object
+    form: Form
+    data: Array | SparseRows
+    n_features: int | None
+    cost: float
+
+    @classmethod
+    def from_rows(
+        cls, kernel: object, form: Form, data: Array | SparseRows, n_features: int | None
+    ) -> Self:
+        if isinstance(data, SparseRows):
+            cost = 0.5 + 0.02 * data.n_stored() / max(len(data.starts), 1)
+        else:
+            cost = 0.2 + 0.009 * data.shape[1]
+        return cls(kernel, form, data, n_features, cost + (100 if form.finish else 0))
+
+    @classmethod
+    def from_matrix(cls, kernel: object, form: Form, matrix: Any) -> Self:
+        """Encode a float64 array or canonical CSR matrix in whichever layout is faster for it."""
+        size = matrix.shape[0] * matrix.shape[1]
+        data: Array | SparseRows
+        if isinstance(matrix, np.ndarray):
+            data = np.require(matrix, requirements=["C", "W", "A"])
+            if size >= _SPARSE_SIZE and _is_sparse(data):
+                data = SparseRows.from_dense(data)
+        elif matrix.nnz > _SPARSE_DENSITY * size:
+            data = matrix.toarray()
+        else:
+            data = SparseRows.from_csr(matrix)
+        return cls.from_rows(kernel, form, data, matrix.shape[1])
+
+    def __post_init__(self) -> None:
+        form = self.form
+        self.collapses = type(form.term) is Dot and form.link == forms.IDENTITY and not form.finish
+        self.bounded = form.link == forms.DECAY and 0 < form.parameters[0] < math.inf
+
+    def __len__(self) -> int:
+        return len(self.data.starts if isinstance(self.data, SparseRows) else self.data)
+
+    def _holding(self, data: Array | SparseRows) -> Self:
+        return type(self)(self.kernel, self.form, data, self.n_features, self.cost)
+
+    def take(self, ids: Ids) -> Self:
+        if isinstance(self.data, SparseRows):
+            return self._holding(self.data.take(ids))
+        return self._holding(self.data[ids] if isinstance(ids, slice) else self.data.take(ids, 0))
+
+    def sparse(self) -> SparseRows:
+        return self.data if isinstance(self.data, SparseRows) else SparseRows.from_dense(self.data)
+
+    def dense(self) -> Array:
+        if not isinstance(self.data, SparseRows):
+            return self.data
+        assert self.n_features is not None
+        return self.data.to_dense(self.n_features)
+
+    def diag(self) -> Array:
+        term, link, parameters, finish = self.form
+        values = np.zeros((1, simd.padded(len(self))))
+        if type(term) is Dot:
+            values[0, : len(self)] = _squared_norms(self.data)
+        elif not isinstance(term, DISTANCES):
+            values[0, : len(self)] = self_overlaps(term, self.sparse())
+        forms.apply_link(link, parameters, values, 1, len(self))
+        diagonal = values[0, : len(self)]
+        return finish(diagonal) if finish else diagonal
+
+    def _arrange(self, rows: "Vectors") -> Any:
+        """Other rows, in the layout of these."""
+        check_same_width(rows.n_features, self.n_features)
+        return rows.sparse() if isinstance(self.data, SparseRows) else rows.dense()
+
+    def _sweeper(self) -> tuple[Any, Any]:
+        """An index of these rows, and its precision."""
+        if isinstance(self.data, SparseRows):
+            return SparseIndex(self.form.term, self.data, self.n_features), self.data.values.dtype
+        return DenseIndex(self.data), self.data.dtype
+
+    def index(self) -> Fill:
+        term, link, parameters, finish = self.form
+        index, dtype = self._sweeper()
+
+        def fill(rows: Vectors, out: Array) -> None:
+            block = out if out.dtype == dtype else np.empty(out.shape, dtype)
+            sink = Sink(link, parameters, block, _NO_WEIGHTS, _NO_WEIGHTS)
+            index.sweep(term, self._arrange(rows), sink)
+            if finish or block is not out:
+                out[...] = finish(block) if finish else block
+
+        return fill
+
+    def scorer(self, weights: Array) -> Score:
+        term, link, parameters, finish = self.form
+        if finish:
+            return super().scorer(weights)
+        if self.collapses and isinstance(self.data, SparseRows):
+            table = WeightTable(self.data, np.array(weights, order="C"), self.n_features)
+            return lambda rows: table.dot(self._arrange(rows))
+        if self.collapses:
+            sums = np.einsum("jo,jk->ok", weights, self.dense(), order="C")
+            return lambda rows: times_transposed(self._arrange(rows), sums)
+
+        index, dtype = self._sweeper()
+        n_outputs = weights.shape[1]
+        padded = simd.aligned_zeros(n_outputs * simd.padded(len(self)), np.float64)
+        padded = padded.reshape(n_outputs, -1)
+        padded[:, : len(self)] = weights.T
+        no_block = np.empty((0, 0), dtype)
+
+        def score(rows: Vectors) -> Array:
+            scores = np.zeros((len(rows), n_outputs))
+            index.sweep(term, self._arrange(rows), Sink(link, parameters, no_block, padded, scores))
+            return scores
+
+        return score
+
+    def single(self) -> tuple[Encoding, float]:
+        term, link, parameters, finish = self.form
+        if finish or self.collapses or not isinstance(term, Dot | Squared | Absolute):
+            return super().single()
+        data = self.data
+        if isinstance(data, np.ndarray) and type(term) is not Dot:
+            data = data - data.mean(axis=0)
+        radius = math.sqrt(_squared_norms(data).max())
+        if not 1e-12 < radius < 1e12:
+            return super().single()
+
+        # How far the link magnifies the rounding of coordinates, or of sparse rows' norms.
+        scale = abs(parameters[0])
+        if type(term) is Dot:
+            gain = parameters[2] if link == forms.POWER else len(parameters) + scale * radius**2
+        elif isinstance(data, np.ndarray):
+            gaussian = type(term) is Squared and link == forms.DECAY
+            gain = radius * (math.sqrt(scale) if gaussian else scale)
+        elif type(term) is Absolute:
+            gain = 2 * scale * self_overlaps(term, data).max()
+        else:
+            gain = 2 * scale * radius**2 if link == forms.DECAY else 24 * scale * radius
+
+        if isinstance(data, SparseRows):
+            rounded = self._holding(data._replace(values=data.values.astype(np.float32)))
+        else:
+            rounded = self._holding(data.astype(np.float32))
+        return rounded, SINGLE_ROUNDING * (2 + gain)
+
+
+def check_same_width(first: int | None, second: int | None) -> None:
+    if first != second:
+        raise ValueError(f"Vectors with {first} features can't be compared to ones with {second}.")
+
+
+def _squared_norms(data: Array | SparseRows) -> Array:
+    if isinstance(data, SparseRows):
+        return self_overlaps(Dot(), data)
+    return np.einsum("ij,ij->i", data, data)
+
+
+def _is_sparse(matrix: Array) -> bool:
+    """Judge from a few rows whether the sparse loop would be faster."""
+    rows = matrix[:: max(len(matrix) // 64, 1)]
+    if np.count_nonzero(rows) > _SPARSE_DENSITY * rows.size:
+        return False
+    # Rows that are close together and far from 0 would all need their distances computed twice.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.square(rows).mean() <= 16 * rows.var(axis=0).mean())

@@ -1,0 +1,31 @@
+"""Partial Cholesky factors, ridge regression and Gaussian processes."""
+
+from gramian._solvers.lowrank.centers import Basis, passes
+from gramian._solvers.lowrank.cholesky import (
+    CLEARLY_NEGATIVE,
+    PartialCholesky,
+    noise_level,
+    rounding,
+    square_block,
+)
+from gramian._solvers.lowrank.pivoting import (
+    best_pivots,
+    greedy_pivots,
+    largest_pivots,
+    random_pivots,
+)
+from gramian._solvers.lowrank.posterior import (
+    Posterior,
+    Problem,
+    exact_posterior,
+    posterior_on_centers,
+)
+from gramian._solvers.lowrank.reduction import Sum, reduce
+from gramian._solvers.lowrank.ridge import (
+    Solution,
+    iterate_on_centers,
+    solve_directly,
+    solve_exact,
+    solve_on_centers,
+    whole_matrix,
+)

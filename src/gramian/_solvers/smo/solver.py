@@ -1,0 +1,302 @@
+"""Working-set SMO: the solver of every support vector machine.
+
+Each round keeps the last working set's free variables, adds the worst violators of the
+optimality conditions, optimises them on their own block of the Gram matrix, and then updates the
+other variables' slopes from just those that moved.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian._arrays import add_rows, read_only, simd
+from gramian._gram import LazyGram
+from gramian._runtime import Array, stop_if_cancelled
+from gramian._solvers.smo import selection
+from gramian._solvers.smo.problem import Problem, Solution, Status
+from gramian._solvers.smo.working_set import WorkingSet
+
+WORKING_SET_SIZE = 512
+# A Newton step on more variables than this would hold up Ctrl-C.
+_LARGEST_WORKING_SET = 1024
+# A problem is hard if it takes more than this many steps for each variable.
+_HARD_STEPS = 30
+# A round ends when its block's gap has fallen to this share of the overall gap.
+_ROUND_REDUCTION = 0.1
+# The last round aims at this share of the tolerance. That takes few steps, and spares further
+# rounds that would each do next to nothing.
+FINAL_SHARE = 0.25
+# Float32 kernel values may move the slopes that are probed by this share of the tolerance.
+_SINGLE_SHARE = 0.125
+_N_PROBES = 48
+# The estimate of that error supposes that all support vectors are neighbours, so it may be this
+# many tolerances. A cluster that is small enough to escape the probes then stays well below one.
+_SINGLE_ESTIMATE = 2.0
+# Narrowing empties the cache, so it has to drop a good share of the samples.
+_SHRINK_SHARE = 0.7
+_SHRINK_EVERY = 4
+# In rough nanoseconds of work: when to first ask whether the solver is getting anywhere.
+_FIRST_REVIEW = 1e9
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Settings(NamedTuple):
+    """`on_round` gets the solver after each round, and returns True to stop it.
+
+    `tol` is in the units of the slopes. If `adaptive`, it is meant for fitted values that vary by
+    the problem's `unit`, and is lowered in proportion where they turn out to vary less.
+    """
+
+    tol: float
+    max_iter: int = -1
+    shrinking: bool = True
+    on_round: Callable[["Solver"], bool] | None = None
+    adaptive: bool = False
+
+
+def solve(
+    gram: LazyGram, problem: Problem, settings: Settings, guess: Array | None = None
+) -> Solution:
+    """Solve to within `settings.tol` of the optimality conditions, starting near `guess`."""
+    solver = Solver(gram, problem, settings, problem.feasible(guess))
+    return solver.solution(solver.run())
+
+
+class Solver:
+    def __init__(self, gram: LazyGram, problem: Problem, settings: Settings, beta: Array) -> None:
+        self.gram, self.problem, self.settings, self.beta = gram, problem, settings, beta
+        size = len(beta)
+        self.n_iter = 0
+        self.gap = np.inf
+        self.history: list[tuple[int, float]] = []
+        self.whole = size <= WORKING_SET_SIZE
+        # On a small problem, large blocks would add up to more than the whole matrix.
+        capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
+        self.working = WorkingSet(problem, size if self.whole else capacity)
+        self.diagonal = np.zeros(size)
+        self.urges = np.empty((2 * len(problem.totals), size))
+        self.peaks = np.empty(2 * len(problem.totals))
+        self.taken = np.zeros(size, bool)
+        self.largest_gain = float(np.abs(problem.gain).max())
+        if not self.whole:
+            gram.use_single(_SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1))
+        self._restart()
+
+        self.next_growth: float = _HARD_STEPS * size
+        self.next_review = _FIRST_REVIEW + 4.0 * len(gram) ** 2
+        self.best_gap = self.reviewed_gap = np.inf
+        self.reviewed_objective = 0.0
+
+    def _restart(self) -> None:
+        """Make every variable active, and compute K c afresh."""
+        self.gram.focus(None)
+        self.active = np.arange(len(self.beta))
+        self.focus: Array | slice = slice(None)
+        # Samples out of focus, each batch with the coefficients that its fitted values are for.
+        self.dormant: list[tuple[Array, Array]] = []
+        self.fitted = np.zeros(len(self.gram))
+        if self.whole:
+            self._load(self.active)
+        if len(nonzero := np.flatnonzero(self.beta)):
+            self._add_to_fitted(nonzero, self.beta[nonzero])
+
+    def _load(self, variables: Array) -> None:
+        self.working.load(self.gram, variables)
+        self.diagonal[variables] = self.working.block.diagonal()
+
+    def _add_to_fitted(self, variables: Array, changes: Array) -> None:
+        samples = self.problem.samples
+        if self.whole:
+            sums = np.zeros(len(samples))
+            add_rows(read_only(self.working.block), variables, changes, sums, 0, len(sums))
+            self.fitted[samples] += sums
+        else:
+            self.fitted[self.focus] += self.gram.product(samples[variables], changes)
+            self.working.effort += 0.3 * len(variables) * len(self.active)
+
+    def run(self) -> Status:
+        tol, max_iter, shrinking, on_round, adaptive = self.settings
+        n_rounds = 0
+        rechecked, loosest = False, tol
+        next_probe = _SINGLE_SHARE * tol
+        while True:
+            stop_if_cancelled()
+            absolute, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
+            estimate = self.gram.error * norm
+            if estimate > next_probe:
+                next_probe = min(1.5 * estimate, _SINGLE_ESTIMATE * tol)
+                if estimate > _SINGLE_ESTIMATE * tol or not self._single_is_accurate():
+                    self._use_double()
+            self._survey()
+            self.history.append((self.n_iter, self.gap))
+            # Below the rounding of the slopes, steps would go round in circles.
+            noise = 2 * _EPSILON * scaled
+            floor = max(noise, 8 * _EPSILON * self._largest_slope())
+            goal = max(tol, floor)
+
+            if self.dormant and self.gap <= (goal if rechecked else 10 * goal):
+                rechecked = True
+                self._wake()
+            elif self.gap <= goal:
+                if adaptive and self.gap > floor:
+                    closer = loosest * self._reach(norm)
+                    if self.gap > closer and closer < tol / 2:
+                        tol, next_probe = closer, _SINGLE_SHARE * closer
+                        self.settings = self.settings._replace(tol=tol)
+                        self.history.pop()
+                        continue
+                if self.gram.error * absolute <= _SINGLE_SHARE * tol or self._single_is_accurate():
+                    scale = self.largest_gain or self._largest_slope()
+                    return Status.IMPRECISE if noise > max(tol, 1e-6 * scale) else Status.CONVERGED
+                self._use_double()
+            elif self.n_iter == max_iter:
+                return Status.MAX_ITER
+            elif max_iter < 0 and self._is_stalled():
+                return Status.STALLED
+            else:
+                n_rounds += 1
+                if shrinking and not self.whole and n_rounds % _SHRINK_EVERY == 0:
+                    self._shrink()
+                self._round(max(FINAL_SHARE * tol, floor))
+                if on_round and on_round(self):
+                    return Status.STOPPED
+
+    def _reach(self, norm: float) -> float:
+        """The share of the problem's unit that the fitted values span, as with a small C.
+
+        Where the optimum is flat they span nothing, so the size of their terms counts too.
+        """
+        share = float(self.fitted.max() - self.fitted.min()) / self.problem.unit
+        return share if share >= 0.5 else max(share, norm * self.gram.spread / self.problem.unit)
+
+    def _survey(self) -> None:
+        selection.survey(
+            *self.problem[:5], self.beta, self.fitted, self.active, self.urges, self.peaks
+        )
+        peaks = self.peaks.tolist()
+        self.gap = max(peaks[0] + peaks[1], peaks[-2] + peaks[-1])
+        self.best_gap = min(self.best_gap, self.gap)
+
+    def _largest_slope(self) -> float:
+        return max((abs(peak) for peak in self.peaks.tolist() if peak > -np.inf), default=0.0)
+
+    def _round(self, closest: float) -> None:
+        problem, working = self.problem, self.working
+        if not self.whole:
+            self._grow()
+            self._load(self._choose())
+        max_steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else 1 << 62
+        target = closest if self.whole else max(closest, _ROUND_REDUCTION * self.gap)
+        values, n_steps = working.optimise(self.beta, self.fitted, target, max_steps)
+        self.n_iter += max(n_steps, 1)
+        changes = values - self.beta[working.variables]
+        moved = np.flatnonzero(changes)
+        self.beta[working.variables] = values
+        self._add_to_fitted(working.variables[moved], changes[moved])
+        working.effort += 5e4 + 5 * len(problem.gain)
+
+    def _grow(self) -> None:
+        """On a hard problem, make room for all the free variables, for the Newton steps."""
+        working, problem = self.working, self.problem
+        if self.n_iter < self.next_growth or working.capacity >= _LARGEST_WORKING_SET:
+            return
+        self.next_growth = 1.5 * self.n_iter
+        n_free = np.count_nonzero((self.beta > problem.lower) & (self.beta < problem.upper))
+        if 2 * n_free > working.capacity:
+            working.reserve(min(2 * working.capacity, _LARGEST_WORKING_SET))
+
+    def _choose(self) -> Array:
+        problem, last = self.problem, self.working.variables
+        values = self.beta[last]
+        free = last[(values > problem.lower[last]) & (values < problem.upper[last])]
+        # The newest come first in a working set, so the oldest are the ones to leave.
+        kept = free[: self.working.capacity // 2]
+        chosen = np.empty(self.working.capacity, np.intp)
+        count = selection.choose(
+            self.urges, self.peaks, self.active, kept, self.n_iter, self.taken, chosen
+        )
+        return chosen[:count]
+
+    def _shrink(self) -> None:
+        """Stop updating samples whose variables sit at a bound with no partner to leave it."""
+        if self.gram.caches_all:
+            return
+        urges = self.urges[:, : len(self.active)]
+        opposite = self.peaks.reshape(-1, 2)[:, ::-1].reshape(-1, 1)
+        needed = np.zeros(len(self.fitted), bool)
+        needed[self.problem.samples[self.active[(urges >= -opposite).any(axis=0)]]] = True
+        current = np.arange(len(needed))[self.focus]
+        if np.count_nonzero(needed) > _SHRINK_SHARE * len(current):
+            return
+        self.dormant.append((current[~needed[current]], self.problem.coefficients(self.beta)))
+        self.focus = np.flatnonzero(needed)
+        self.gram.focus(self.focus)
+        self.active = np.flatnonzero(needed[self.problem.samples])
+        self._survey()
+
+    def _current_fitted(self) -> Array:
+        """K c for every sample, the dormant ones too."""
+        fitted = self.fitted.copy()
+        for samples, coefficients in self.dormant:
+            changes = self.problem.coefficients(self.beta) - coefficients
+            moved = np.flatnonzero(changes)
+            fitted[samples] += self.gram.product_at(samples, moved, changes[moved])
+        return fitted
+
+    def _wake(self) -> None:
+        self.fitted = self._current_fitted()
+        self.dormant = []
+        self.active, self.focus = np.arange(len(self.beta)), slice(None)
+        self.gram.focus(None)
+
+    def _use_double(self) -> None:
+        self.gram.use_double()
+        self._restart()
+
+    def _single_is_accurate(self) -> bool:
+        """Check some support vectors in float64, since duplicates' errors add up in step."""
+        coefficients = self.problem.coefficients(self.beta)
+        support = np.flatnonzero(coefficients)
+        current = np.arange(len(coefficients))[self.focus]
+        probes = current[coefficients[current] != 0]
+        probes = probes[:: max(len(probes) // _N_PROBES, 1)]
+        exact = self.gram.product_at(probes, support, coefficients[support], exact=True)
+        error = np.abs(exact - self.fitted[probes]).max(initial=0)
+        return bool(error <= _SINGLE_SHARE * self.settings.tol)
+
+    def _is_stalled(self) -> bool:
+        """Each time the effort has doubled, see whether the gap or the objective has moved."""
+        if self.working.effort < self.next_review:
+            return False
+        self.next_review = 2 * self.working.effort
+        fitted = self._current_fitted()
+        objective = self._objective(fitted)
+        remaining = selection.duality_gap(self.problem, self.beta, self._slopes(fitted))
+        stalled = (
+            self.best_gap > 0.8 * self.reviewed_gap
+            and 20 * (self.reviewed_objective - objective) < remaining
+        )
+        self.reviewed_gap, self.reviewed_objective = self.best_gap, objective
+        return stalled
+
+    def _slopes(self, fitted: Array) -> Array:
+        return self.problem.gain - fitted[self.problem.samples]
+
+    def _objective(self, fitted: Array) -> float:
+        return float((self.beta * (0.5 * fitted[self.problem.samples] - self.problem.gain)).sum())
+
+    def solution(self, status: Status = Status.STOPPED) -> Solution:
+        """The solution as it stands. Asking for it doesn't change what the solver does next."""
+        fitted = self._current_fitted()
+        levels = selection.find_levels(self.problem, self.beta, self._slopes(fitted))
+        return Solution(
+            self.beta.copy(),
+            fitted,
+            levels,
+            self._objective(fitted),
+            self.n_iter,
+            status,
+            self.working.indefinite,
+            tuple(self.history),
+        )

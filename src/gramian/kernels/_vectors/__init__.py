@@ -1,0 +1,14 @@
+"""Kernels on dense and sparse vectors."""
+
+from gramian.kernels._vectors._base import VectorKernel, numbers
+from gramian.kernels._vectors._dot import (
+    ConditionalExpectation,
+    Linear,
+    Polynomial,
+    PowerSeries,
+    Sigmoid,
+    Vovk,
+)
+from gramian.kernels._vectors._histogram import Chi2, HistogramIntersection
+from gramian.kernels._vectors._radial import RBF, Laplacian, Matern
+from gramian.kernels._vectors._separable import BSpline, Sinc

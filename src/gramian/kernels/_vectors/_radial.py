@@ -1,0 +1,188 @@
+"""Kernels that are functions of a distance.
+
+Distances are as accurate as direct subtraction makes them, however far the data lies from 0.
+"""
+
+import math
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+from sklearn.utils import check_random_state
+
+from gramian._base import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
+from gramian._data import Samples
+from gramian._gram import Absolute, Encoding, Form, Squared, forms
+from gramian._runtime import Array
+from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
+
+# For half-integer orders, the coefficients of t and t² in front of exp(-t).
+_MATERN_POLYNOMIALS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
+
+
+class RBF(GammaKernel):
+    """The Gaussian kernel, k(x, y) = exp(−gamma ‖x − y‖²), in O(n_features).
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default="scale"
+        "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.
+
+    Examples
+    --------
+    >>> from gramian.kernels import RBF
+    >>> RBF(0.5)([[0, 0]], [[0, 0], [1, 1]]).round(4)
+    array([[1.    , 0.3679]])
+    """
+
+    _constraints = {"gamma": GAMMA}
+    _stationary = True
+
+    def __init__(self, gamma: float | str = "scale") -> None:
+        self.gamma = gamma
+
+    def _form(self) -> Form:
+        return Form(Squared(), forms.DECAY, np.array([self.gamma], float))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: normal, with variance 2 gamma."""
+        draws = _student(np.inf, n_frequencies, n_features, random_state)
+        return draws * math.sqrt(2 * _frozen_gamma(self))
+
+
+class Laplacian(GammaKernel):
+    """k(x, y) = exp(−gamma ‖x − y‖), in O(n_features).
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default="scale"
+        "scale" makes the kernel independent of X's unit: it is 1 / (n_features * X.std()) for
+        "manhattan", and 1 / (√n_features * X.std()) for "euclidean". "auto" is 1 / n_features.
+    metric : "manhattan" or "euclidean", default="manhattan"
+        The norm. scikit-learn's `laplacian_kernel` uses the first, and most textbooks the second.
+
+    Examples
+    --------
+    >>> from gramian.kernels import Laplacian
+    >>> Laplacian(0.2, metric="euclidean")([[0, 0]], [[3, 4]]).round(4)
+    array([[0.3679]])
+    """
+
+    _constraints = {"gamma": GAMMA, "metric": [one_of("manhattan", "euclidean")]}
+    _stationary = True
+
+    def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
+        self.gamma = gamma
+        self.metric = metric
+
+    def _scale_gamma(self, variance: float, n_features: int) -> float:
+        size = n_features if self.metric == "manhattan" else math.sqrt(n_features)
+        return 1 / (size * np.sqrt(variance))
+
+    def _form(self) -> Form:
+        if self.metric == "manhattan":
+            return Form(Absolute(), forms.DECAY, np.array([self.gamma], float))
+        return Form(Squared(), forms.MATERN, np.array([self.gamma, 0, 0], float))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Cauchy, by coordinate or as a whole."""
+        if self.metric == "manhattan":
+            draws = check_random_state(random_state).standard_cauchy((n_frequencies, n_features))
+        else:
+            draws = _student(1, n_frequencies, n_features, random_state)
+        return draws * _frozen_gamma(self)
+
+
+class Matern(VectorKernel):
+    """k(x, y) = 2^(1−ν) / Γ(ν) t^ν K_ν(t), with t = √(2ν) ‖x − y‖ / length_scale.
+
+    It costs O(n_features). Orders other than 0.5, 1.5, 2.5 and infinity add a Bessel function
+    for each value, which makes them some hundred times slower.
+
+    Parameters
+    ----------
+    nu : float, default=1.5
+        The smoothness, up to 1000, or infinity for the Gaussian kernel.
+    length_scale : float or array-like of shape (n_features,), default=1.0
+
+    Examples
+    --------
+    >>> from gramian.kernels import Matern
+    >>> Matern(0.5, length_scale=5.0)([[0, 0]], [[3, 4]]).round(4)
+    array([[0.3679]])
+    """
+
+    _constraints = {
+        "nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)],
+        "length_scale": [POSITIVE, ARRAY_LIKE],
+    }
+    _stationary = True
+
+    def __init__(self, nu: float = 1.5, *, length_scale: ArrayLike = 1.0) -> None:
+        self.nu = nu
+        self.length_scale = length_scale
+
+    def _form(self) -> Form:
+        length = float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
+        if self.nu == np.inf:
+            return Form(Squared(), forms.DECAY, np.array([0.5 / length / length]))
+        scale = math.sqrt(2 * self.nu) / length
+        if self.nu in _MATERN_POLYNOMIALS:
+            return Form(Squared(), forms.MATERN, np.array([scale, *_MATERN_POLYNOMIALS[self.nu]]))
+        return Form(Squared(), finish=partial(_matern, float(self.nu), scale))
+
+    def _per_feature_scaled(self, X: Samples) -> Samples:
+        what = "Matern's length_scale"
+        lengths = numbers(self.length_scale, what)
+        if (lengths <= 0).any():
+            raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
+        return scale_columns(X, 1 / lengths, what)
+
+    def _encode(self, X: Samples) -> Encoding:
+        isotropic = isinstance(self.length_scale, Real)
+        return super()._encode(X if isotropic else self._per_feature_scaled(X))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Student's t, of 2ν degrees."""
+        draws = _student(2 * self.nu, n_frequencies, n_features, random_state)
+        if isinstance(self.length_scale, Real):
+            return draws / float(self.length_scale)
+        return self._per_feature_scaled(draws)
+
+
+def _frozen_gamma(kernel: GammaKernel) -> float:
+    if isinstance(kernel.gamma, str):
+        raise ValueError(f"The spectrum of {kernel!r} depends on the data. Call resolve(X) first.")
+    return kernel.gamma
+
+
+def _student(degrees: float, n_rows: int, n_features: int, random_state: Any) -> Array:
+    """Rows from the multivariate t distribution, which for infinite degrees is the normal."""
+    rng = check_random_state(random_state)
+    draws = rng.standard_normal((n_rows, n_features))
+    if degrees < np.inf:
+        # With very few degrees, a draw can underflow to 0.
+        draws *= np.sqrt(degrees / np.maximum(rng.chisquare(degrees, (n_rows, 1)), 1e-200))
+    return draws
+
+
+def _matern(nu: float, scale: float, squared_distances: Array) -> Array:
+    """Climb from two low orders by a recurrence of positive terms, since K_ν itself overflows."""
+    t = np.minimum(scale * np.sqrt(squared_distances), 1e4)
+
+    def low_order(order: float) -> Array:
+        with np.errstate(all="ignore"):
+            values = 2 / special.gamma(order) * (t / 2) ** order * special.kv(order, t)
+        return np.where(np.isfinite(values), values, 1.0)
+
+    if nu <= 2:
+        return low_order(nu)
+    n_steps = math.ceil(nu) - 2
+    start = nu - n_steps
+    below, values = low_order(start - 1), low_order(start)
+    for order in start + np.arange(n_steps):
+        below, values = values, values + t * t / (4 * order * (order - 1)) * below
+    return values
