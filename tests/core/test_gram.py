@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from gramian._arrays import add_rows, gather, read_only
 from gramian._gram import LazyGram, RowCache
+from gramian._runtime import Resources
 from gramian.kernels import Kernel
 
 X = np.random.default_rng(0).normal(size=(700, 4))
@@ -23,7 +24,7 @@ class Counting(Kernel):
 
 @given(st.integers(1, 30), st.lists(st.lists(st.integers(0, 39), min_size=1), max_size=8))
 def test_cache_is_right_through_any_evictions(capacity, requests):
-    samples = Counting([])._encoded(X[:40])
+    samples = Counting([]).encode_samples(X[:40], Resources.of())
     cache = RowCache(samples, samples, capacity, np.float64, 1)
     for request in requests:
         ids, weights = np.array(request), np.arange(1.0, len(request) + 1)
@@ -32,7 +33,7 @@ def test_cache_is_right_through_any_evictions(capacity, requests):
 
 def test_cache_keeps_the_rows_used_last():
     log = []
-    samples = Counting(log)._encoded(X[:10])
+    samples = Counting(log).encode_samples(X[:10], Resources.of())
     cache = RowCache(samples, samples, 3, np.float64, 1)
     for ids in ([0, 1, 2], [0], [3], [0, 3]):
         cache.fetch(np.array(ids))
@@ -42,7 +43,9 @@ def test_cache_keeps_the_rows_used_last():
 @pytest.mark.parametrize("cache_bytes", [0, 8 * 700 * 300, 1e9])
 @pytest.mark.parametrize("single", [False, True])
 def test_blocks_and_products_under_any_budget(cache_bytes, single, rng):
-    gram = LazyGram(Counting([])._encoded(X), cache_bytes, None)
+    gram = LazyGram(
+        Counting([]).encode_samples(X, Resources.of()), Resources.of().with_cache(cache_bytes)
+    )
     if single:
         gram.use_single(1.0)
     assert gram.dtype == (np.float32 if single else np.float64)

@@ -60,7 +60,7 @@ CASES = [
     (k.ConditionalExpectation(), lambda X, Y: X @ Y.T / 5),
 ]
 KERNELS = [kernel for kernel, _ in CASES]
-STATIONARY = [(kernel, formula) for kernel, formula in CASES if kernel._stationary]
+STATIONARY = [(kernel, formula) for kernel, formula in CASES if kernel.is_stationary]
 VALUES = st.just(0.0) | st.integers(-300, 300).map(lambda value: value / 100)
 MATRICES = arrays(np.float64, st.tuples(st.integers(1, 9), st.just(5)), elements=VALUES)
 
@@ -72,7 +72,7 @@ def names(cases):
 @pytest.mark.parametrize(("kernel", "formula"), CASES, ids=names(CASES))
 @given(MATRICES, MATRICES, st.sampled_from([np.array, sp.csr_array, sp.coo_matrix]))
 def test_equals_its_definition(kernel, formula, X, Y, container):
-    if kernel._positive_only:
+    if kernel.positive_only:
         X, Y = abs(X), abs(Y)
     assert_allclose(kernel(container(X), container(Y)), formula(X, Y), rtol=1e-9, atol=1e-11)
     assert_allclose(kernel(X, container(Y)), formula(X, Y), rtol=1e-9, atol=1e-11)

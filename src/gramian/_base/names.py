@@ -3,6 +3,7 @@
 import sys
 from abc import ABCMeta
 from functools import update_wrapper
+from inspect import currentframe
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +19,8 @@ class Published(ABCMeta):
 
     def __getattribute__(cls, name: str) -> Any:
         value = type.__getattribute__(cls, name)
-        if name == "__module__" and sys._getframe(1).f_globals.get("__name__") == "inspect":
+        caller = name == "__module__" and (frame := currentframe()) and frame.f_back
+        if caller and caller.f_globals.get("__name__") == "inspect":
             return _HOMES.get(cls, value)
         return value
 

@@ -1,9 +1,6 @@
 """Running a fit: all or nothing, and reported to scikit-learn's callbacks."""
 
 import functools
-import os
-import sys
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -12,8 +9,6 @@ from sklearn.callback import with_callbacks
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Attributes = Callable[[], dict[str, Any]]
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def atomic_fit(method: Method) -> Method:
@@ -38,17 +33,6 @@ def atomic_fit(method: Method) -> Method:
             raise
 
     return cast(Method, fit)
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn at the user's own line, however deep in the package the cause is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_globals.get("__name__", "").startswith("sklearn.callback")
-    ):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 class Tasks:

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.callback import CallbackSupportMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramian._base import CALLABLE, COUNT, GAMMA, N_JOBS, REAL, Saved, is_frame, one_of, standard
-from gramian._data import Samples, as_samples, count, in_order, is_table, names_of, squared_up, take
+from gramian._data import Samples, count, in_order, is_table, names_of, squared_up, take
+from gramian._estimator.inputs import encode, validated
+from gramian._estimator.kernel_choice import KernelLike, is_precomputed
 from gramian._gram import Encoding, Matrix, check_symmetric
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels import (
     RBF,
-    FunctionOfSamples,
     Kernel,
     Linear,
     Overlap,
@@ -26,8 +26,6 @@ from gramian.kernels import (
     kept_samples,
 )
 
-KernelLike = str | Kernel | Callable[[Any, Any], Any]
-
 _NAMED: dict[str, Callable[[Any], Kernel]] = {
     "linear": lambda model: Linear(),
     "poly": lambda model: Polynomial(model.degree, gamma=model.gamma, coef0=model.coef0),
@@ -36,30 +34,6 @@ _NAMED: dict[str, Callable[[Any], Kernel]] = {
 }
 # The names under which estimators keep training samples.
 _KEPT = ("support_vectors_", "X_fit_", "components_")
-
-
-def is_precomputed(kernel: object) -> bool:
-    return isinstance(kernel, str) and kernel == "precomputed"
-
-
-def validated(kernel: KernelLike, X: Any) -> Samples:
-    if isinstance(kernel, Kernel):
-        return kernel._samples(X)
-    if callable(kernel):
-        return as_samples(X)
-    if sp.issparse(X):
-        raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
-    if not is_table(X):
-        X = as_samples(X)
-    return check_array(X, dtype=[np.float64, np.float32], input_name="X")
-
-
-def encode(kernel: KernelLike, samples: Samples) -> Encoding:
-    if isinstance(kernel, Kernel):
-        return kernel._encoded(samples)
-    if callable(kernel):
-        return FunctionOfSamples(kernel, samples, kernel)
-    return Matrix.of(kernel, samples)
 
 
 class KernelEstimator(CallbackSupportMixin, Saved):
@@ -89,12 +63,12 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         tags.input_tags.pairwise = is_precomputed(self.kernel)
         tags.input_tags.sparse = not tags.input_tags.pairwise
         if isinstance(self.kernel, Kernel):
-            tags.input_tags.positive_only = self.kernel._positive_only
-            tags.input_tags.string = self.kernel._takes == "objects"
+            tags.input_tags.positive_only = self.kernel.positive_only
+            tags.input_tags.string = self.kernel.sample_kind == "objects"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_derived" in self.__dict__
+        return "kernel_" in self.__dict__
 
     def set_params(self, **parameters: Any) -> Self:
         kernel = parameters.get("kernel", self.kernel)
@@ -133,7 +107,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         if reset:
             self.__dict__.pop("n_features_in_", None)
             self.__dict__.pop("feature_names_in_", None)
-        if not is_table(samples) or getattr(kernel, "_takes", "any") == "objects":
+        if not is_table(samples) or getattr(kernel, "sample_kind", "any") == "objects":
             return
         if reset and not is_frame(X):
             self.n_features_in_ = samples.shape[1]
@@ -163,7 +137,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
             if is_precomputed(kernel) or "feature_names_in_" not in self.__dict__:
                 self._column_names = names_of(X)
             if isinstance(kernel, Kernel):
-                self.kernel_ = kernel._knowing_columns(X)
+                self.kernel_ = kernel.knowing_columns(X)
         return samples
 
     def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
@@ -171,21 +145,21 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         kept = np.flatnonzero(weights)
         if is_precomputed(self.kernel_):
             check_symmetric(samples, self.kernel_)
-            return encode(self.kernel_, samples).take(kept), kept
+            return encode(self.kernel_, samples, Resources.of()).take(kept), kept
         if len(kept) < len(weights):
             samples = take(samples, kept)
         if isinstance(self.kernel, Kernel) and isinstance(self.kernel_, Kernel):
-            self.kernel_ = self.kernel_._resolved(samples, weights[kept])
+            self.kernel_ = self.kernel_.resolve_on(samples, weights[kept])
         elif isinstance(self.kernel_, Kernel):
             # The parameters of a named kernel have been validated as the estimator's own.
             self.kernel_ = self.kernel_._resolve(samples, weights[kept])
-        return encode(self.kernel_, samples), kept
+        return encode(self.kernel_, samples, Resources.of()), kept
 
     def _test_samples(self, X: Any) -> Samples:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if is_frame(X):
-            reorder = self.kernel_._in_order if isinstance(self.kernel_, Kernel) else in_order
+            reorder = self.kernel_.in_order if isinstance(self.kernel_, Kernel) else in_order
             X = reorder(X, self._column_names)
             # Wrong columns often bring missing values with them, and are the better thing to name.
             self._check_columns(self.kernel_, X, X, reset=False)
@@ -196,7 +170,7 @@ class KernelEstimator(CallbackSupportMixin, Saved):
 
     def _encode_test(self, X: Any) -> Encoding:
         samples = self._test_samples(X)
-        rows = encode(self.kernel_, samples)
+        rows = encode(self.kernel_, samples, Resources.of())
         if counts(rows):
             self._check_overlap(rows)
         return rows
@@ -208,10 +182,11 @@ class KernelEstimator(CallbackSupportMixin, Saved):
         if known is not kept:
             kernel = self.kernel_
             overlap = Overlap(
-                count(kept), lambda ids: encode(kernel, validated(kernel, take(kept, ids)))
+                count(kept),
+                lambda ids, _: encode(kernel, validated(kernel, take(kept, ids)), Resources.of()),
             )
             self._derived["overlap"] = kept, overlap
-        overlap.check(rows)
+        overlap.check(rows, Resources.of())
 
     def _kept_samples(self, samples: Samples, positions: Array) -> Samples:
         """The model's own copy of these training samples. A precomputed kernel needs none."""
@@ -225,4 +200,4 @@ class KernelEstimator(CallbackSupportMixin, Saved):
             if not all(0 <= i < self.n_features_in_ for i in positions.tolist()):
                 raise ValueError("support_ points outside the training set: the model is damaged.")
             return Matrix(self.kernel_, np.empty((0, 0)), positions.astype(np.intp))
-        return encode(self.kernel_, validated(self.kernel_, samples))
+        return encode(self.kernel_, validated(self.kernel_, samples), Resources.of())

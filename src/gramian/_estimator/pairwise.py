@@ -11,10 +11,10 @@ from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils import Tags
 
-from gramian._base import CALLABLE, GAMMA, N_JOBS, NON_NEGATIVE, RANDOM_STATE, REAL, one_of
+from gramian._base import CALLABLE, GAMMA, N_JOBS, NON_NEGATIVE, RANDOM_STATE, REAL, one_of, warn
 from gramian._data import Samples
-from gramian._estimator.fitting import warn
-from gramian._estimator.kernel_estimator import KernelEstimator, KernelLike, is_precomputed
+from gramian._estimator.kernel_choice import KernelLike, is_precomputed
+from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian.kernels import (
     RBF,
     Chi2,

@@ -5,14 +5,7 @@ from gramian._gram.cache import RowCache
 from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import Encoding, Fill, Score
-from gramian._gram.evaluate import (
-    Expansion,
-    check_finite,
-    check_symmetric,
-    diagonal,
-    split,
-    split_rows,
-)
+from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix

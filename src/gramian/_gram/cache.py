@@ -4,18 +4,18 @@ import numpy as np
 
 from gramian._arrays import add_rows, read_only, simd
 from gramian._gram.encoding import Encoding
-from gramian._gram.evaluate import fill_checked, split, split_rows
-from gramian._runtime import Array
+from gramian._gram.evaluate import fill_checked, split_rows
+from gramian._runtime import Array, Resources
 
 
 class RowCache:
     """Rows of k(samples, columns), computed on demand. The least recently used go first."""
 
     def __init__(
-        self, samples: Encoding, columns: Encoding, capacity: int, dtype: type, n_jobs: int | None
+        self, samples: Encoding, columns: Encoding, capacity: int, dtype: type, resources: Resources
     ) -> None:
         self.samples = samples
-        self.n_jobs = n_jobs
+        self.resources = resources
         self.fill = columns.index()
         # Pages cost nothing until they are written.
         self.store: Array = np.empty((capacity, len(columns)), dtype)
@@ -58,7 +58,7 @@ class RowCache:
             if not in_place:
                 self.store[targets] = block
 
-        split_rows(task, rows, self.store.shape[1], self.n_jobs)
+        split_rows(task, rows, self.store.shape[1], self.resources)
         self.slots[ids] = slots
         self.owners[slots] = ids
         self.last_used[slots] = self.clock
@@ -75,4 +75,4 @@ class RowCache:
         def task(part: slice) -> None:
             add_rows(self.values, slots, weights, out, part.start, part.stop)
 
-        split(task, len(out), len(slots), 0.1, self.n_jobs, simd.MAX_LANES)
+        self.resources.split(task, len(out), len(slots), 0.1, simd.MAX_LANES)

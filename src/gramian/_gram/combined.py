@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from gramian._arrays import Ids
 from gramian._gram.encoding import Encoding, Fill, Score
 from gramian._gram.evaluate import Expansion, check_finite
-from gramian._runtime import Array
+from gramian._runtime import SERIAL, Array
 
 _PARTS_BLOCK = 1 << 20
 
@@ -172,7 +172,7 @@ class Bags(Encoding):
         for i in np.flatnonzero(self.sizes):
             assert self.parts is not None
             parts = self.parts.take(slice(self.starts[i], self.starts[i] + self.sizes[i]))
-            sums[i] = Expansion(parts, np.ones((len(parts), 1)))(parts, 1).sum()
+            sums[i] = Expansion(parts, np.ones((len(parts), 1)))(parts, SERIAL).sum()
         return sums * self.scales**2
 
     def _pooled(self, score: Score, n_outputs: int, width: int) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 
 from gramian._arrays import element, simd
 from gramian._gram.forms import Term, add_term
-from gramian._gram.tiles import TILE_ROWS, Sink, drain
-from gramian._runtime import Array, jit
+from gramian._gram.tiles import Sink, drain
+from gramian._runtime import TILE_ROWS, Array, jit
 
 _TILE_COLUMNS = 512
 

@@ -7,7 +7,7 @@ from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
 from gramian._gram.forms import Dot, Form, Squared
 from gramian._gram.vectors import Vectors
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 
 
 def _slope(samples: Vectors) -> float | None:
@@ -28,7 +28,7 @@ def _has_linear_term(samples: Encoding) -> bool:
     return isinstance(samples, Vectors) and bool(_slope(samples))
 
 
-def squared_distances(rows: Encoding, columns: Encoding) -> Array:
+def squared_distances(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
     """k(x, x) + k(y, y) − 2 k(x, y), which rounding may leave a little below 0."""
     if (
         isinstance(rows, WeightedSum)
@@ -36,19 +36,19 @@ def squared_distances(rows: Encoding, columns: Encoding) -> Array:
         and _has_linear_term(rows)
     ):
         terms = zip(rows.factors, rows.parts, columns.parts, strict=True)
-        factor, *parts = next(terms)
-        out = squared_distances(*parts)
+        factor, left_part, right_part = next(terms)
+        out = squared_distances(left_part, right_part, resources)
         out *= factor
-        for factor, *parts in terms:
-            out += factor * squared_distances(*parts)
+        for factor, left_part, right_part in terms:
+            out += factor * squared_distances(left_part, right_part, resources)
         return out
     if isinstance(rows, Vectors) and isinstance(columns, Vectors) and (slope := _slope(rows)):
         # Far from the origin the three terms would cancel, so subtract the coordinates instead.
         form = Form(Squared())
-        out = evaluate.matrix(replace(rows, form=form), replace(columns, form=form))
+        out = evaluate.matrix(replace(rows, form=form), replace(columns, form=form), resources)
         out *= slope
         return out
-    out = evaluate.matrix(rows, columns)
+    out = evaluate.matrix(rows, columns, resources)
     if rows is columns:
         left = right = out.diagonal().copy()
     else:

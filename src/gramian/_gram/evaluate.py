@@ -6,13 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gramian._gram.encoding import Encoding, Fill
-from gramian._gram.tiles import TILE_ROWS
-from gramian._runtime import Array, check_matrix_fits, run_tasks, thread_count
+from gramian._runtime import Array, Resources
 
-# In nanoseconds: a task repays waking a thread, and ends soon enough for Ctrl-C.
-_SHORTEST_TASK = 6e4
-_LONGEST_TASK = 5e7
-_TASK_ENTRIES = 1 << 21
 # A collapsed scorer costs about as much as this many kernel values a row.
 _COLLAPSED_WIDTH = 32
 # Above this cost, copying a value across the diagonal is quicker than computing it.
@@ -21,39 +16,10 @@ _MIRROR_WORK = 2e7
 _MIRROR_STRIPS = 16
 
 
-def split(
-    task: Callable[[slice], None],
-    size: int,
-    width: int,
-    cost: float,
-    n_jobs: int | None,
-    multiple: int = TILE_ROWS,
-) -> None:
-    """Call `task` on slices of `size` rows, each of `width` entries at `cost` nanoseconds."""
-    row_time = max(width, 1) * cost
-    step = max(int(min(_LONGEST_TASK / row_time, _TASK_ENTRIES / max(width, 1))), 1)
-    n_threads = 1
-    if size * row_time >= 2 * _SHORTEST_TASK:
-        n_threads = thread_count(n_jobs)
-    if n_threads > 1:
-        # A second task for each thread evens out their finishing times.
-        n_tasks = min(2 * n_threads, int(size * row_time / _SHORTEST_TASK))
-        step = min(step, math.ceil(size / n_tasks))
-    if multiple < step < size:
-        step = -(-step // multiple) * multiple
-
-    def run(number: int) -> None:
-        # `check_finite` has more to say about an overflow than NumPy's warning does.
-        with np.errstate(over="ignore", invalid="ignore"):
-            task(slice(number * step, min((number + 1) * step, size)))
-
-    run_tasks(run, -(-size // step), n_threads)
-
-
 def split_rows(
-    task: Callable[[slice], None], rows: Encoding, width: int, n_jobs: int | None
+    task: Callable[[slice], None], rows: Encoding, width: int, resources: Resources
 ) -> None:
-    split(task, len(rows), width, rows.cost, n_jobs if rows.threaded else 1)
+    (resources if rows.threaded else resources.serial()).split(task, len(rows), width, rows.cost)
 
 
 def check_finite(values: Array, kernel: object) -> Array:
@@ -90,39 +56,39 @@ def fill_checked(fill: Fill, rows: Encoding, out: Array) -> Array:
     return out if rows.bounded else check_finite(out, rows.kernel)
 
 
-def fill_block(fill: Fill, rows: Encoding, out: Array, n_jobs: int | None) -> Array:
+def fill_block(fill: Fill, rows: Encoding, out: Array, resources: Resources) -> Array:
     def task(part: slice) -> None:
         fill_checked(fill, rows.take(part), out[part])
 
-    split_rows(task, rows, out.shape[1], n_jobs)
+    split_rows(task, rows, out.shape[1], resources)
     return out
 
 
-def matrix(rows: Encoding, columns: Encoding, n_jobs: int | None = None) -> Array:
+def matrix(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
     """The whole float64 matrix."""
-    check_matrix_fits(len(rows), len(columns))
+    resources.require_matrix(len(rows), len(columns))
     out = np.empty((len(rows), len(columns)))
     if out.size == 0:
         return out
     # A user's own code is not assumed to be symmetric.
     symmetric = rows is columns and rows.threaded
     if not symmetric or rows.cost < _MIRROR_COST or out.size * rows.cost < _MIRROR_WORK:
-        return fill_block(columns.index(), rows, out, n_jobs)
+        return fill_block(columns.index(), rows, out, resources)
     step = max(math.ceil(len(rows) / _MIRROR_STRIPS), 32)
     for left in range(0, len(rows), step):
-        _fill_strip(rows, slice(left, left + step), out, n_jobs)
+        _fill_strip(rows, slice(left, left + step), out, resources)
     return out
 
 
-def training_matrix(samples: Encoding, n_jobs: int | None) -> Array:
+def training_matrix(samples: Encoding, resources: Resources) -> Array:
     """The matrix of samples with themselves, which must be symmetric if a user's code made it."""
-    values = matrix(samples, samples, n_jobs)
+    values = matrix(samples, samples, resources)
     if values.size and not samples.threaded:
         check_symmetric(values, samples.kernel)
     return values
 
 
-def _fill_strip(samples: Encoding, strip: slice, out: Array, n_jobs: int | None) -> None:
+def _fill_strip(samples: Encoding, strip: slice, out: Array, resources: Resources) -> None:
     """Compute a strip of columns from the diagonal down, and mirror it."""
     columns, rows = samples.take(strip), samples.take(slice(strip.start, None))
     fill = columns.index()
@@ -134,7 +100,7 @@ def _fill_strip(samples: Encoding, strip: slice, out: Array, n_jobs: int | None)
         first = max(part.start, len(columns))
         beside[:, first : part.stop] = block[first - part.start :].T
 
-    split_rows(task, rows, len(columns), n_jobs)
+    split_rows(task, rows, len(columns), resources)
 
 
 class Expansion:
@@ -147,7 +113,7 @@ class Expansion:
         self.width = min(len(columns), _COLLAPSED_WIDTH) if columns.collapses else len(columns)
         self.score = columns.scorer(weights) if weights.size else None
 
-    def __call__(self, rows: Encoding, n_jobs: int | None = None) -> Array:
+    def __call__(self, rows: Encoding, resources: Resources) -> Array:
         out = np.zeros((len(rows), self.n_outputs))
         if (score := self.score) is None:
             return out
@@ -155,5 +121,5 @@ class Expansion:
         def task(part: slice) -> None:
             out[part] = score(rows if part.stop - part.start == len(out) else rows.take(part))
 
-        split_rows(task, rows, self.width, n_jobs)
+        split_rows(task, rows, self.width, resources)
         return check_finite(out, rows.kernel)

@@ -9,7 +9,7 @@ from gramian._gram.cache import RowCache
 from gramian._gram.encoding import Encoding
 from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, fill_block
 from gramian._gram.units import kernel_spread
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 
 # Below this cost in nanoseconds, computing a value again is quicker than storing and reading it.
 _CACHE_COST = 1.5
@@ -26,10 +26,10 @@ class LazyGram:
     sums over them are float64 either way.
     """
 
-    def __init__(self, samples: Encoding, cache_bytes: float, n_jobs: int | None) -> None:
+    def __init__(self, samples: Encoding, resources: Resources) -> None:
         self.exact = samples
-        self.cache_bytes = cache_bytes
-        self.n_jobs = n_jobs
+        self.cache_bytes = resources.cache_bytes
+        self.resources = resources
         self._symmetric = samples.threaded
         self._single_failed = False
         self._switch(samples, np.float64, 0.0)
@@ -95,7 +95,9 @@ class LazyGram:
 
     def _row_cache(self) -> RowCache | None:
         if self._cache is None and (capacity := self._capacity(len(self._columns))):
-            self._cache = RowCache(self._samples, self._columns, capacity, self.dtype, self.n_jobs)
+            self._cache = RowCache(
+                self._samples, self._columns, capacity, self.dtype, self.resources
+            )
         return self._cache
 
     def block(self, ids: Array, out: Array) -> None:
@@ -110,11 +112,11 @@ class LazyGram:
             missing = slots < 0
         if missing.all():
             samples = self._samples.take(ids)
-            fill_block(samples.index(), samples, out, self.n_jobs)
+            fill_block(samples.index(), samples, out, self.resources)
         elif missing.any():
             rows = self._samples.take(ids[missing])
             rest = np.empty((len(rows), len(ids)), out.dtype)
-            out[missing] = fill_block(self._samples.take(ids).index(), rows, rest, self.n_jobs)
+            out[missing] = fill_block(self._samples.take(ids).index(), rows, rest, self.resources)
         if not self._symmetric:
             check_symmetric(out, self.exact.kernel)
             self._symmetric = True
@@ -131,4 +133,4 @@ class LazyGram:
         return self._expand(samples, ids, weights, samples.take(rows))
 
     def _expand(self, samples: Encoding, ids: Array, weights: Array, rows: Encoding) -> Array:
-        return Expansion(samples.take(ids), weights[:, None])(rows, self.n_jobs)[:, 0]
+        return Expansion(samples.take(ids), weights[:, None])(rows, self.resources)[:, 0]

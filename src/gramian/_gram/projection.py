@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill
-from gramian._gram.evaluate import Expansion, check_finite, split
-from gramian._gram.tiles import TILE_ROWS
+from gramian._gram.evaluate import Expansion, check_finite
 from gramian._linalg import MULTIPLY_ADD_COST, RightFactor
-from gramian._runtime import Array, check_matrix_fits, stop_if_cancelled
+from gramian._runtime import SERIAL, TILE_ROWS, Array, Resources, stop_if_cancelled
 
 _TILE_ENTRIES = 1 << 18
 _FINER = 12
@@ -33,22 +32,21 @@ def tiles(fill: Fill, rows: Encoding, part: slice, width: int) -> Iterator[tuple
 
 
 def split_finely(
-    task: Callable[[slice], None], size: int, width: int, cost: float, n_jobs: int | None
+    task: Callable[[slice], None], size: int, width: int, cost: float, resources: Resources
 ) -> None:
     """`split`, into tasks about as small as a tile, for work that passes over its block twice."""
-    split(task, size, _FINER * width, cost / _FINER, n_jobs)
+    resources.split(task, size, _FINER * width, cost / _FINER)
 
 
-def empty_features(n_rows: int, n_columns: int, dtype: Any = np.float64) -> Array:
-    size = n_rows * n_columns * np.dtype(dtype).itemsize
-    try:
-        check_matrix_fits(size // 8, 1)
-    except MemoryError:
-        raise MemoryError(
-            f"{n_rows:,} x {n_columns:,} features need {size / 1e9:,.1f} GB, which is more than "
-            "there is. Use fewer components, fit on a sample and transform in batches, or use an "
-            "estimator with n_centers, which never holds the features."
-        ) from None
+def empty_features(
+    n_rows: int, n_columns: int, resources: Resources, dtype: Any = np.float64
+) -> Array:
+    resources.require(
+        n_rows * n_columns * np.dtype(dtype).itemsize,
+        f"A table of {n_rows:,} x {n_columns:,} features",
+        "Use fewer components, fit on a sample and transform in batches, or use an estimator with "
+        "n_centers, which never holds the features.",
+    )
     return np.empty((n_rows, n_columns), dtype)
 
 
@@ -82,13 +80,13 @@ class Projection:
         return 1e-20 < scale < 1e20 and noise <= _SINGLE_NOISE
 
     def __call__(
-        self, rows: Encoding, n_jobs: int | None, dtype: Any = np.float64, single: bool = False
+        self, rows: Encoding, resources: Resources, dtype: Any = np.float64, single: bool = False
     ) -> Array:
         """The result in `dtype`. The product is in float64, unless `single` allows `dtype`."""
         if self._expansion is not None:
-            return self._expansion(rows, n_jobs).astype(dtype, copy=False)
+            return self._expansion(rows, resources).astype(dtype, copy=False)
         depth, width = self.weights.shape
-        out = empty_features(len(rows), width, dtype)
+        out = empty_features(len(rows), width, resources, dtype)
         factor = self._factor(out.dtype if single else np.dtype(np.float64))
         cost = MULTIPLY_ADD_COST * width
 
@@ -108,10 +106,10 @@ class Projection:
 
         def share(tile: Array, target: Array) -> None:
             # A user's kernel runs in one thread, but the product needn't.
-            split(lambda part: multiply(tile[part], target[part]), len(tile), depth, cost, n_jobs)
+            resources.split(lambda part: multiply(tile[part], target[part]), len(tile), depth, cost)
 
         if rows.threaded:
-            split_finely(task, len(rows), depth, rows.cost + cost, n_jobs)
+            split_finely(task, len(rows), depth, rows.cost + cost, resources)
         else:
-            split(task, len(rows), depth, rows.cost + cost, 1)
+            SERIAL.split(task, len(rows), depth, rows.cost + cost)
         return out

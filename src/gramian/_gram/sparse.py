@@ -10,8 +10,8 @@ import numpy as np
 
 from gramian._arrays import SparseRows, element, simd
 from gramian._gram.forms import DISTANCES, Term, add_overlap, add_term
-from gramian._gram.tiles import TILE_ROWS, Sink, drain
-from gramian._runtime import Array, helper, jit
+from gramian._gram.tiles import Sink, drain
+from gramian._runtime import TILE_ROWS, Array, helper, jit
 
 _TILE_COLUMNS = 2048
 # One vector step replaces about this many scattered additions.

@@ -6,9 +6,6 @@ from gramian._arrays import simd
 from gramian._gram.forms import apply_link
 from gramian._runtime import Array, jit
 
-# A multiple of the six rows that the dense loop holds in registers.
-TILE_ROWS = 48
-
 
 class Sink(NamedTuple):
     """Where linked values go: into `block`, or, if there are weights, summed into `scores`."""

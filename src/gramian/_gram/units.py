@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian._gram import evaluate
 from gramian._gram.encoding import Encoding
-from gramian._runtime import Array
+from gramian._runtime import SERIAL, Array
 
 _N_PROBES = 24
 # Below this share of the kernel's values, a difference between them is rounding.
@@ -42,7 +42,7 @@ def target_scale(y: Array, weights: Array) -> tuple[float, float]:
 def kernel_spread(samples: Encoding) -> float:
     """Half the typical squared distance in feature space, which is nearly 1 for an RBF kernel."""
     some = samples.take(probes(len(samples)))
-    block = evaluate.matrix(some, some, 1)
+    block = evaluate.matrix(some, some, SERIAL)
     means = block.diagonal() / 2 + block.diagonal()[:, None] / 2
     distances = np.abs(means - block)
     distances = np.sort(distances[distances > _ROUNDING * np.abs(means)])

@@ -6,6 +6,7 @@ The vectors are the columns of a C-contiguous array, and share each pass over th
 import numpy as np
 
 from gramian._arrays import simd
+from gramian._linalg.gradients import conjugate_gradients
 from gramian._linalg.laplacian import Bands, Laplacian, Rows, multiply
 from gramian._runtime import Array, jit
 
@@ -64,7 +65,7 @@ def _recur(
         sums[k] += weight * value
 
 
-def conjugate_gradients(
+def solve_shifted(
     laplacian: Laplacian,
     diagonal: Array,
     right: Array,
@@ -78,46 +79,47 @@ def conjugate_gradients(
     shrunk by `tol` both as it is and divided by d: where d varies widely, the first alone would
     overlook the rows with a small d. Returns x, the steps taken, and whether all were solved.
     """
-    width = right.shape[1]
-    bands = Bands(laplacian, width, n_threads)
-    repeats = max(_RUN_VALUES // width, 1)
     # The squares below must neither overflow nor vanish.
     scales = np.array([max(column.max(), -column.min()) or 1.0 for column in right.T])
-    residual = right / scales
-    x, direction, product = _zeros(right), _zeros(right), _zeros(right)
-    sums = np.empty((len(bands), 3, repeats * width))
-    factors = np.zeros((repeats, width))
-    flat = factors.reshape(-1)
+    systems = _Shifted(laplacian, diagonal, right / scales, n_threads)
+    goals: list[Array] = []
 
-    def advance(band: int, top: int, bottom: int) -> None:
-        _advance(flat, direction, product, diagonal, x, residual, sums[band], top, bottom)
+    def unsolved(*_: object) -> Array:
+        if not goals:
+            goals.append(np.square(tol) * systems.norms[1:])
+        return np.asarray((systems.norms[1:] > goals[0]).any(axis=0))
 
-    def turn(_: int, top: int, bottom: int) -> None:
-        _turn(flat, residual, diagonal, direction, top, bottom)
+    n_iter = conjugate_gradients(systems, max_iter, unsolved, right.shape[1])
+    systems.x *= scales
+    return systems.x, n_iter, not unsolved().any() and bool(np.isfinite(systems.norms).all())
 
-    def apply(band: int, top: int, bottom: int) -> None:
-        _apply(laplacian.rows, diagonal, direction, product, sums[band, 0], top, bottom)
 
-    def totals() -> Array:
-        return sums.sum(axis=0).reshape(3, repeats, width).sum(axis=1)
+class _Shifted:
+    """The `Systems` of `solve_shifted`. Each step is one pass over a band while it is in cache."""
 
-    bands.run(advance)
-    norms = totals()
-    goals = np.square(tol) * norms[1:]
-    n_iter = 0
-    while (active := (norms[1:] > goals).any(axis=0)).any() and n_iter < max_iter:
-        bands.run(turn)
-        bands.run(apply)
-        curvatures = totals()[0]
-        if not (curvatures[active] > 0).all():
-            break
-        factors[:] = np.divide(norms[0], curvatures, out=np.zeros(width), where=active)
-        bands.run(advance)
-        before, norms = norms[0], totals()
-        factors[:] = np.divide(norms[0], before, out=np.zeros(width), where=active)
-        n_iter += 1
-    x *= scales
-    return x, n_iter, not active.any() and bool(np.isfinite(norms).all())
+    def __init__(self, laplacian: Laplacian, diagonal: Array, right: Array, n_threads: int) -> None:
+        self.rows, self.d, self.r, width = laplacian.rows, diagonal, right, right.shape[1]
+        self.x, self.p, self.q = _zeros(right), _zeros(right), _zeros(right)
+        self.bands = Bands(laplacian, width, n_threads)
+        self.factors = np.zeros((max(_RUN_VALUES // width, 1), width))
+        self.sums = np.empty((len(self.bands), 3, self.factors.size))
+
+    def _totals(self) -> Array:
+        return self.sums.sum(axis=0).reshape(3, *self.factors.shape).sum(axis=1)
+
+    def turn(self, shares: Array) -> Array:
+        self.factors[:] = shares
+        flat, d, p = self.factors.reshape(-1), self.d, self.p
+        self.bands.run(lambda _, *ends: _turn(flat, self.r, d, p, *ends))
+        self.bands.run(lambda at, *ends: _apply(self.rows, d, p, self.q, self.sums[at, 0], *ends))
+        return self._totals()[0]
+
+    def advance(self, lengths: Array) -> Array:
+        self.factors[:] = lengths
+        vectors = (self.factors.reshape(-1), self.p, self.q, self.d, self.x, self.r)
+        self.bands.run(lambda at, *ends: _advance(*vectors, self.sums[at], *ends))
+        self.norms = self._totals()
+        return self.norms[0]
 
 
 @jit

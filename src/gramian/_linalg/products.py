@@ -10,8 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gramian._arrays import element, fma, simd
-from gramian._gram import split
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 
 MULTIPLY_ADD_COST = 0.03
 """Rough nanoseconds, on one thread."""
@@ -73,18 +72,18 @@ def _flat(matrix: Array) -> tuple[Array, int]:
     return as_strided(matrix, (size,), (matrix.itemsize,)), stride
 
 
-def product(left: Array, right: Array, n_jobs: int | None) -> Array:
+def product(left: Array, right: Array, resources: Resources) -> Array:
     """`left @ right` in float64."""
     factor, out = RightFactor(right), np.empty((len(left), right.shape[1]))
 
     def task(part: slice) -> None:
         factor.multiply(left[part], out[part])
 
-    split(task, len(left), factor.width, MULTIPLY_ADD_COST * max(factor.depth, 1), n_jobs)
+    resources.split(task, len(left), factor.width, MULTIPLY_ADD_COST * max(factor.depth, 1))
     return out
 
 
-def add_lower_moments(rows: Array, out: Array, n_jobs: int | None) -> None:
+def add_lower_moments(rows: Array, out: Array, resources: Resources) -> None:
     """Add `rows.T @ rows` to the lower triangle of `out`. The rest of it becomes meaningless."""
     factor = RightFactor(rows)
 
@@ -95,7 +94,7 @@ def add_lower_moments(rows: Array, out: Array, n_jobs: int | None) -> None:
             some = slice(top, min(top + _ROWS, stop))
             factor.multiply(rows[:, some].T, out[some, : some.stop], add=True)
 
-    split(task, factor.width, factor.width, MULTIPLY_ADD_COST * len(rows), n_jobs)
+    resources.split(task, factor.width, factor.width, MULTIPLY_ADD_COST * len(rows))
 
 
 @jit

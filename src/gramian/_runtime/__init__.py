@@ -2,5 +2,6 @@
 
 from gramian._runtime import memory
 from gramian._runtime.compiling import INLINE_OPTIONS, Array, Function, borrowing, helper, jit
-from gramian._runtime.memory import check_matrix_fits, memory_limit
+from gramian._runtime.memory import memory_limit
+from gramian._runtime.resources import SERIAL, TILE_ROWS, Resources
 from gramian._runtime.threads import run_tasks, serial_blas, stop_if_cancelled, thread_count

@@ -21,7 +21,10 @@ class _Cancelled(BaseException):
 
 
 class _Local(threading.local):
-    failures: list[BaseException] | None = None
+    """In a task: the failures of its batch and of those around it, and its share of the threads."""
+
+    batches: tuple[list[BaseException], ...] = ()
+    share = _MAX_THREADS
 
 
 def _new_pool() -> None:
@@ -50,14 +53,15 @@ def thread_count(n_jobs: int | None = None) -> int:
     """
     cores, libraries = _machine()
     if n_jobs is not None:
-        return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
-    limits = [cores, *(library.num_threads or cores for library in libraries)]
+        return min(n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1), _local.share)
+    limits = [cores, _local.share, *(library.num_threads or cores for library in libraries)]
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if requested.isdecimal() and int(requested) > 0:
+    if told := requested.isdecimal() and int(requested) > 0:
         limits.append(int(requested))
-    elif joblib.parallel.get_active_backend()[0].nesting_level:
-        # joblib gives its worker processes their share of the cores through OMP_NUM_THREADS,
-        # but tells its worker threads nothing.
+    # joblib gives its worker processes their share of the cores through OMP_NUM_THREADS, but tells
+    # its worker threads nothing, not even how many they are.
+    in_thread = threading.current_thread() is not threading.main_thread()
+    if (in_thread or not told) and joblib.parallel.get_active_backend()[0].nesting_level:
         limits.append(1)
     return min(limits)
 
@@ -86,17 +90,18 @@ def serial_blas() -> Iterator[None]:
 
 def stop_if_cancelled() -> None:
     """Let a long task end early once its batch has failed or was interrupted."""
-    if _local.failures:
+    if any(_local.batches):
         raise _Cancelled
 
 
 def run_tasks(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None:
     """Call `task(0)` ... `task(n_tasks - 1)` on up to `n_threads` threads, this one included.
 
-    The first exception, Ctrl-C too, is raised here once every thread has stopped. A task that
-    runs tasks of its own does so serially.
+    The first exception, Ctrl-C too, is raised here once every thread has stopped. Tasks that
+    run tasks of their own share the threads.
     """
-    if min(n_tasks, n_threads) <= 1 or _local.failures is not None:
+    n_threads = min(n_threads, _local.share)
+    if (n_workers := min(n_tasks, n_threads)) <= 1:
         for number in range(n_tasks):
             stop_if_cancelled()
             task(number)
@@ -104,20 +109,23 @@ def run_tasks(task: Callable[[int], None], n_tasks: int, n_threads: int) -> None
 
     numbers = itertools.count()
     failures: list[BaseException] = []
+    batches = (*_local.batches, failures)
 
     def work() -> None:
+        outer = _local.batches, _local.share
         try:
-            _local.failures = failures
-            while not failures and (number := next(numbers)) < n_tasks:
+            _local.batches, _local.share = batches, n_threads // n_workers
+            while (number := next(numbers)) < n_tasks:
+                stop_if_cancelled()
                 task(number)
         except BaseException as failure:
             failures.append(failure)
         finally:
-            _local.failures = None
+            _local.batches, _local.share = outer
 
     futures = []
     try:
-        for _ in range(min(n_tasks, n_threads) - 1):
+        for _ in range(n_workers - 1):
             futures.append(_pool.submit(work))
         work()
         wait([future for future in futures if not future.cancel()])

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from gramian._base import warn
 from gramian._data import Samples, count, dense
-from gramian._estimator import KernelEstimator, PairwiseNames, Tasks, check_targets, warn
+from gramian._estimator import KernelEstimator, PairwiseNames, Tasks, check_targets
 from gramian._gram import Encoding, Projection, evaluate
-from gramian._runtime import Array
+from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.lowrank import CLEARLY_NEGATIVE, Basis, rounding
 from gramian.approximation._origin import Origin, centred, moved
 
@@ -46,14 +47,14 @@ def check_outputs(estimator: object, y: Any, n_samples: int) -> Array:
 
 
 def draw_basis(
-    samples: Encoding, n_centers: int, rng: np.random.RandomState, n_jobs: int | None
+    samples: Encoding, n_centers: int, rng: np.random.RandomState, resources: Resources
 ) -> Basis:
     """Draw centres uniformly: the ones that `Nystroem` draws from the same seed."""
-    return checked_basis(samples, rng.permutation(len(samples))[:n_centers], n_jobs)
+    return checked_basis(samples, rng.permutation(len(samples))[:n_centers], resources)
 
 
-def checked_basis(samples: Encoding, centers: Array, n_jobs: int | None) -> Basis:
-    basis = Basis(samples, centers, n_jobs)
+def checked_basis(samples: Encoding, centers: Array, resources: Resources) -> Basis:
+    basis = Basis(samples, centers, resources)
     if basis.deficit > CLEARLY_NEGATIVE:
         warn_indefinite(samples.kernel, f"only {len(basis)} of the centres could be used")
     return basis
@@ -104,7 +105,7 @@ class Centring(KeepsSamples):
 def _warn_if_alike(samples: Encoding, kernel: object) -> None:
     """Warn if centring would leave little but rounding, as it can of a precomputed matrix."""
     some = samples.take(np.unique((_PROBES * len(samples)).astype(np.intp)))
-    block = evaluate.matrix(some, some, 1)
+    block = evaluate.matrix(some, some, SERIAL)
     means = block.mean(axis=0)
     left = np.abs(block - means - means[:, None] + means.mean()).max()
     if np.ptp(block) and left < _FEW_ROUNDINGS * rounding(samples) * np.abs(block).max():
@@ -141,7 +142,9 @@ class LandmarkMap(Transformer):
             self._derived["projection"] = self._make_projection()
         projection = self._derived["projection"]
         single = dtype is np.float32 and not isinstance(self.kernel_, str)
-        return projection(rows, self.n_jobs, dtype, single and projection.suits_single)
+        return projection(
+            rows, Resources.of(self.n_jobs), dtype, single and projection.suits_single
+        )
 
     def transform(self, X: Any) -> Array:
         """Return the features: float32 for float32 input, and otherwise float64.

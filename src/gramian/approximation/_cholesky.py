@@ -10,7 +10,7 @@ from gramian._base import POSITIVE_COUNT, interval, one_of
 from gramian._data import Samples
 from gramian._estimator import KernelLike, Tasks, atomic_fit
 from gramian._gram import Projection
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import PartialCholesky, largest_pivots, random_pivots
 from gramian.approximation._base import LandmarkMap, follow, output_dtype, warn_indefinite
 
@@ -116,7 +116,7 @@ class PivotedCholesky(LandmarkMap):
         encoded = self._encode_all(samples)
         rank, tol = min(self.n_components or len(encoded), len(encoded)), self.tol or 0.0
         capacity = rank if self.n_components and not tol else min(rank, _FIRST_CAPACITY)
-        factor = PartialCholesky(encoded, capacity, self.n_jobs, rank)
+        factor = PartialCholesky(encoded, capacity, Resources.of(self.n_jobs), rank)
         if self.pivoting == "random":
             steps = random_pivots(factor, rank, tol, check_random_state(self.random_state))
         else:

@@ -10,9 +10,9 @@ from gramian._arrays import cos_sin, simd
 from gramian._base import BOOLEAN, POSITIVE_COUNT
 from gramian._data import Samples, as_vectors
 from gramian._estimator import KernelLike, Tasks, atomic_fit
-from gramian._gram import check_same_width, empty_features, split
+from gramian._gram import check_same_width, empty_features
 from gramian._linalg import MULTIPLY_ADD_COST, RightFactor
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.approximation import _spectra
 from gramian.approximation._base import Transformer, output_dtype
 from gramian.kernels import Kernel
@@ -90,14 +90,14 @@ class RandomFourierFeatures(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the frequencies. X is dense or sparse vectors."""
         kernel = self._given_kernel()
-        if not isinstance(kernel, Kernel) or kernel._takes == "objects":
+        if not isinstance(kernel, Kernel) or kernel.sample_kind == "objects":
             raise ValueError(
                 "Random Fourier features need a translation-invariant kernel on vectors, with a "
                 f"spectrum. For kernel={self.kernel!r}, use Nystroem or PivotedCholesky."
             )
         vectors = as_vectors(self._training_samples(X))
         self.n_features_in_ = n_features = vectors.shape[1]
-        self.kernel_ = kernel = kernel._resolved(vectors, None)
+        self.kernel_ = kernel = kernel.resolve_on(vectors, None)
         tasks = Tasks(self, X, y, None, 0)
         rng = check_random_state(self.random_state)
         frequencies = _spectra.draw(kernel, (self.n_components + 1) // 2, n_features, rng)
@@ -134,11 +134,11 @@ class RandomFourierFeatures(Transformer):
     def transform(self, X: Any) -> Array:
         """Return the features: float32 for float32 input, and otherwise float64."""
         vectors, dtype = self._test_samples(X), output_dtype(X)
-        if self.kernel_._takes != "vectors":  # type: ignore[union-attr]
+        if self.kernel_.sample_kind != "vectors":  # type: ignore[union-attr]
             vectors = as_vectors(vectors)
             check_same_width(vectors.shape[1], self.n_features_in_)
         (n_samples, n_features), size = vectors.shape, len(self.frequencies_)
-        out = empty_features(n_samples, self._n_features_out, dtype)
+        out = empty_features(n_samples, self._n_features_out, Resources.of(self.n_jobs), dtype)
         if dtype is np.float32 and not self._suits_single(vectors):
             dtype = np.float64
         factor, width = self._turns(vectors, dtype), simd.padded(size)
@@ -160,5 +160,5 @@ class RandomFourierFeatures(Transformer):
                 cos_sin(turns, size, self._amplitude, out[some])
 
         cost = _SPARSE_COST * vectors.nnz / n_samples if sparse else MULTIPLY_ADD_COST * n_features
-        split(task, n_samples, size, _WAVE_COST + cost, self.n_jobs)
+        Resources.of(self.n_jobs).split(task, n_samples, size, _WAVE_COST + cost)
         return out

@@ -12,7 +12,7 @@ from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL
 from gramian._data import count
 from gramian._estimator import KernelLike, PairwiseNames, Tasks, atomic_fit, is_precomputed
 from gramian._gram import Encoding, diagonal, evaluate
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Posterior, Problem, exact_posterior, posterior_on_centers
 from gramian.approximation._base import Centring, check_outputs, draw_basis, warn_indefinite
 from gramian.kernels import numbers
@@ -129,12 +129,14 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         if fit_mean:
             encoded = self._centre(encoded)
 
-        problem = Problem(encoded, (targets - offsets) / units, fit_mean, noise, scale, self.n_jobs)
+        problem = Problem(
+            encoded, (targets - offsets) / units, fit_mean, noise, scale, Resources.of(self.n_jobs)
+        )
         if self.n_centers is None:
             posterior = exact_posterior(problem)
         else:
             rng = check_random_state(self.random_state)
-            basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
+            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
             posterior = posterior_on_centers(problem, basis, diagonal(encoded).sum())
             support = basis.ids
         if posterior.indefinite:
@@ -218,7 +220,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         if return_std and return_cov:
             raise ValueError("At most one of return_std and return_cov can be requested.")
         rows = self._encode_test(X)
-        mean = self._projection("dual_coef_")(rows, self.n_jobs) + self.mean_
+        mean = self._projection("dual_coef_")(rows, Resources.of(self.n_jobs)) + self.mean_
         own = 0 if self.dual_coef_.ndim == 1 else slice(None)
         if not (return_std or return_cov):
             return mean[:, own]
@@ -233,14 +235,17 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
     # `Posterior` has the formula that these four follow.
 
     def _features(self, rows: Encoding) -> Array:
-        features = self._projection("_root", self._triangular)(rows, self.n_jobs)
+        features = self._projection("_root", self._triangular)(rows, Resources.of(self.n_jobs))
         features -= self._root_offset
         return features
 
     def _along_centroid(self, rows: Encoding) -> Array:
         if self._centroid is None:
             return np.zeros(len(rows))
-        return self._projection("_centroid")(rows, self.n_jobs)[:, 0] - self._centroid_norm
+        return (
+            self._projection("_centroid")(rows, Resources.of(self.n_jobs))[:, 0]
+            - self._centroid_norm
+        )
 
     def _variance(self, rows: Encoding) -> Array:
         along = self._along_centroid(rows)
@@ -255,7 +260,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
 
     def _covariance(self, rows: Encoding) -> Array:
         along, features = self._along_centroid(rows), self._features(rows)
-        prior = evaluate.matrix(rows, rows, self.n_jobs)
+        prior = evaluate.matrix(rows, rows, Resources.of(self.n_jobs))
         prior += self._excess * np.outer(along, along) - np.add.outer(along, along)
         prior -= self._centroid_norm
         roots = (features * np.sqrt(gains) for gains in self._gains.T)

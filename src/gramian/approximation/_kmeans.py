@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from gramian._data import Samples
 from gramian._gram import Form, Squared, Vectors, check_finite, split_rows, tiles
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 
 # Further steps hardly lower the Nyström error.
 _N_STEPS = 10
@@ -19,14 +19,14 @@ def _encode(X: Samples) -> Vectors:
     return Vectors.from_matrix("k-means", Form(Squared()), X)
 
 
-def _nearest(rows: Vectors, means: Samples, n_jobs: int | None) -> Array:
+def _nearest(rows: Vectors, means: Samples, resources: Resources) -> Array:
     fill, labels = _encode(means).index(), np.empty(len(rows), np.intp)
 
     def task(part: slice) -> None:
         for some, distances in tiles(fill, rows, part, means.shape[0]):
             labels[some] = distances.argmin(axis=1)
 
-    split_rows(task, rows, means.shape[0], n_jobs)
+    split_rows(task, rows, means.shape[0], resources)
     return labels
 
 
@@ -43,13 +43,15 @@ def _seeds(rows: Vectors, size: int, rng: np.random.RandomState) -> Array:
     return np.array(seeds)
 
 
-def cluster_means(X: Samples, size: int, rng: np.random.RandomState, n_jobs: int | None) -> Samples:
+def cluster_means(
+    X: Samples, size: int, rng: np.random.RandomState, resources: Resources
+) -> Samples:
     """The means of `size` clusters of float64 rows, sparse if those are."""
     rows, n_samples = _encode(X), X.shape[0]
     seeds = _seeds(rows, size, rng)
     means, labels = X[seeds], None
     for _ in range(_N_STEPS):
-        previous, labels = labels, _nearest(rows, means, n_jobs)
+        previous, labels = labels, _nearest(rows, means, resources)
         if previous is not None and np.array_equal(previous, labels):
             break
         sizes = np.bincount(labels, minlength=size)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of, warn
 from gramian._data import Samples, as_vectors
 from gramian._estimator import (
     KernelLike,
@@ -17,10 +17,9 @@ from gramian._estimator import (
     atomic_fit,
     encode,
     is_precomputed,
-    warn,
 )
 from gramian._gram import Encoding, Projection
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import (
     Basis,
     PartialCholesky,
@@ -167,8 +166,10 @@ class Nystroem(LandmarkMap, WithKernelParams):
         elif self.landmarks == "greedy":
             attributes = at(self._greedy(encoded, rng, tasks, at))
         else:
-            means = cluster_means(self._vectors(samples), self._size(encoded), rng, self.n_jobs)
-            attributes = self._attributes(means, encode(self.kernel_, means), None)
+            means = cluster_means(
+                self._vectors(samples), self._size(encoded), rng, Resources.of(self.n_jobs)
+            )
+            attributes = self._attributes(means, encode(self.kernel_, means, Resources.of()), None)
         self.__dict__.update(attributes)
         self._warn_of_unused()
         features = self._features(encoded, output_dtype(X)) if transform else None
@@ -196,12 +197,12 @@ class Nystroem(LandmarkMap, WithKernelParams):
             f'landmarks="kmeans" averages vectors of numbers, which the kernel {self.kernel_!r} '
             'is not given here. Use landmarks="greedy", or PivotedCholesky.'
         )
-        if is_precomputed(self.kernel_) or getattr(self.kernel_, "_takes", "any") == "objects":
+        if is_precomputed(self.kernel_) or getattr(self.kernel_, "sample_kind", "any") == "objects":
             raise ValueError(message)
         try:
             vectors = as_vectors(samples)
             # The means come as a plain matrix, in which a kernel can't find columns by name.
-            encode(self.kernel_, vectors[:1])
+            encode(self.kernel_, vectors[:1], Resources.of())
         except (TypeError, ValueError) as error:
             raise ValueError(message) from error
         return vectors
@@ -214,7 +215,7 @@ class Nystroem(LandmarkMap, WithKernelParams):
         attributes: Callable[[Array], dict[str, Any]],
     ) -> Array:
         size = self._size(samples)
-        factor = PartialCholesky(samples, size, self.n_jobs)
+        factor = PartialCholesky(samples, size, Resources.of(self.n_jobs))
         if self.n_candidates is None:
             steps = best_pivots(factor, size)
         else:
@@ -227,7 +228,7 @@ class Nystroem(LandmarkMap, WithKernelParams):
 
     def _attributes(self, kept: Samples, landmarks: Encoding, ids: Array | None) -> dict[str, Any]:
         size = len(landmarks)
-        basis = Basis(landmarks, np.arange(size), self.n_jobs)
+        basis = Basis(landmarks, np.arange(size), Resources.of(self.n_jobs))
         if definite := basis.deficit <= max(_ROUNDING_DEFICIT, 100 * noise_level(landmarks)):
             weights = np.zeros((size, size))
             weights[basis.order, : len(basis)] = basis.whitening
@@ -245,7 +246,9 @@ class Nystroem(LandmarkMap, WithKernelParams):
 
     def _absolute_root(self, landmarks: Encoding) -> Array:
         """|K|^(−1/2), which is what scikit-learn's comes to for an indefinite kernel."""
-        values, vectors = linalg.eigh(square_block(landmarks, self.n_jobs), driver="evd")
+        values, vectors = linalg.eigh(
+            square_block(landmarks, Resources.of(self.n_jobs)), driver="evd"
+        )
         largest = np.abs(values).max()
         if values[0] < -1e-5 * largest:
             warn_indefinite(self.kernel_, "the features stand for its absolute value")

@@ -24,7 +24,7 @@ from gramian._estimator import (
     is_precomputed,
 )
 from gramian._gram import Encoding, Projection
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Basis, rounding, solve_directly, solve_exact, whole_matrix
 from gramian.approximation._base import (
     Centring,
@@ -162,7 +162,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
             support = np.arange(len(encoded))
             values, vectors, weights, offset = self._exact(encoded, rng)
         else:
-            basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
+            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
             support = basis.ids
             values, vectors, weights, offset = self._on_centers(encoded, basis, rng)
         signs = np.where(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))] < 0, -1, 1)
@@ -197,7 +197,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
     def _exact(self, samples: Encoding, rng: np.random.RandomState) -> tuple[Array, ...]:
         """Eigenvalues, eigenvectors, and the weights and offset that project kernel values."""
         whole = self.n_components is None or self.n_components >= len(samples)
-        matrix = whole_matrix(samples, self.n_jobs, 3 if whole else 2)
+        matrix = whole_matrix(samples, Resources.of(self.n_jobs), 3 if whole else 2)
         means = matrix.mean(axis=0)
         noise = rounding(samples) * np.abs(matrix.diagonal()).sum()
         matrix -= means
@@ -219,7 +219,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         values, directions = self._leading(scatter, noise, rng)
         directions = directions[: len(basis)] * (values > 0)
         weights, offset = basis.whitening @ directions, sums[:, 0] @ directions / size
-        vectors = Projection(basis.columns, weights)(samples, self.n_jobs)
+        vectors = Projection(basis.columns, weights)(samples, Resources.of(self.n_jobs))
         vectors -= offset
         vectors *= inverse_roots(values)
         return values, vectors, weights, offset
@@ -278,21 +278,21 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
     def transform(self, X: Any) -> Array:
         """Return the projections on the components: float32 for float32 input."""
         rows = self._encode_test(X)
-        scores = self._projection("_weights")(rows, self.n_jobs)
+        scores = self._projection("_weights")(rows, Resources.of(self.n_jobs))
         scores -= self._offset
         return scores.astype(output_dtype(X), copy=False)
 
     def _invertible(self, samples: Samples) -> Array:
         if is_precomputed(self.kernel_):
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        takes = getattr(self.kernel_, "_takes", "any")
+        takes = getattr(self.kernel_, "sample_kind", "any")
         if sp.issparse(samples) or takes == "objects" or not hasattr(self, "n_features_in_"):
             raise ValueError("fit_inverse_transform needs X to be a dense matrix of numbers.")
         return as_vectors(samples)
 
     def _encode_scores(self, scores: Array) -> Encoding:
         check = getattr(self.kernel_, "_samples", as_vectors)
-        return encode(self.kernel_, check(scores))
+        return encode(self.kernel_, check(scores), Resources.of())
 
     def _fit_inverse(self, originals: Array, rng: np.random.RandomState) -> None:
         scores = self._training_scores()
@@ -301,9 +301,9 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         self._mean = originals.mean(axis=0)
         problem = (encoded, originals - self._mean, np.ones(len(scores)), alphas)
         if self.n_centers is None:
-            solution = solve_exact(*problem, self.n_jobs)
+            solution = solve_exact(*problem, Resources.of(self.n_jobs))
         else:
-            basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
+            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
             solution, scores = solve_directly(*problem, basis), scores[basis.ids]
         self.X_transformed_fit_, self.dual_coef_ = scores, solution.coefficients
 
@@ -319,7 +319,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
                 "components."
             )
         inverse = Projection(self._encode_scores(self.X_transformed_fit_), self.dual_coef_)
-        samples = inverse(self._encode_scores(scores), self.n_jobs) + self._mean
+        samples = inverse(self._encode_scores(scores), Resources.of(self.n_jobs)) + self._mean
         return samples.astype(output_dtype(X), copy=False)
 
     def _in_order(self, X: Any) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramian._data import dense, take
 from gramian._estimator import KernelMachine, is_precomputed
 from gramian._gram import Encoding, Expansion, WeightedSum
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Sum, reduce
 from gramian.approximation._base import warn_indefinite
 from gramian.approximation._origin import centred
@@ -81,7 +81,11 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     encoded = small._encode_kept(vectors, small.support_)
     near = None if ridge else _brought_near(encoded, sums)
     result = reduce(
-        encoded if near is None else near, sums, n_vectors or size, tol or 0.0, small.n_jobs
+        encoded if near is None else near,
+        sums,
+        n_vectors or size,
+        tol or 0.0,
+        Resources.of(small.n_jobs),
     )
     if result.indefinite:
         warn_indefinite(small.kernel_, "it has no distance, and the reduced model may be far off")
@@ -126,7 +130,7 @@ def _brought_near(vectors: Encoding, sums: list[Sum]) -> Encoding | None:
     near, origin = centred(vectors)
     if not origin or not 0 < _DWARFS * (size := near.diag().mean()) < vectors.diag().mean():
         return None
-    constant = Linear()._encoded(np.ones((len(near), 1)))
+    constant = Linear().encode_samples(np.ones((len(near), 1)), Resources.of())
     return WeightedSum(near.kernel, [near, constant], [1.0, _DWARFS * size])
 
 
@@ -135,7 +139,7 @@ def _levels(model: Any, sums: list[Sum], rows: list[Encoding]) -> Array:
     support = model._encode_support()
     return np.concatenate(
         [
-            Expansion(support.take(ids), values)(own, model.n_jobs).mean(axis=0)
+            Expansion(support.take(ids), values)(own, Resources.of(model.n_jobs)).mean(axis=0)
             for (ids, values), own in zip(sums, rows, strict=True)
         ]
     )

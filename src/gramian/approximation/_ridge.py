@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of, warn
 from gramian._data import Samples, count
 from gramian._estimator import (
     KernelLike,
@@ -21,10 +21,9 @@ from gramian._estimator import (
     check_labels,
     check_two_classes,
     check_weights,
-    warn,
     weigh_classes,
 )
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Solution, solve_exact, solve_on_centers
 from gramian.approximation._base import KeepsSamples, check_outputs, draw_basis
 from gramian.kernels import numbers
@@ -68,13 +67,13 @@ class BaseRidge(KeepsSamples, PairwiseNames):
             }
 
         if self.n_centers is None:
-            solution = solve_exact(*problem, self.n_jobs)
+            solution = solve_exact(*problem, Resources.of(self.n_jobs))
             # As in scikit-learn, every row has a coefficient, which is 0 if its weight is.
             support, coefficients = np.arange(len(y)), np.zeros(targets.shape)
             coefficients[kept] = solution.coefficients
         else:
             rng = check_random_state(self.random_state)
-            basis = draw_basis(encoded, self.n_centers, rng, self.n_jobs)
+            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
             support = kept[basis.ids]
 
             def on_step(current: Callable[[], Array], n_iter: int) -> bool:
@@ -102,7 +101,7 @@ class BaseRidge(KeepsSamples, PairwiseNames):
 
     def _values(self, X: Any) -> Array:
         rows = self._encode_test(X)
-        values = self._projection("dual_coef_")(rows, self.n_jobs)
+        values = self._projection("dual_coef_")(rows, Resources.of(self.n_jobs))
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gramian._runtime import Array
-from gramian.kernels import Kernel, Normalized, Product, Scaled, Sum
+from gramian.kernels import Kernel, Normalized, Product, Scaled, Sum, overrides
 
 
 def peak(kernel: Kernel, n_features: int) -> float:
@@ -38,7 +38,7 @@ def draw(kernel: Kernel, size: int, n_features: int, rng: np.random.RandomState)
         if not np.isfinite(draws).all():
             raise ValueError(f"The spectrum of {kernel!r} gave NaN or infinite frequencies.")
         return draws.astype(np.float64)
-    if not isinstance(kernel, Scaled | Normalized | Sum | Product) or kernel._overrides("gram"):
+    if not isinstance(kernel, Scaled | Normalized | Sum | Product) or overrides(kernel, "gram"):
         raise ValueError(
             "Random Fourier features need a translation-invariant kernel with a spectrum, and "
             f"{kernel!r} has none. Give it one, as in Stationary(profile, spectrum=...), or use "
@@ -46,7 +46,7 @@ def draw(kernel: Kernel, size: int, n_features: int, rng: np.random.RandomState)
         )
     if isinstance(kernel, Scaled | Normalized):
         return draw(kernel.kernel, size, n_features, rng)
-    parts = [part for _, part in kernel._named()]
+    parts = [part for _, part in kernel.named_parts()]
     draws = np.array([draw(part, size, n_features, rng) for part in parts])
     if isinstance(kernel, Product):
         # Multiplying kernels convolves their spectra, and adding them mixes the spectra.

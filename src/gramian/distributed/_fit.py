@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from gramian._base import require
-from gramian._estimator import Tasks, atomic_fit, warn
+from gramian._base import require, warn
+from gramian._estimator import Tasks, atomic_fit
 from gramian.approximation import KernelRidge
 from gramian.distributed._cluster import Cluster
 from gramian.distributed._linear import fit_linear, read_shard

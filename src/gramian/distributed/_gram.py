@@ -11,11 +11,11 @@ from gramian._base import require
 from gramian._data import as_samples, concatenate, count
 from gramian._estimator import KernelLike, encode, is_precomputed, validated
 from gramian._gram import evaluate
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
 from gramian.distributed._moments import resolve_on, stand_in, suits_moments
 from gramian.distributed._names import columns_of, in_column_order, same_names
-from gramian.kernels import Kernel, OnColumns
+from gramian.kernels import Kernel, OnColumns, overrides
 from gramian.svm import SVC
 
 
@@ -69,7 +69,7 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
         return arrays.zeros((sum(heights), sum(widths)))
 
     if not isinstance(kernel, Kernel) or not is_lazy(Y):
-        resolved = opaque(kernel._resolved(Y, None) if isinstance(kernel, Kernel) else kernel)
+        resolved = opaque(kernel.resolve_on(Y, None) if isinstance(kernel, Kernel) else kernel)
     elif hasattr(Y, "chunks") and suits_moments(kernel, Y):
         resolved = dask.delayed(resolve_on)(
             opaque(kernel), list(map(dask.delayed(stand_in), columns))
@@ -114,7 +114,7 @@ def _picks_by_name(kernel: KernelLike) -> bool:
 
 def _has_own_code(kernel: Kernel) -> bool:
     parts = [kernel, *kernel.get_params().values()]
-    return any(p._overrides("gram") if isinstance(p, Kernel) else callable(p) for p in parts)
+    return any(overrides(p, "gram") if isinstance(p, Kernel) else callable(p) for p in parts)
 
 
 def _blocks(X: Any, chunks: int) -> tuple[list[Any], list[int]]:
@@ -132,6 +132,6 @@ def _resolve(kernel: Kernel, *blocks: Any) -> Kernel:
 
 
 def _block(kernel: KernelLike, rows: Any, columns: Any) -> Array:
-    right = encode(kernel, validated(kernel, columns))
-    left = right if rows is columns else encode(kernel, validated(kernel, rows))
-    return evaluate.matrix(left, right)
+    right = encode(kernel, validated(kernel, columns), Resources.of())
+    left = right if rows is columns else encode(kernel, validated(kernel, rows), Resources.of())
+    return evaluate.matrix(left, right, Resources.of())

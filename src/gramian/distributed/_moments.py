@@ -13,7 +13,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from gramian._data import Samples, as_vectors, concatenate
 from gramian._runtime import Array
-from gramian.kernels import Kernel
+from gramian.kernels import Kernel, overrides
 
 StandIn = tuple[Samples, Array]
 
@@ -23,9 +23,9 @@ def suits_moments(kernel: Any, X: Any) -> bool:
     if not (isinstance(kernel, Kernel) and getattr(X, "ndim", 0) == 2 and hasattr(X, "dtype")):
         return False
     parts = [part for part in (kernel, *kernel.get_params().values()) if isinstance(part, Kernel)]
-    needs_more = any(part._overrides("resolve") or part._takes == "objects" for part in parts)
+    needs_more = any(overrides(part, "resolve") or part.sample_kind == "objects" for part in parts)
     # The stand-ins may be negative, and a composite checks the rows that it hands to each part.
-    refuses = any(part._positive_only for part in parts[1:])
+    refuses = any(part.positive_only for part in parts[1:])
     return X.dtype.kind in "biuf" and not (needs_more or refuses)
 
 
@@ -44,4 +44,4 @@ def stand_in(samples: Samples, weights: Array | None = None) -> StandIn:
 
 def resolve_on(kernel: Kernel, stand_ins: list[StandIn]) -> Kernel:
     rows, weights = zip(*stand_ins, strict=True)
-    return kernel._resolved(reduce(concatenate, rows), np.concatenate(weights))
+    return kernel.resolve_on(reduce(concatenate, rows), np.concatenate(weights))

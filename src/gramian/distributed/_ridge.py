@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from gramian._data import Samples, concatenate, take
 from gramian._estimator import Tasks, encode, is_precomputed, validated
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Solution, iterate_on_centers, passes
 from gramian.approximation import check_outputs, checked_basis
 from gramian.distributed._cluster import Cluster, Shard, bare
@@ -56,14 +56,16 @@ def _pass(shard: Shard, setup: tuple[Any, Samples], vectors: Array, units: Array
         X = shard.X if len(kept) == len(shard.weights) else take(shard.X, kept)
         samples = validated(model.kernel_, X)
         model._check_columns(model.kernel_, X, samples, reset=False)
-        encoded = [encode(model.kernel_, each) for each in (centers, samples)]
+        encoded = [encode(model.kernel_, each, Resources.of()) for each in (centers, samples)]
         shard.derived["encoded"] = (*encoded, kept)
     columns, rows, kept = shard.derived["encoded"]
     targets = None
     if units is not None:
         y = check_outputs(model, shard.y, len(shard.weights))
         targets = y.reshape(len(y), -1)[kept] / units
-    return passes(columns, rows, shard.weights[kept], model.n_jobs)(np.array(vectors), targets)
+    return passes(columns, rows, shard.weights[kept], Resources.of(model.n_jobs))(
+        np.array(vectors), targets
+    )
 
 
 def _sample(model: Any, cluster: Cluster, surveys: list[_Survey], starts: Array) -> tuple[Any, ...]:
@@ -106,9 +108,11 @@ def fit_ridge(model: Any, cluster: Cluster, tasks: Tasks) -> None:
     if len(stand_ins) == len(surveys):
         model.kernel_ = resolve_on(model.kernel_, stand_ins)
     elif isinstance(model.kernel_, Kernel):
-        model.kernel_ = model.kernel_._resolved(samples, weights)
-    sketch = encode(model.kernel_, samples)
-    basis = checked_basis(sketch, np.arange(min(model.n_centers, len(sketch))), model.n_jobs)
+        model.kernel_ = model.kernel_.resolve_on(samples, weights)
+    sketch = encode(model.kernel_, samples, Resources.of())
+    basis = checked_basis(
+        sketch, np.arange(min(model.n_centers, len(sketch))), Resources.of(model.n_jobs)
+    )
 
     def attributes(coefficients: Array, n_iter: int) -> dict[str, Any]:
         return {

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of
+from gramian._base import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of, warn
 from gramian._estimator import (
     Tasks,
     atomic_fit,
@@ -22,7 +22,6 @@ from gramian._estimator import (
     check_targets,
     check_two_classes,
     check_weights,
-    warn,
     weigh_classes,
 )
 from gramian._linalg import Laplacian
@@ -48,7 +47,6 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
     values_: Array
     reached_: Array
     node_ids_: Array | None
-    _derived: dict[str, Any]
     _id_columns: list[str] | None
 
     _constraints = {

@@ -23,6 +23,7 @@ from gramian._base import (
     Saved,
     constraints_of,
     one_of,
+    warn,
 )
 from gramian._estimator import (
     Tasks,
@@ -30,7 +31,6 @@ from gramian._estimator import (
     check_labels,
     check_two_classes,
     check_weights,
-    warn,
     weigh_classes,
 )
 from gramian._runtime import Array, thread_count

@@ -13,9 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from gramian._arrays import Ragged, offsets_of
-from gramian._base import ARRAY_LIKE, BOOLEAN, N_JOBS, NON_NEGATIVE, Saved, interval, is_frame
+from gramian._base import ARRAY_LIKE, BOOLEAN, N_JOBS, NON_NEGATIVE, Saved, interval, is_frame, warn
 from gramian._data import Samples, table_width
-from gramian._estimator import warn
 from gramian._runtime import Array, run_tasks, thread_count
 from gramian.hashing._content import Content
 from gramian.hashing._rows import NO_TASK, Rows, place, tally

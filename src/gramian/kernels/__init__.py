@@ -3,6 +3,7 @@
 from gramian._base import publish
 from gramian._data import Graph
 from gramian.kernels._base import Kernel
+from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
 from gramian.kernels._compose import (
     Convolution,

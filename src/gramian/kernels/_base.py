@@ -23,7 +23,7 @@ from gramian._data import (
     take,
 )
 from gramian._gram import Encoding, evaluate, squared_distances
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels import _overlap
 from gramian.kernels._function import FunctionOfSamples
 
@@ -56,22 +56,22 @@ class Kernel(Saved):
     """
 
     # The library's own kernels write `_encode` in place of `gram`, and `_resolve` if they have
-    # something to freeze. Other code calls `_encoded` and `_resolved`, which also respect a
+    # something to freeze. Other code calls `encode_samples` and `resolve_on`, which also respect a
     # subclass's public methods.
 
     # What a sample is. It decides how a column of a table is passed, and the estimator's tags.
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "any"
 
     # Whether k(x, y) is known to depend on x - y alone.
     @property
-    def _stationary(self) -> bool:
+    def is_stationary(self) -> bool:
         return False
 
     # Whether negative features are refused.
     @property
-    def _positive_only(self) -> bool:
+    def positive_only(self) -> bool:
         return False
 
     # Whether it finds the columns of a frame by their names, so that the others don't matter.
@@ -94,32 +94,38 @@ class Kernel(Saved):
         X and Y arrive as the user passed them (array, CSR matrix, data frame or list), cut into
         blocks, and in one thread. A value must not depend on the other samples in its block.
         """
-        kernel = self._resolve(Y := self._samples(Y), None)
-        return evaluate.matrix(kernel._encode(self._samples(X)), kernel._encode(Y))
+        resources = Resources.of()
+        kernel = self._resolve(Y := self.check_samples(Y), None)
+        return evaluate.matrix(
+            kernel._encode(self.check_samples(X), resources),
+            kernel._encode(Y, resources),
+            resources,
+        )
 
     def __call__(self, X: Any, Y: Any = None) -> Array:
         """Return the float64 Gram matrix between X and Y, or X and itself.
 
         Parameters that depend on the data are resolved on Y. Frames' columns are matched by name.
         """
-        return evaluate.matrix(*self._encoded_pair(X, Y))
+        resources = Resources.of()
+        return evaluate.matrix(*self._encoded_pair(X, Y, resources), resources)
 
     def resolve(self, X: Any) -> Self:
         """Return a copy with the parameters that depend on the data frozen for X."""
         self._validate_params()
-        return clone(self)._resolve(self._samples(X), None)._knowing_columns(X)
+        return clone(self)._resolve(self.check_samples(X), None).knowing_columns(X)
 
     def diag(self, X: Any) -> Array:
         """Return k(x, x) for each x in X, without forming the matrix."""
-        samples, _ = self._encoded_pair(X, None)
-        if isinstance(samples, FunctionOfSamples) and self._overrides("diag"):
+        samples, _ = self._encoded_pair(X, None, Resources.of())
+        if isinstance(samples, FunctionOfSamples) and overrides(self, "diag"):
             # The override has called this method, which must not call it back.
             samples.diagonal = None
         return evaluate.diagonal(samples)
 
     def matvec(self, X: Any, Y: Any, V: ArrayLike) -> Array:
         """Return `k(X, Y) @ V`, for a vector or matrix V, in bounded memory."""
-        rows, columns = self._encoded_pair(X, Y)
+        rows, columns = self._encoded_pair(X, Y, resources := Resources.of())
         weights = check_array(
             dense(V),
             dtype=np.float64,
@@ -130,12 +136,13 @@ class Kernel(Saved):
         if len(weights) != len(columns):
             raise ValueError(f"V has {len(weights)} rows, but Y has {len(columns)} samples.")
         if weights.ndim == 1:
-            return evaluate.Expansion(columns, weights[:, None])(rows)[:, 0]
-        return evaluate.Expansion(columns, weights)(rows)
+            return evaluate.Expansion(columns, weights[:, None])(rows, resources)[:, 0]
+        return evaluate.Expansion(columns, weights)(rows, resources)
 
     def distance(self, X: Any, Y: Any = None) -> Array:
         """Return the distances in feature space, √(k(x, x) + k(y, y) − 2 k(x, y))."""
-        out = squared_distances(*self._encoded_pair(X, Y))
+        resources = Resources.of()
+        out = squared_distances(*self._encoded_pair(X, Y, resources), resources)
         return np.sqrt(np.maximum(out, 0, out=out), out=out)
 
     def __add__(self, other: object) -> "Kernel":
@@ -156,53 +163,62 @@ class Kernel(Saved):
 
     __rmul__ = __mul__
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         """Validate X, and return it in the container that the other private methods take."""
-        return as_vectors(X) if self._takes == "vectors" else as_samples(X)
+        return as_vectors(X) if self.sample_kind == "vectors" else as_samples(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         """Freeze parameters as if sample i occurred `weights[i]` times. May return `self`."""
         return self
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         raise NotImplementedError(f"{type(self).__name__} must define the method gram(X, Y).")
 
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(Kernel, method)
-
-    def _resolved(self, X: Samples, weights: Array | None) -> Self:
+    def resolve_on(self, X: Samples, weights: Array | None) -> Self:
         self._validate_params()
-        return self.resolve(X) if self._overrides("resolve") else self._resolve(X, weights)
+        return self.resolve(X) if overrides(self, "resolve") else self._resolve(X, weights)
 
-    def _encoded(self, X: Samples) -> Encoding:
-        if not self._overrides("gram"):
-            return _overlap.mark(self._encode(X), X) if self._counts else self._encode(X)
-        return FunctionOfSamples(self, X, self.gram, self.diag if self._overrides("diag") else None)
+    def encode_samples(self, X: Samples, resources: Resources) -> Encoding:
+        if not overrides(self, "gram"):
+            return (
+                _overlap.mark(self._encode(X, resources), X)
+                if self._counts
+                else self._encode(X, resources)
+            )
+        return FunctionOfSamples(self, X, self.gram, self.diag if overrides(self, "diag") else None)
 
-    def _encoded_pair(self, X: Any, Y: Any) -> tuple[Encoding, Encoding]:
+    def _encoded_pair(self, X: Any, Y: Any, resources: Resources) -> tuple[Encoding, Encoding]:
         alone = Y is None or Y is X
-        Y = self._in_order(X if alone else Y, self._column_names)
-        samples = self._samples(Y)
-        kernel = self._resolved(samples, None)
-        columns = kernel._encoded(samples)
+        Y = self.in_order(X if alone else Y, self._column_names)
+        samples = self.check_samples(Y)
+        kernel = self.resolve_on(samples, None)
+        columns = kernel.encode_samples(samples, resources)
         if alone:
             return columns, columns
-        rows = kernel._encoded(self._samples(self._in_order(X, names_of(Y) or self._column_names)))
+        rows = kernel.encode_samples(
+            self.check_samples(self.in_order(X, names_of(Y) or self._column_names)), resources
+        )
         if _overlap.counts(rows):
             _overlap.Overlap(
                 count(samples),
-                lambda ids: (
-                    columns if len(ids) == len(columns) else kernel._encoded(take(samples, ids))
+                lambda ids, resources: (
+                    columns
+                    if len(ids) == len(columns)
+                    else kernel.encode_samples(take(samples, ids), resources)
                 ),
-            ).check(rows, fewest_pairs=_FEWEST_PAIRS)
+            ).check(rows, resources, fewest_pairs=_FEWEST_PAIRS)
         return rows, columns
 
-    def _knowing_columns(self, X: Any) -> Self:
+    def knowing_columns(self, X: Any) -> Self:
         return self._with(_column_names=names_of(X)) if is_frame(X) else self
 
-    def _in_order(self, X: Any, names: list[str] | None) -> Any:
+    def in_order(self, X: Any, names: list[str] | None) -> Any:
         """X, with its columns as in the frame that had these names."""
-        if names is None or self._reads_by_name or (self._takes == "objects" and len(names) == 1):
+        if (
+            names is None
+            or self._reads_by_name
+            or (self.sample_kind == "objects" and len(names) == 1)
+        ):
             return X
         return in_order(X, names)
 
@@ -219,6 +235,11 @@ class Kernel(Saved):
         kernel = object.__new__(type(self))
         kernel.__dict__.update(self.__dict__, **parameters)
         return kernel
+
+
+def overrides(kernel: Kernel, method: str) -> bool:
+    """Whether a user's subclass has written one of the public methods."""
+    return getattr(type(kernel), method) is not getattr(Kernel, method)
 
 
 class FunctionKernel(Kernel):

@@ -5,7 +5,7 @@ import numpy as np
 from gramian._arrays import SparseRows
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors, check_finite, self_overlaps
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Takes
 
 
@@ -20,7 +20,7 @@ class FeatureKernel(Kernel):
     _counts = True
 
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "objects"
 
     def _features(self, X: Samples) -> SparseRows:
@@ -41,5 +41,5 @@ class FeatureKernel(Kernel):
         scales = inverse_roots(check_finite(self_overlaps(Dot(), rows), self))
         return rows._replace(values=rows.values * np.repeat(scales, rows.stops - rows.starts))
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Vectors.from_rows(self, Form(Dot()), self._scaled_features(X), None)

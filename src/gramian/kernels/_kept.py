@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from gramian._base import is_frame
 from gramian._data import Copier, Samples, copy_of, count, frames, take
 from gramian._runtime import Array
-from gramian.kernels._base import Kernel
+from gramian.kernels._base import Kernel, overrides
 
 
 def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
@@ -54,7 +54,7 @@ def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
 def common_copier(readers: list[Kernel]) -> Copier:
     """How to copy a sample that all of these kernels read."""
     kinds = {type(reader)._copier for reader in readers}
-    if len(kinds) > 1 or any(reader._overrides("gram") for reader in readers):
+    if len(kinds) > 1 or any(overrides(reader, "gram") for reader in readers):
         return copy_of
     return readers[0]._copier(readers)
 

@@ -1,27 +1,18 @@
 """Warnings about samples in which a counting kernel finds nothing to compare."""
 
-import sys
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
+from gramian._base import warn
 from gramian._data import Samples
 from gramian._gram import Bags, Encoding, Fill, Multiplied, UnitLength, WeightedSum, evaluate
-from gramian._runtime import Array
+from gramian._runtime import SERIAL, Array, Resources
 
 # On ordinary data, a few samples of each side show that the two have features in common.
 _FEW_ROWS, _FEW_COLUMNS = 2, 16
 _BLOCK_ROWS = 64
-
-
-def warn(message: str) -> None:
-    """Warn at the first line outside the package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def mark(encoded: Encoding, samples: Samples) -> Encoding:
@@ -102,7 +93,7 @@ class _Side:
 
     def meets(self, rows: Encoding) -> bool:
         block = np.empty((len(rows), len(self.encoded)))
-        return bool(len(self.encoded) and evaluate.fill_block(self.fill, rows, block, 1).any())
+        return bool(len(self.encoded) and evaluate.fill_block(self.fill, rows, block, SERIAL).any())
 
 
 class Overlap:
@@ -113,40 +104,41 @@ class Overlap:
     of them leave that open.
     """
 
-    def __init__(self, size: int, encode: Callable[[Array], Encoding]) -> None:
+    def __init__(self, size: int, encode: Callable[[Array, Resources], Encoding]) -> None:
         self.size, self.encode = size, encode
+        self._known: dict[int, dict[str, _Side]] = {}
 
-    def _sides(self, positions: Array) -> dict[str, _Side]:
-        return {
-            path: _Side(part, samples) for path, part, samples in _counted(self.encode(positions))
-        }
+    def _sides(self, most: int, resources: Resources) -> dict[str, _Side]:
+        """Each counting kernel's part of up to so many of the training samples."""
+        if (most := min(most, self.size)) not in self._known:
+            parts = _counted(self.encode(_spread(self.size, most), resources))
+            self._known[most] = {path: _Side(part, samples) for path, part, samples in parts}
+        return self._known[most]
 
-    @cached_property
-    def few(self) -> dict[str, _Side]:
-        return self._sides(_spread(self.size, _FEW_COLUMNS))
-
-    @cached_property
-    def whole(self) -> dict[str, _Side]:
-        return self.few if self.size <= _FEW_COLUMNS else self._sides(np.arange(self.size))
-
-    def check(self, encoded: Encoding, *, fewest_pairs: int = 1) -> None:
+    def check(self, encoded: Encoding, resources: Resources, *, fewest_pairs: int = 1) -> None:
         """Between fewer pairs of samples than `fewest_pairs`, sharing nothing passes as chance."""
         for path, rows, samples in _counted(encoded):
-            if not (self.size and len(rows) and (few := self.few.get(path))):
+            if not (
+                self.size and len(rows) and (few := self._sides(_FEW_COLUMNS, resources).get(path))
+            ):
                 continue
             if in_other_case(samples, few.alphabet) and (
-                strangers := in_other_case(samples, self.whole[path].alphabet)
+                strangers := in_other_case(
+                    samples, self._sides(self.size, resources)[path].alphabet
+                )
             ):
                 warn_of_case(rows.kernel, strangers, len(rows))
             elif len(rows) * self.size >= fewest_pairs and not few.meets(
                 rows.take(_spread(len(rows), _FEW_ROWS))
             ):
-                self._check_all(rows, few, path)
+                self._check_all(rows, few, path, resources)
 
-    def _check_all(self, rows: Encoding, few: _Side, path: str) -> None:
+    def _check_all(self, rows: Encoding, few: _Side, path: str, resources: Resources) -> None:
         starts = range(0, len(rows), _BLOCK_ROWS)
         blocks = [rows.take(slice(start, start + _BLOCK_ROWS)) for start in starts]
-        if few.meets(blocks[0]) or any(map((whole := self.whole[path]).meets, blocks)):
+        if few.meets(blocks[0]) or any(
+            map((whole := self._sides(self.size, resources)[path]).meets, blocks)
+        ):
             return
         # Samples that have no features at all, such as empty strings, are no sign of a mistake.
         if rows.diag().any() and whole.encoded.diag().any():

@@ -16,7 +16,7 @@ from gramian._data import Samples, count, take
 from gramian._gram import Dot, check_finite, self_overlaps
 from gramian._runtime import Array
 from gramian.kernels import _overlap
-from gramian.kernels._base import Kernel
+from gramian.kernels._base import Kernel, overrides
 from gramian.kernels._compose import Normalized, Scaled, Sum
 from gramian.kernels._features import FeatureKernel, inverse_roots
 from gramian.kernels._kept import kept_samples
@@ -25,11 +25,11 @@ from gramian.kernels._kept import kept_samples
 def _leaves(kernel: Kernel, prefix: str = "") -> Iterator[tuple[str, FeatureKernel]]:
     """The kernels whose features stand side by side, each with a prefix for their names."""
     if type(kernel) is Sum:
-        for name, part in kernel._named():
+        for name, part in kernel.named_parts():
             yield from _leaves(part, f"{prefix}{name}__")
     elif type(kernel) is Scaled or type(kernel) is Normalized:
         yield from _leaves(kernel.kernel, prefix)
-    elif isinstance(kernel, FeatureKernel) and not kernel._overrides("gram"):
+    elif isinstance(kernel, FeatureKernel) and not overrides(kernel, "gram"):
         yield prefix, kernel
     else:
         raise ValueError(
@@ -41,7 +41,9 @@ def _leaves(kernel: Kernel, prefix: str = "") -> Iterator[tuple[str, FeatureKern
 def _assemble(kernel: Kernel, leaves: Iterator[tuple[SparseRows, Array]]) -> tuple[Any, Array]:
     """Put each leaf's rows in the columns of its keys. Also give k(x, x), other keys included."""
     if type(kernel) is Sum:
-        matrices, squares = zip(*(_assemble(k, leaves) for _, k in kernel._named()), strict=True)
+        matrices, squares = zip(
+            *(_assemble(k, leaves) for _, k in kernel.named_parts()), strict=True
+        )
         return sp.hstack(matrices, format="csr"), np.sum(squares, axis=0)
     if type(kernel) is Scaled or type(kernel) is Normalized:
         matrix, diagonal = _assemble(kernel.kernel, leaves)
@@ -129,7 +131,7 @@ class KernelFeatures(TransformerMixin, Saved):
     def transform(self, X: Any) -> Any:
         """Return the features of X: a CSR matrix, or array if `sparse_interface` says so."""
         check_is_fitted(self)
-        samples = self.kernel_._samples(X)
+        samples = self.kernel_.check_samples(X)
         all_rows = self._rows(self.kernel_, samples)
         matrix = self._matrix(all_rows)
         if not (lengths := np.diff(matrix.indptr)).all():
@@ -139,8 +141,8 @@ class KernelFeatures(TransformerMixin, Saved):
     def _check_overlap(self, samples: Samples, all_rows: list[SparseRows], empty: Array) -> None:
         """Warn as estimators do, given the samples that have none of the columns' features."""
         _, leaf = next(_leaves(self.kernel_))
-        alphabet = _overlap.alphabet_of(leaf._samples(self._examples))
-        if strangers := _overlap.in_other_case(leaf._samples(take(samples, empty)), alphabet):
+        alphabet = _overlap.alphabet_of(leaf.check_samples(self._examples))
+        if strangers := _overlap.in_other_case(leaf.check_samples(take(samples, empty)), alphabet):
             _overlap.warn_of_case(self.kernel_, empty[strangers].tolist(), count(samples))
         elif len(empty) == count(samples) and any(
             len(rows.keys) and len(keys) for rows, keys in zip(all_rows, self._keys, strict=True)
@@ -153,22 +155,22 @@ class KernelFeatures(TransformerMixin, Saved):
         names: list[str] = []
         for (prefix, leaf), keys in zip(_leaves(self.kernel_), self._keys, strict=True):
             if len(keys):
-                own = leaf._feature_names(leaf._samples(self._examples), keys)
+                own = leaf._feature_names(leaf.check_samples(self._examples), keys)
                 names += [prefix + name for name in own]
         return np.array(names, dtype=object)
 
     @staticmethod
     def _rows(kernel: Kernel, samples: Samples) -> list[SparseRows]:
-        return [leaf._scaled_features(leaf._samples(samples)) for _, leaf in _leaves(kernel)]
+        return [leaf._scaled_features(leaf.check_samples(samples)) for _, leaf in _leaves(kernel)]
 
     def _fit(self, X: Any, sample_weight: Any) -> list[SparseRows]:
         self._validate_params()
-        samples = self.kernel._samples(X)
+        samples = self.kernel.check_samples(X)
         if count(samples) == 0:
             raise ValueError("X has 0 samples, but KernelFeatures needs at least 1.")
         weights = _weights(sample_weight, count(samples))
         kept = np.flatnonzero(weights)
-        kernel = clone(self.kernel)._resolved(take(samples, kept), weights[kept])
+        kernel = clone(self.kernel).resolve_on(take(samples, kept), weights[kept])
         all_rows = self._rows(kernel, samples)
         all_keys, needed = [], np.zeros(len(weights), bool)
         for rows in all_rows:

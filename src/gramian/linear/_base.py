@@ -22,9 +22,10 @@ from gramian._base import (
     interval,
     is_frame,
     one_of,
+    warn,
 )
 from gramian._data import as_vectors, dense
-from gramian._estimator import Tasks, atomic_fit, warn
+from gramian._estimator import Tasks, atomic_fit
 from gramian._runtime import Array, run_tasks, serial_blas, thread_count
 from gramian._solvers.linear import (
     Loss,
@@ -73,7 +74,6 @@ class BaseLinear(CallbackSupportMixin, Saved):
     duality_gap_: float
     zero_based_: bool
     _base_is_certain: bool
-    _derived: dict[str, Any]
 
     _constraints = {
         "C": [POSITIVE],

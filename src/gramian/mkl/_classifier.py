@@ -8,7 +8,7 @@ from gramian._base import BOOLEAN, POSITIVE
 from gramian._data import Samples
 from gramian._estimator import Tasks, is_precomputed
 from gramian._gram import Encoding, LazyGram
-from gramian._runtime import Array, run_tasks
+from gramian._runtime import Array, Resources, run_tasks
 from gramian._solvers.mkl import Member
 from gramian._solvers.smo import Labels, Machine, Options, machines
 from gramian.mkl._base import BaseMKL
@@ -52,7 +52,7 @@ class _JointTraining(Training):
         if self.sigmoids.size:
             self._record_all()
             _, encoding = self._encodings()
-            pairs = Pairs(encoding, self.members, model._cache_bytes, model.n_jobs)
+            pairs = Pairs(encoding, self.members, model._cache_bytes, Resources.of(model.n_jobs))
 
             def calibrate(at: int) -> None:
                 pair = trained[at]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._estimator import Tasks, warn
+from gramian._base import warn
+from gramian._estimator import Tasks
 from gramian._gram import Encoding, WeightedSum
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.mkl import Bank, JointSolver, Member, norm
 from gramian._solvers.smo import Machine, Status
 from gramian.kernels import Kernel, Scaled, Sum
@@ -41,7 +42,9 @@ class Combination:
         self.model, self.names, self.kernels, self.parts = model, names, kernels, parts
         self.sample_weights = sample_weights
         self.moved = {name: model._centred(part) for name, part in parts.items()}
-        self.bank = bank = Bank(list(self.moved.values()), model._cache_bytes, model.n_jobs)
+        self.bank = bank = Bank(
+            list(self.moved.values()), model._cache_bytes, Resources.of(model.n_jobs)
+        )
         self.indefinite = np.zeros(len(parts), bool)
         if model.kernel_scaling == "variance":
             variances = bank.variances(sample_weights)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from gramian._data import Samples, column_positions, is_single_column
 from gramian._estimator import _NAMED, KernelEstimator, is_precomputed
 from gramian._gram import Encoding
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels import RBF, Blockwise, Kernel, Normalized, OnColumns, with_names
 
 # The default kernels' gammas, as multiples of gamma="scale".
@@ -103,7 +103,7 @@ class Encoder:
         self.selections: dict[object, Samples] = {}
 
     def _select(self, kernel: Kernel, inner: Kernel) -> Samples:
-        key: object = type(inner), inner._takes
+        key: object = type(inner), inner.sample_kind
         if isinstance(kernel, OnColumns) and inner is not kernel:
             kernel._validate_params()
             key = (
@@ -113,20 +113,20 @@ class Encoder:
             )
             select = kernel._selected
         else:
-            select = kernel._samples
-        if inner._takes != "vectors":
+            select = kernel.check_samples
+        if inner.sample_kind != "vectors":
             return select(self.samples)
         if key not in self.selections:
             rows = select(self.samples)
             dense = isinstance(rows, np.ndarray)
             self.selections[key] = np.require(rows, requirements=["C", "W"]) if dense else rows
-        return inner._samples(self.selections[key])
+        return inner.check_samples(self.selections[key])
 
     def __call__(self, kernel: Kernel) -> tuple[Kernel, Encoding]:
         inner = kernel.kernel if type(kernel) is OnColumns else kernel
         samples = self._select(kernel, inner)
-        resolved = inner._resolved(samples, self.weights)
+        resolved = inner.resolve_on(samples, self.weights)
         if self.normalize:
             resolved = Normalized(resolved)
-        encoded = resolved._encoded(samples)
+        encoded = resolved.encode_samples(samples, Resources.of())
         return resolved if inner is kernel else kernel._with(kernel=resolved), encoded

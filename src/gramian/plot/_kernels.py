@@ -144,7 +144,7 @@ def kernel_profile(
     >>> both = plot.kernel_profile(RBF(1.0), label="RBF")
     >>> both = plot.kernel_profile(Laplacian(1.0), label="Laplacian", ax=both)
     """
-    if not isinstance(kernel, Kernel) or kernel._takes == "objects":
+    if not isinstance(kernel, Kernel) or kernel.sample_kind == "objects":
         raise ValueError(f"A profile needs a Kernel on vectors. Got {kernel!r}.")
     if extent is not None and not (isinstance(extent, Real) and 0 < extent < np.inf):
         raise ValueError(f"extent must be a positive number. Got {extent!r}.")
@@ -155,7 +155,8 @@ def kernel_profile(
 
     probes = np.geomspace(1e-6, 1e6, 1201)
     if not (
-        resolved._stationary or np.allclose(profile(probes[400:800], 1.0), profile(probes[400:800]))
+        resolved.is_stationary
+        or np.allclose(profile(probes[400:800], 1.0), profile(probes[400:800]))
     ):
         raise ValueError(f"{kernel!r} is not translation-invariant, so it has no profile.")
     sizes = abs(profile(probes))

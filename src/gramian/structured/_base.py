@@ -22,9 +22,10 @@ from gramian._base import (
     Saved,
     is_frame,
     one_of,
+    warn,
 )
 from gramian._data import as_samples
-from gramian._estimator import Tasks, check_weights, warn
+from gramian._estimator import Tasks, check_weights
 from gramian._runtime import Array
 from gramian._solvers.structured import (
     CuttingPlanes,

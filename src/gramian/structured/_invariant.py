@@ -197,12 +197,14 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
         if not reset:
             check_is_fitted(self)
         kernel = self.kernel if reset else getattr(self.feature_map_, "kernel_", None)
-        if not isinstance(kernel, Kernel) or kernel._takes == "vectors":
+        if not isinstance(kernel, Kernel) or kernel.sample_kind == "vectors":
             return self._matrix(X, reset)
-        samples = kernel._samples(X)
+        samples = kernel.check_samples(X)
         self._check_columns(kernel, X, samples, reset)
         numeric = isinstance(samples, np.ndarray) and samples.dtype.kind in "biuf"
-        if kernel._takes == "any" and (sp.issparse(samples) or (numeric and samples.ndim == 2)):
+        if kernel.sample_kind == "any" and (
+            sp.issparse(samples) or (numeric and samples.ndim == 2)
+        ):
             return as_vectors(samples)
         return samples.tolist() if isinstance(samples, np.ndarray) else samples
 
@@ -258,7 +260,7 @@ class InvariantSVC(ClassifierMixin, MatrixStructured, KernelEstimator):
             return copies, None, float(np.sqrt(square)) or 1.0
         kernel = self._given_kernel()
         if isinstance(kernel, Kernel):
-            kernel = kernel._resolved(kernel._samples(X), weights)
+            kernel = kernel.resolve_on(kernel.check_samples(X), weights)
         size = min(self.n_components, count(copies))
         feature_map = _Landmarks(
             kernel, n_components=size, random_state=self.random_state, n_jobs=self.n_jobs

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from gramian._base import POSITIVE_COUNT
-from gramian._estimator import Tasks, atomic_fit, check_weights, warn
+from gramian._base import POSITIVE_COUNT, warn
+from gramian._estimator import Tasks, atomic_fit, check_weights
 from gramian._runtime import Array
 from gramian._solvers.structured import (
     Oracle,

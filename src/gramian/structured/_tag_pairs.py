@@ -6,8 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from gramian._base import is_frame
-from gramian._estimator import warn
+from gramian._base import is_frame, warn
 from gramian._runtime import Array
 from gramian.structured._tokens import locate, numbering
 

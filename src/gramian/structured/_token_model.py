@@ -60,7 +60,6 @@ class TokenModel(ListStructured):
     n_components: int
     n_jobs: int | None
     classes_: Array
-    _derived: dict[str, Any]
 
     _constraints = {
         "kernel": [one_of(*_NAMES), CALLABLE, None],
@@ -107,7 +106,7 @@ class TokenModel(ListStructured):
         if self.kernel is None:
             warn_unused(self, KERNEL_SETTINGS, "without a kernel")
         layout: Layout = {"feature_names_": None, "n_token_features_": None, "feature_map_": None}
-        takes = getattr(self.kernel, "_takes", "any" if callable(self.kernel) else "vectors")
+        takes = getattr(self.kernel, "sample_kind", "any" if callable(self.kernel) else "vectors")
         if takes == "objects" or (takes == "any" and _is_object(first_token(X, starts))):
             tokens: Any = _objects(X, positions)
         elif is_named(first_token(X, starts)):

@@ -10,11 +10,11 @@ import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian._base import BOOLEAN, POSITIVE, VERBOSE, interval
+from gramian._base import BOOLEAN, POSITIVE, VERBOSE, interval, warn
 from gramian._data import Samples, count, dense
-from gramian._estimator import KernelMachine, Tasks, check_weights, warn
+from gramian._estimator import KernelMachine, Tasks, check_weights
 from gramian._gram import Encoding, LazyGram
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.smo import Machine, Options, Progress, Status
 from gramian.kernels import Kernel, Linear
 from gramian.svm._centring import centred, intercept_shift, origin_of, sum_to_zero
@@ -187,7 +187,7 @@ class SingleSVM(BaseSVM):
         moved = self._centred(encoded)
         attributes = partial(self._attributes, samples, kept, encoded, moved)
         machine = self._train(
-            LazyGram(moved, self._cache_bytes, self.n_jobs),
+            LazyGram(moved, Resources.of(self.n_jobs).with_cache(self._cache_bytes)),
             targets[kept],
             weights[kept],
             self._options(lambda now: tasks.step("round", lambda: attributes(now.machine()))),
@@ -199,4 +199,7 @@ class SingleSVM(BaseSVM):
 
     def _decide(self, X: Any) -> Array:
         rows = self._encode_test(X)
-        return self._expansions([slice(None)])[0](rows, self.n_jobs)[:, 0] + self.intercept_[0]
+        return (
+            self._expansions([slice(None)])[0](rows, Resources.of(self.n_jobs))[:, 0]
+            + self.intercept_[0]
+        )

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from gramian._base import warn
 from gramian._data import Samples, count, take
-from gramian._estimator import encode, is_precomputed, warn
+from gramian._estimator import encode, is_precomputed
 from gramian._gram import kernel_order, order_of, probes
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels import Kernel
 from gramian.svm._centring import centred
 from gramian.svm._folds import FoldModel
@@ -41,11 +42,11 @@ def penalties(
     weights = np.ones(count(samples)) if weights is None else weights
     kept, kernel = np.flatnonzero(weights), model.kernel_
     if is_precomputed(kernel):
-        encoded = encode(kernel, samples).take(kept)
+        encoded = encode(kernel, samples, Resources.of()).take(kept)
     else:
         if isinstance(kernel, Kernel):
-            kernel = kernel._resolved(take(samples, kept), weights[kept])
-        encoded = centred(encode(kernel, take(samples, kept[probes(len(kept))])))
+            kernel = kernel.resolve_on(take(samples, kept), weights[kept])
+        encoded = centred(encode(kernel, take(samples, kept[probes(len(kept))]), Resources.of()))
     return (values * (target_unit / kernel_order(encoded) / order_of(weights[kept]))).tolist()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gramian._arrays import SparseRows
 from gramian._gram import Encoding, Expansion, Vectors, WeightedSum, probes
-from gramian._runtime import Array
+from gramian._runtime import SERIAL, Array
 from gramian.svm._pairs import pair_sums
 
 # Samples are far away if their distance from the origin is this many times their spread.
@@ -88,7 +88,7 @@ def intercept_shift(
 
     def at_first(columns: Encoding, rows: Encoding) -> Array:
         sums = [
-            Expansion(columns.take(own), coefficients[:, own].T)(rows.take(slice(0, 1)), 1)
+            Expansion(columns.take(own), coefficients[:, own].T)(rows.take(slice(0, 1)), SERIAL)
             for own in _groups(coefficients, n_support)
         ]
         return _combine(sums)[0]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian._estimator import KernelLike, warn
+from gramian._base import warn
+from gramian._estimator import KernelLike
 from gramian._gram import LazyGram
 from gramian._runtime import Array
 from gramian._solvers.smo import Labels, Machine, Options, machines

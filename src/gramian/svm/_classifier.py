@@ -22,7 +22,7 @@ from gramian._estimator import (
     weigh_classes,
 )
 from gramian._gram import LazyGram
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.smo import Labels, Machine, Options, platt
 from gramian.svm._base import BaseSVM
 from gramian.svm._pairs import all_pairs, count_votes, pair_sums, tally
@@ -139,7 +139,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         expansions = self._expansions(self._class_slices() if n_classes > 2 else [slice(None)])
 
         def decide(some: Any) -> Array:
-            sums = [expansion(some, self.n_jobs) for expansion in expansions]
+            sums = [expansion(some, Resources.of(self.n_jobs)) for expansion in expansions]
             if n_classes == 2:
                 return function(-(sums[0] + self.intercept_))
             return function(pair_sums(sums) + self.intercept_)

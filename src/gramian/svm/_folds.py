@@ -9,7 +9,7 @@ import numpy as np
 from gramian._data import Samples, count, take
 from gramian._estimator import KernelLike, check_weights, is_precomputed
 from gramian._gram import Encoding, LazyGram
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.smo import Machine
 from gramian.svm._base import BaseSVM
 from gramian.svm._classification import SVC
@@ -109,7 +109,11 @@ class FoldSVR(FoldModel, SVR):
         weights = check_weights(sample_weight, count(samples))
         encoded, kept = first._encode_training(samples, weights)
         moved = self._centred(encoded)
-        gram, guess, last_C = LazyGram(moved, self._cache_bytes, self.n_jobs), None, 0.0
+        gram, guess, last_C = (
+            LazyGram(moved, Resources.of(self.n_jobs).with_cache(self._cache_bytes)),
+            None,
+            0.0,
+        )
         for point in points:
             model = first._at(fold, point)
             # C starts again from its smallest value for each epsilon.

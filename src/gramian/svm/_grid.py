@@ -15,7 +15,7 @@ from gramian._base import is_frame
 from gramian._data import Samples, take
 from gramian._estimator import KernelLike, encode, is_precomputed
 from gramian._gram import Encoding, LazyGram, Matrix, evaluate
-from gramian._runtime import Array, memory_limit, run_tasks, thread_count
+from gramian._runtime import Array, Resources, memory_limit, run_tasks, thread_count
 from gramian._solvers.smo import Machine
 from gramian.kernels import Kernel
 from gramian.svm._centring import centred
@@ -131,12 +131,12 @@ class Grid:
             if refit and self._best and alike(kernel, self._best.kernel):
                 yield self._best
                 continue
-            encoded = encode(kernel, samples)
+            encoded = encode(kernel, samples, Resources.of())
             if is_matrix := not refit and self._wants_matrix(encoded, len(folds)):
                 # With each class's samples together, its blocks are read from whole cache lines.
                 by_class = np.argsort(self.y, kind="stable")
                 order = by_class if is_classifier(model) else np.arange(len(self.y))
-                values = evaluate.training_matrix(encoded.take(order), self.n_jobs)
+                values = evaluate.training_matrix(encoded.take(order), Resources.of(self.n_jobs))
                 encoded = Matrix.of(encoded.kernel, values).take(np.argsort(order))
             X = self.X if is_frame(self.X) and not is_precomputed(kernel) else samples
             yield _Shared(setting, kernel, X, encoded, folds, is_matrix)
@@ -147,7 +147,7 @@ class Grid:
             raise ValueError("A fold has no training sample with a positive sample_weight.")
         if not isinstance(kernel, Kernel):
             return kernel
-        return kernel._resolved(take(samples, train[weights > 0]), weights[weights > 0])
+        return kernel.resolve_on(take(samples, train[weights > 0]), weights[weights > 0])
 
     def _wants_matrix(self, encoded: Encoding, n_folds: int) -> bool:
         # A matrix of inner products far from the origin has lost the digits that matter.

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._gram import Encoding, LazyGram, Matrix, evaluate
-from gramian._runtime import Array, thread_count
+from gramian._runtime import Array, Resources
 
 # Above this cost in nanoseconds, sharing kernel values between pairs is worth copying them.
 SHARING_COST = 12.0
@@ -28,9 +28,9 @@ class Pairs:
     """
 
     def __init__(
-        self, samples: Encoding, members: list[Array], cache_bytes: float, n_jobs: int | None
+        self, samples: Encoding, members: list[Array], cache_bytes: float, resources: Resources
     ) -> None:
-        self.samples, self.members, self.n_jobs = samples, members, n_jobs
+        self.samples, self.members, self.resources = samples, members, resources
         sizes = sorted(len(ids) for ids in members)
         pair_bytes = 8.0 * (sizes[-1] + sizes[-2]) ** 2
         own_bytes = 8.0 * sum(size**2 for size in sizes)
@@ -43,13 +43,13 @@ class Pairs:
             and own_bytes + 1.5 * pair_bytes <= cache_bytes
         ):
             self.own_blocks = [
-                evaluate.training_matrix(samples.take(ids), n_jobs) for ids in members
+                evaluate.training_matrix(samples.take(ids), resources) for ids in members
             ]
             cache_bytes, pair_bytes = cache_bytes - own_bytes, 1.5 * pair_bytes
         self.cache_bytes = cache_bytes
 
         self.n_workers = n_threads = (
-            threads_across_pairs(samples, n_jobs) if len(members) > 2 else 1
+            threads_across_pairs(samples, resources) if len(members) > 2 else 1
         )
         # If only a few pairs fit, it is better for all the threads to work on one.
         if LazyGram.is_worth_caching(samples) and n_threads * pair_bytes > cache_bytes:
@@ -59,15 +59,19 @@ class Pairs:
         """The first class's samples come first."""
         ids = [self.members[first], self.members[second]]
         if self.own_blocks is None:
-            return LazyGram(self.samples.take(np.concatenate(ids)), self.cache_bytes, self.n_jobs)
-        cross = evaluate.matrix(self.samples.take(ids[0]), self.samples.take(ids[1]), self.n_jobs)
+            return LazyGram(
+                self.samples.take(np.concatenate(ids)), self.resources.with_cache(self.cache_bytes)
+            )
+        cross = evaluate.matrix(
+            self.samples.take(ids[0]), self.samples.take(ids[1]), self.resources
+        )
         values = np.block([[self.own_blocks[first], cross], [cross.T, self.own_blocks[second]]])
-        return LazyGram(Matrix.of(self.samples.kernel, values), 0, self.n_jobs)
+        return LazyGram(Matrix.of(self.samples.kernel, values), self.resources.with_cache(0))
 
 
-def threads_across_pairs(samples: Encoding, n_jobs: int | None) -> int:
+def threads_across_pairs(samples: Encoding, resources: Resources) -> int:
     worthwhile = samples.threaded and len(samples) ** 2 * samples.cost > _THREADED_WORK
-    return thread_count(n_jobs) if worthwhile else 1
+    return resources.n_threads if worthwhile else 1
 
 
 @cache

@@ -19,7 +19,7 @@ from gramian._estimator import (
     encode,
 )
 from gramian._gram import Encoding, kernel_order
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.smo import run_epoch
 
 
@@ -141,7 +141,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
         else:
             samples = self._test_samples(X)
-            encoded = encode(self.kernel_, samples)
+            encoded = encode(self.kernel_, samples, Resources.of())
         labels = check_labels(self, y, count(samples))
         self._learn(samples, encoded, labels, Tasks(self, X, y, None, 1), 1, False)
         return self
@@ -197,7 +197,9 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         for _ in range(n_epochs):
             order = rng.permutation(len(codes)) if shuffle else np.arange(len(codes))
             mistakes.append(
-                run_epoch(encoded, codes, order, scores, coefficients, bias, self.n_jobs)
+                run_epoch(
+                    encoded, codes, order, scores, coefficients, bias, Resources.of(self.n_jobs)
+                )
             )
             if tasks.step("epoch", attributes) or not mistakes[-1]:
                 break
@@ -205,7 +207,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         tasks.finish()
 
     def _scores(self, rows: Encoding) -> Array:
-        return self._expansions([slice(None)])[0](rows, self.n_jobs) + self.intercept_
+        return self._expansions([slice(None)])[0](rows, Resources.of(self.n_jobs)) + self.intercept_
 
     def decision_function(self, X: Any) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""

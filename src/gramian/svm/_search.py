@@ -23,6 +23,7 @@ from gramian._base import (
     Constraints,
     constraints_of,
     one_of,
+    warn,
 )
 from gramian._data import Samples, as_samples, count
 from gramian._estimator import (
@@ -34,7 +35,6 @@ from gramian._estimator import (
     check_targets,
     check_weights,
     is_precomputed,
-    warn,
 )
 from gramian._gram import target_scale
 from gramian._runtime import Array

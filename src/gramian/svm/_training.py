@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from gramian._data import Samples
 from gramian._estimator import Tasks
 from gramian._gram import Encoding, LazyGram
-from gramian._runtime import Array, run_tasks
+from gramian._runtime import Array, Resources, run_tasks
 from gramian._solvers.smo import (
     LARGEST_CLASS,
     LARGEST_ON_A_PATH,
@@ -103,7 +103,9 @@ class Training:
                 stop = stop or tasks.step("pair", self.attributes)
 
     def _pairs(self) -> Pairs:
-        return Pairs(self.encoded, self.members, self.model._cache_bytes, self.model.n_jobs)
+        return Pairs(
+            self.encoded, self.members, self.model._cache_bytes, Resources.of(self.model.n_jobs)
+        )
 
     def _places(self, pair: int) -> tuple[Array, Array]:
         """The rows and columns of a pair's entries in the coefficient matrix."""
@@ -234,4 +236,6 @@ def _train_small_pairs(path: list[Training]) -> None:
                 training.n_iter[pairs] = batch.n_iter[at]
                 training.violations[pairs] = batch.violations[at]
 
-    run_tasks(train, len(labels) - 1, threads_across_pairs(small.samples, model.n_jobs))
+    run_tasks(
+        train, len(labels) - 1, threads_across_pairs(small.samples, Resources.of(model.n_jobs))
+    )

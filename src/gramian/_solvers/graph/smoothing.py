@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from gramian._linalg import Bands, Laplacian, Rows, conjugate_gradients, multiply
+from gramian._linalg import Bands, Laplacian, Rows, multiply, solve_shifted
 from gramian._runtime import Array, jit
 
 # Outputs share the passes over the edges, but each needs several vectors of its own.
@@ -120,7 +120,7 @@ class _Group:
         if first:
             self.scales = np.abs(slopes).max(axis=0)
             self.scales[self.scales == 0] = 1
-        # As in `conjugate_gradients`: a small α must not hide the unlabelled nodes' rows.
+        # As in `solve_shifted`: a small α must not hide the unlabelled nodes' rows.
         scaled = self.gradient / self.scales
         plain = np.einsum("ij,ij->j", scaled, scaled)
         scaled /= self.diagonal
@@ -142,7 +142,7 @@ class _Group:
             # Far from the solution, an exact step on the quadratic model would be wasted.
             shares = np.maximum(shares, np.minimum(np.sqrt(before), _LOOSEST))
         self.gradient *= -1.0 * unsolved
-        direction, n_iter, _ = conjugate_gradients(
+        direction, n_iter, _ = solve_shifted(
             problem.laplacian,
             self.diagonal,
             self.gradient,

@@ -14,6 +14,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from gramian._arrays import Rows, combine, element, inner, multiply, slices
+from gramian._linalg import RowSystems, conjugate_gradients
 from gramian._runtime import Array, borrowing
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
@@ -119,27 +120,19 @@ def _solve_positive(matrix: Array, diagonal: Array, vector: Array) -> Array:
     return vector / diagonal
 
 
-def _conjugate_gradients(
+def _truncated(
     apply: Callable[[Array], Array], scales: Array, vector: Array, accuracy: float
 ) -> tuple[Array, int]:
-    solution, residual = np.zeros_like(vector), vector.copy()
-    direction = residual / scales
-    size, gain, step = inner(residual, direction), 0.0, 0
-    while size > 0 and step < _CG_STEPS:
-        step += 1
-        image = apply(direction)
-        length = size / inner(direction, image)
-        solution += length * direction
-        residual -= length * image
-        # Stop when the quadratic model has nearly ceased to fall (Nash and Sofer, 1990).
-        gain += length * size
-        if step * length * size < accuracy * gain:
-            break
-        scaled = residual / scales
-        size, before = inner(residual, scaled), size
-        direction *= size / before
-        direction += scaled
-    return solution, step
+    """Stop when the quadratic model has nearly ceased to fall (Nash and Sofer, 1990)."""
+    systems = RowSystems(lambda p: apply(p[0])[None], lambda r: r / scales, vector[None])
+    total = np.zeros(1)
+
+    def unsolved(step: int, _: Array, fall: Array) -> Array:
+        total[:] += fall
+        return step * fall >= accuracy * total
+
+    n_steps = conjugate_gradients(systems, _CG_STEPS, unsolved, 1)
+    return systems.solution[0], n_steps
 
 
 class Newton:
@@ -239,7 +232,7 @@ class Newton:
 
         # A damped diagonal preconditions better than the full one (Hsia et al., ACML 2018).
         scales = diagonal + 0.01 * _column_squares(rows, ids, bends)
-        direction, n_steps = _conjugate_gradients(apply, scales, downhill, 0.1)
+        direction, n_steps = _truncated(apply, scales, downhill, 0.1)
         self.work += n_steps * product
         self._direct_work = max(self._direct_work, 4.0 * n_steps)
         return direction

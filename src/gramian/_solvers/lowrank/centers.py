@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from gramian._arrays import simd
 from gramian._gram import Encoding, Projection, check_finite, tiles
 from gramian._linalg import MULTIPLY_ADD_COST, add_lower_moments
-from gramian._runtime import Array, jit, run_tasks, thread_count
+from gramian._runtime import Array, Resources, jit, run_tasks
 from gramian._solvers.lowrank.cholesky import inverse_transposed, noise_level, square_block
 
 # Features are formed for so many entries' worth of rows at a time.
@@ -37,9 +37,9 @@ class Basis:
     centre overshoot its k(x, x), as a share of that, and is above rounding only if k is indefinite.
     """
 
-    def __init__(self, samples: Encoding, centers: Array, n_jobs: int | None) -> None:
-        self.n_jobs = n_jobs
-        block = square_block(samples.take(centers), n_jobs)
+    def __init__(self, samples: Encoding, centers: Array, resources: Resources) -> None:
+        self.resources = resources
+        block = square_block(samples.take(centers), resources)
         diagonal = block.diagonal().copy()
         impossible = block[diagonal <= 0].any()
         # On a unit diagonal, one huge sample doesn't make all the others look negligible.
@@ -66,10 +66,10 @@ class Basis:
         step = max(_BATCH_ENTRIES // size, 256)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            batch = np.hstack([features(rows.take(part), self.n_jobs), targets[part]])
+            batch = np.hstack([features(rows.take(part), self.resources), targets[part]])
             if (weights[part] != 1).any():
                 batch *= np.sqrt(weights[part, None])
-            add_lower_moments(batch, sums, self.n_jobs)
+            add_lower_moments(batch, sums, self.resources)
         second = np.tril(sums[: len(self), : len(self)])
         second += np.tril(second, -1).T
         return Moments(second, sums[len(self) :, : len(self)].T.copy())
@@ -83,7 +83,7 @@ class Basis:
 
 
 def passes(
-    centers: Encoding, rows: Encoding, weights: Array, n_jobs: int | None
+    centers: Encoding, rows: Encoding, weights: Array, resources: Resources
 ) -> Callable[[Array, Array | None], Array]:
     """Return the function (V, Y) -> (Kᵀ D (K Vᵀ − Y))ᵀ, where K is k(rows, centres).
 
@@ -92,7 +92,7 @@ def passes(
     fill, width = centers.index(), len(centers)
     n_parts = int(np.clip(len(rows) * width * rows.cost // _PART_ENTRIES, 1, _MOST_PARTS))
     bounds = np.linspace(0, len(rows), min(n_parts, len(rows)) + 1).astype(int).tolist()
-    n_threads = thread_count(n_jobs) if rows.threaded else 1
+    n_threads = resources.n_threads if rows.threaded else 1
     weights = np.array(weights, np.float64)
 
     def run(vectors: Array, targets: Array | None) -> Array:

@@ -13,7 +13,7 @@ from gramian._gram import (
     split_finely,
 )
 from gramian._linalg import MULTIPLY_ADD_COST, RightFactor, product
-from gramian._runtime import Array, jit
+from gramian._runtime import SERIAL, Array, Resources, jit
 
 # A residual below this many roundings of k(x, x) is noise, and would be ruinous as a pivot.
 _NOISE_ROUNDINGS = 512
@@ -31,8 +31,8 @@ def noise_level(samples: Encoding) -> float:
     return min(_NOISE_ROUNDINGS * rounding(samples), 2e-6)
 
 
-def square_block(samples: Encoding, n_jobs: int | None) -> Array:
-    block = evaluate.matrix(samples, samples, n_jobs)
+def square_block(samples: Encoding, resources: Resources) -> Array:
+    block = evaluate.matrix(samples, samples, resources)
     if not samples.threaded:
         check_symmetric(block, samples.kernel)
     return block
@@ -52,10 +52,10 @@ class PartialCholesky:
     """
 
     def __init__(
-        self, samples: Encoding, capacity: int, n_jobs: int | None, limit: int | None = None
+        self, samples: Encoding, capacity: int, resources: Resources, limit: int | None = None
     ) -> None:
         """There is room for `capacity` columns at first, which doubles as needed up to `limit`."""
-        self.samples, self.n_jobs = samples, n_jobs
+        self.samples, self.resources = samples, resources
         self._limit = min(limit or len(samples), len(samples))
         with np.errstate(over="ignore", invalid="ignore"):
             diagonal = check_finite(samples.diag(), samples.kernel)
@@ -64,9 +64,9 @@ class PartialCholesky:
         self.pivots = np.empty(0, np.intp)
         # With a diagonal of zeros there will be no step to reveal that the rest is not zero.
         some = samples.take(slice(0, 64))
-        self.indefinite = not self.trace and bool(square_block(some, n_jobs).any())
+        self.indefinite = not self.trace and bool(square_block(some, resources).any())
         self._negative = -CLEARLY_NEGATIVE * np.abs(diagonal).max(initial=0)
-        self._space = empty_features(len(samples), capacity)
+        self._space = empty_features(len(samples), capacity, resources)
         self._set_residual(diagonal.copy())
 
     @property
@@ -84,14 +84,14 @@ class PartialCholesky:
 
     def block(self, ids: Array) -> Array:
         """The residual matrix among these samples."""
-        block = square_block(self.samples.take(ids), self.n_jobs)
+        block = square_block(self.samples.take(ids), self.resources)
         rows = self.factor[ids]
-        block -= product(rows, rows.T, self.n_jobs)
+        block -= product(rows, rows.T, self.resources)
         return block
 
     def columns(self, ids: Array) -> Array:
         """These columns of the residual matrix."""
-        out = empty_features(len(self.samples), len(ids))
+        out = empty_features(len(self.samples), len(ids), self.resources)
         self._residual_columns(ids, None, out)
         return out
 
@@ -103,7 +103,7 @@ class PartialCholesky:
         last = None if weights is None else RightFactor(weights, upper=True)
         values = None
         if not samples.threaded:
-            values = evaluate.fill_block(fill, samples, np.empty(out.shape), 1)
+            values = evaluate.fill_block(fill, samples, np.empty(out.shape), SERIAL)
 
         def task(part: slice) -> None:
             if values is not None:
@@ -118,13 +118,15 @@ class PartialCholesky:
                 last.multiply(block, out[part])
 
         cost = samples.cost * samples.threaded + MULTIPLY_ADD_COST * (self.rank + len(ids))
-        split_finely(task, len(samples), len(ids), cost, self.n_jobs)
+        split_finely(task, len(samples), len(ids), cost, self.resources)
 
     def _reserve(self, count: int) -> Array:
         """Room for more columns."""
         rank, n_samples = self.rank, len(self.samples)
         if rank + count > self._space.shape[1]:
-            space = empty_features(n_samples, max(rank + count, min(2 * rank, self._limit)))
+            space = empty_features(
+                n_samples, max(rank + count, min(2 * rank, self._limit)), self.resources
+            )
             space[:, :rank] = self.factor
             self._space = space
         return self._space[:, rank : rank + count]

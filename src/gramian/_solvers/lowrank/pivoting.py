@@ -135,7 +135,7 @@ def best_pivots(factor: PartialCholesky, rank: int) -> Iterator[None]:
                 break
         before = factor.factor
         new = factor.append(best, column[:, 0])
-        applied = Expansion(samples, new[:, None])(samples, factor.n_jobs)[:, 0]
+        applied = Expansion(samples, new[:, None])(samples, factor.resources)[:, 0]
         applied -= np.einsum("ik,k->i", before, np.einsum("ik,i->k", before, new))
         norms -= new * (2 * applied - new * np.square(new).sum())
         yield

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from gramian._gram import Encoding
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.centers import Basis
 from gramian._solvers.lowrank.cholesky import inverse_transposed, noise_level, rounding
 from gramian._solvers.lowrank.evidence import Evidence
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
     fit_mean: bool
     noise: Array | None  # for each target, or None to fit it
     scale: Array | None
-    n_jobs: int | None
+    resources: Resources
 
 
 class Posterior(NamedTuple):
@@ -63,7 +63,7 @@ def exact_posterior(problem: Problem) -> Posterior:
 
 def _centred_matrix(problem: Problem) -> tuple[Array, Array, float]:
     """The Gram matrix, the column means that were taken out of it, and its mean diagonal before."""
-    matrix = whole_matrix(problem.samples, problem.n_jobs, 3)
+    matrix = whole_matrix(problem.samples, problem.resources, 3)
     height = float(np.abs(matrix.diagonal()).mean())
     if not problem.fit_mean:
         return matrix, np.zeros(len(matrix)), height

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 
 from gramian._gram import Encoding, Expansion
 from gramian._linalg import product
-from gramian._runtime import Array, thread_count
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.cholesky import BlockCholesky, PartialCholesky
 from gramian._solvers.lowrank.pivoting import leaders
 
@@ -41,11 +41,11 @@ def _gains(correlations: Array, residual: Array, floor: Array) -> Array:
 class _Target:
     """One `Sum`, and its projection on the samples that have been chosen so far."""
 
-    def __init__(self, samples: Encoding, original: Sum, most: int, n_jobs: int | None) -> None:
+    def __init__(self, samples: Encoding, original: Sum, most: int, resources: Resources) -> None:
         self.ids, own = original.ids, samples.take(original.ids)
-        self.factor = PartialCholesky(own, min(_BLOCK, len(own)), n_jobs, most)
+        self.factor = PartialCholesky(own, min(_BLOCK, len(own)), resources, most)
         # Each sample's inner products with what is left of the vectors.
-        self.correlations = Expansion(own, original.coefficients)(own, n_jobs)
+        self.correlations = Expansion(own, original.coefficients)(own, resources)
         self.squared_norm = float((self.correlations * original.coefficients).sum())
         self.coordinates: list[Array] = []
         self.gains = _gains(self.correlations, self.factor.residual, self.factor.floor)
@@ -84,19 +84,19 @@ class _Round:
         target, factor = self.target, self.target.factor
         if count := len(self.batch.chosen):
             coordinates = np.array(target.coordinates[-count:])
-            target.correlations -= product(self.batch.commit(), coordinates, factor.n_jobs)
+            target.correlations -= product(self.batch.commit(), coordinates, factor.resources)
         target.gains = _gains(target.correlations, factor.residual, factor.floor)
 
 
 def reduce(
-    samples: Encoding, sums: list[Sum], most: int, tol: float, n_jobs: int | None
+    samples: Encoding, sums: list[Sum], most: int, tol: float, resources: Resources
 ) -> Reduction:
     """Choose up to `most` samples by orthogonal least squares, until the error is `tol`.
 
     Each step takes, of a batch of the most promising samples, the one that brings the sums
     nearest in total. The coefficients are then those of the orthogonal projection.
     """
-    targets = [_Target(samples, each, most, thread_count(n_jobs)) for each in sums]
+    targets = [_Target(samples, each, most, resources) for each in sums]
     total = left = sum(target.squared_norm for target in targets)
     kept: list[int] = []
     # Each of many pairs of classes sees only its own share of a batch.

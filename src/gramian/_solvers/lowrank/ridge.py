@@ -10,7 +10,8 @@ from scipy.linalg import lapack
 
 from gramian._arrays import times_transposed
 from gramian._gram import Encoding
-from gramian._runtime import Array, check_matrix_fits
+from gramian._linalg import RowSystems, conjugate_gradients
+from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.centers import Basis, passes
 from gramian._solvers.lowrank.cholesky import square_block
 
@@ -32,18 +33,18 @@ class Solution(NamedTuple):
     singular: bool = False
 
 
-def whole_matrix(samples: Encoding, n_jobs: int | None, copies: int = 1) -> Array:
+def whole_matrix(samples: Encoding, resources: Resources, copies: int = 1) -> Array:
     """The Gram matrix for an exact method that needs room for `copies` of it."""
     size = len(samples)
     try:
-        check_matrix_fits(size, size * copies)
+        resources.require_matrix(size, size * copies)
     except MemoryError:
         raise MemoryError(
             f"The exact method needs {8 * copies * size**2 / 1e9:,.1f} GB for the {size:,} x "
             f"{size:,} Gram matrix, which is more than there is. Set n_centers, to 2000 for "
             "example, or use Nystroem or PivotedCholesky in front of a linear model."
         ) from None
-    return square_block(samples, n_jobs)
+    return square_block(samples, resources)
 
 
 def shifted_cholesky(matrix: Array, shift: float) -> Array | None:
@@ -74,14 +75,14 @@ def _solve_shifted(
 
 
 def solve_exact(
-    samples: Encoding, targets: Array, weights: Array, alphas: Array, n_jobs: int | None
+    samples: Encoding, targets: Array, weights: Array, alphas: Array, resources: Resources
 ) -> Solution:
     """Minimise Σ_i weights_i (y_i − f(x_i))² + alpha ‖f‖² for each column of targets."""
     roots = np.sqrt(weights)[:, None]
     several = len(np.unique(alphas)) > 1
 
     def make() -> Array:
-        matrix = whole_matrix(samples, n_jobs, 1 + several)
+        matrix = whole_matrix(samples, resources, 1 + several)
         if (weights != 1).any():
             matrix *= roots
             matrix *= roots.T
@@ -154,7 +155,7 @@ def solve_on_centers(
     ids, shares = _sketch(weights, size, basis.ids, rng)
     units = np.maximum(targets.max(axis=0), -targets.min(axis=0))
     units[units == 0] = 1
-    one = passes(basis.columns, samples, weights, basis.n_jobs)
+    one = passes(basis.columns, samples, weights, basis.resources)
 
     def run(vectors: Array, with_targets: bool) -> Array:
         return one(vectors, targets / units if with_targets else None)
@@ -210,49 +211,16 @@ def iterate_on_centers(
         return times(forward, vectors).T * units
 
     right = -times(backward, run(np.zeros((len(units), len(basis))), True))
-    solution, n_iter, residual = conjugate_gradients(
-        apply,
-        precondition,
-        right,
-        tol,
-        max_iter,
-        lambda vectors, n_iter: on_step(lambda: coefficients(vectors), n_iter),
-    )
-    return Solution(coefficients(solution), n_iter, residual)
+    systems, first, left = RowSystems(apply, precondition, right), *np.zeros((2, len(right)))
 
+    def unsolved(n_iter: int, sizes: Array, _: Array) -> Array:
+        """Until the preconditioned residual has shrunk by `tol`, or `on_step` asks to stop."""
+        if not n_iter:
+            first[:] = sizes
+        stop = n_iter and on_step(lambda: coefficients(systems.solution), n_iter)
+        left[:] = 0.0 if stop else np.sqrt(np.maximum(sizes, 0) / np.where(first > 0, first, 1))
+        return left > tol
 
-def conjugate_gradients(
-    apply: Callable[[Array], Array],
-    precondition: Callable[[Array], Array],
-    right: Array,
-    tol: float,
-    max_iter: int,
-    on_step: Callable[[Array, int], bool],
-) -> tuple[Array, int, float]:
-    """Solve for each row of `right`, until its preconditioned residual has shrunk by `tol`.
-
-    Returns the solutions, the number of steps and the largest relative residual, which is given
-    as 0 if `on_step` asked to stop.
-    """
-
-    def ratio(top: Array, bottom: Array, where: Array) -> Array:
-        return np.divide(top, bottom, out=np.zeros(len(top)), where=where & (bottom > 0))
-
-    solution, residual = np.zeros(right.shape), right.copy()
-    direction = precondition(residual)
-    first = size = (residual * direction).sum(axis=1)
-    active = first > 0
-    for n_iter in range(1, max_iter + 1):
-        applied = apply(direction)
-        step = ratio(size, (direction * applied).sum(axis=1), active)[:, None]
-        solution += step * direction
-        residual -= step * applied
-        preconditioned = precondition(residual)
-        previous, size = size, np.maximum((residual * preconditioned).sum(axis=1), 0)
-        active &= size > tol**2 * first
-        if on_step(solution, n_iter):
-            return solution, n_iter, 0.0
-        if not active.any():
-            break
-        direction = preconditioned + ratio(size, previous, active)[:, None] * direction
-    return solution, n_iter, float(np.sqrt(ratio(size, first, active).max()))
+    n_iter = conjugate_gradients(systems, max_iter, unsolved, len(right))
+    residual = float(left.max(where=left > tol, initial=0.0))
+    return Solution(coefficients(systems.solution), max(n_iter, 1), residual)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian._arrays import add_rows, read_only
 from gramian._gram import Encoding, Fill, LazyGram, Matrix, WeightedSum, evaluate
-from gramian._runtime import Array, run_tasks, thread_count
+from gramian._runtime import Array, Resources, run_tasks
 
 # In nanoseconds: with less work than this for each kernel, threads would only wait for the GIL.
 _SHORTEST_TASK = 1e5
@@ -28,8 +28,8 @@ class Bank:
     float32. The rest, and up to half unless they all fit, is for the rows of the weighted sum.
     """
 
-    def __init__(self, parts: Sequence[Encoding], cache_bytes: float, n_jobs: int | None) -> None:
-        self.n_jobs = n_jobs
+    def __init__(self, parts: Sequence[Encoding], cache_bytes: float, resources: Resources) -> None:
+        self.resources = resources
         self.size = len(parts[0])
         self.scales = np.ones(len(parts))
         self.dtype: type = np.float64
@@ -41,12 +41,12 @@ class Bank:
         for j in sorted(range(len(parts)), key=lambda j: -parts[j].cost):
             part, share = parts[j], 0.0
             if LazyGram.is_worth_caching(part) and matrix_bytes <= cache_bytes:
-                part = Matrix.of(part.kernel, evaluate.training_matrix(part, n_jobs))
+                part = Matrix.of(part.kernel, evaluate.training_matrix(part, resources))
                 cache_bytes -= matrix_bytes
             elif LazyGram.is_worth_caching(part) and matrix_bytes / 2 <= cache_bytes:
                 share = cache_bytes if part.cost >= _LEADING * total_cost else 0.0
                 cache_bytes -= share
-            grams[j] = LazyGram(part, share, n_jobs)
+            grams[j] = LazyGram(part, resources.with_cache(share))
         self.spare_bytes += cache_bytes
         self.grams = [grams[j] for j in range(len(parts))]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -69,7 +69,7 @@ class Bank:
         if all(part.threaded for part in parts) and n_values * sum(costs) > _SHORTEST_TASK * len(
             parts
         ):
-            n_threads = thread_count(self.n_jobs)
+            n_threads = self.resources.n_threads
         run_tasks(
             task,
             len(parts),
@@ -82,7 +82,7 @@ class Bank:
         means = np.zeros(len(self))
 
         def task(j: int) -> None:
-            means[j] = _mean(self.grams[j].exact, shares, self.n_jobs)
+            means[j] = _mean(self.grams[j].exact, shares, self.resources)
 
         self._for_each(task, np.arange(len(self)), self.size**2)
         variances = (self.diagonals * shares).sum(axis=1) - means
@@ -125,7 +125,7 @@ class Bank:
                 add_rows(terms, slots, scaled, total, part.start, part.stop)
 
             # Short stretches of the total stay in the cache while the terms go by.
-            evaluate.split(task, out.size, 16 * len(kernels), 0.02, self.n_jobs, 16)
+            self.resources.split(task, out.size, 16 * len(kernels), 0.02, 16)
 
         for start in range(0, len(live), depth):
             add(live[start : start + depth])
@@ -184,11 +184,11 @@ class _Held(LazyGram):
     """A Gram matrix that stays in the bank's precision."""
 
     def __init__(self, samples: Encoding, bank: Bank) -> None:
-        super().__init__(samples, bank.spare_bytes, bank.n_jobs)
+        super().__init__(samples, bank.resources.with_cache(bank.spare_bytes))
         self.dtype, self._single_failed = bank.dtype, True
 
 
-def _mean(samples: Encoding, shares: Array, n_jobs: int | None) -> float:
+def _mean(samples: Encoding, shares: Array, resources: Resources) -> float:
     """sharesᵀ K shares, from strips that start at the diagonal."""
     n_strips = 1 if samples.collapses else min(len(samples) // _STRIP_ROWS + 1, _MOST_STRIPS)
     step = -(-len(samples) // n_strips)
@@ -196,6 +196,6 @@ def _mean(samples: Encoding, shares: Array, n_jobs: int | None) -> float:
     for start in range(0, len(samples), step):
         strip, rest = slice(start, start + step), slice(start, None)
         expansion = evaluate.Expansion(samples.take(strip), shares[strip, None])
-        terms = expansion(samples.take(rest), n_jobs)[:, 0] * shares[rest]
+        terms = expansion(samples.take(rest), resources)[:, 0] * shares[rest]
         total += terms[:step].sum() + 2 * terms[step:].sum()
     return total

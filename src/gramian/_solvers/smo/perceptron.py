@@ -3,7 +3,7 @@
 import numpy as np
 
 from gramian._gram import Encoding, evaluate
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 
 _BLOCK = 256
 
@@ -15,7 +15,7 @@ def run_epoch(
     scores: Array,
     coefficients: Array,
     bias: float,
-    n_jobs: int | None,
+    resources: Resources,
 ) -> int:
     """Visit the samples in `order`, and return the number of mistakes.
 
@@ -28,12 +28,12 @@ def run_epoch(
         if not _any_mistake(scores[ids], labels[ids]):
             continue
         some = samples.take(ids)
-        block = evaluate.training_matrix(some, n_jobs)
+        block = evaluate.training_matrix(some, resources)
         updates = np.zeros((len(ids), scores.shape[1]))
         _visit(block + bias, labels[ids], scores[ids], updates)
         wrong = np.flatnonzero(updates.any(axis=1))
         coefficients[ids] += updates
-        scores += evaluate.Expansion(some.take(wrong), updates[wrong])(samples, n_jobs)
+        scores += evaluate.Expansion(some.take(wrong), updates[wrong])(samples, resources)
         scores += bias * updates.sum(axis=0)
         n_mistakes += len(wrong)
     return n_mistakes

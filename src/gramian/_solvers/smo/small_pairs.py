@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian._arrays import simd
 from gramian._gram import Encoding, evaluate, kernel_spread
-from gramian._runtime import Array, helper, jit, stop_if_cancelled
+from gramian._runtime import SERIAL, Array, helper, jit, stop_if_cancelled
 from gramian._solvers.smo.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
 from gramian._solvers.smo.selection import BOUND_SLACK
 from gramian._solvers.smo.solver import FINAL_SHARE
@@ -56,7 +56,9 @@ class SmallPairs:
         self.starts = np.cumsum([0, *sizes])
         self.own_starts = np.cumsum([0, *np.square(sizes)])
         classes = [self._classes(label, label + 1) for label in range(len(sizes))]
-        self.own = np.concatenate([evaluate.training_matrix(each, 1).ravel() for each in classes])
+        self.own = np.concatenate(
+            [evaluate.training_matrix(each, SERIAL).ravel() for each in classes]
+        )
         self._spare_blocks: list[Array] = []
 
     def _classes(self, start: int, stop: int) -> Encoding:
@@ -76,7 +78,7 @@ class SmallPairs:
             stop_if_cancelled()
             others = range(start, min(start + step, n_classes))
             rows = self._classes(others.start, others.stop)
-            cross = evaluate.fill_block(fill, rows, np.empty((len(rows), len(columns))), 1)
+            cross = evaluate.fill_block(fill, rows, np.empty((len(rows), len(columns))), SERIAL)
             first = np.zeros((n_Cs, len(others), len(columns)))
             second, results = np.zeros((n_Cs, len(rows))), np.zeros((5, n_Cs, len(others)))
             _solve(

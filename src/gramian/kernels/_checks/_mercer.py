@@ -78,7 +78,7 @@ def check_mercer(kernel_or_matrix: Any, X: Any = None, *, n_features: int = 1) -
         # A copy on one side, so that no triangle is filled in from the other.
         samples = as_samples(X)
         return _check_matrix(kernel_or_matrix(samples, take(samples, slice(None))))
-    if not (isinstance(kernel_or_matrix, Kernel) and kernel_or_matrix._stationary):
+    if not (isinstance(kernel_or_matrix, Kernel) and kernel_or_matrix.is_stationary):
         raise ValueError(
             f"{kernel_or_matrix!r} is not known to be stationary, so pass the data X to test it on."
         )

@@ -7,7 +7,7 @@ from typing import Any, Self
 from gramian._base import NON_NEGATIVE
 from gramian._data import Samples
 from gramian._gram import Encoding, Multiplied, UnitLength, WeightedSum
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Readers, Takes
 
 Named = tuple[str, Kernel]
@@ -51,13 +51,13 @@ class _Combination(Kernel):
             parts.extend(operand.kernels if type(operand) is cls else [operand])
         return cls(parts)
 
-    def _named(self) -> list[Named]:
+    def named_parts(self) -> list[Named]:
         """The parts, or none if they are malformed, which only use should complain of."""
         valid = isinstance(self.kernels, list | tuple) and all(map(_is_part, self.kernels))
         return with_names(self.kernels) if valid else []
 
     def _validate_params(self) -> None:
-        names = [name for name, _ in self._named()]
+        names = [name for name, _ in self.named_parts()]
         if not names:
             raise ValueError(
                 f"{type(self).__name__} takes a non-empty list of kernels or of (name, kernel) "
@@ -72,48 +72,51 @@ class _Combination(Kernel):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         parameters: dict[str, Any] = {"kernels": self.kernels}
-        for name, kernel in self._named() if deep else []:
+        for name, kernel in self.named_parts() if deep else []:
             parameters[name] = kernel
             parameters.update({f"{name}__{key}": v for key, v in kernel.get_params().items()})
         return parameters
 
     def set_params(self, **parameters: Any) -> Self:
         self.kernels = parameters.pop("kernels", self.kernels)
-        named = self._named()
+        named = self.named_parts()
         if any(name in parameters for name, _ in named):
             self.kernels = [(name, parameters.pop(name, kernel)) for name, kernel in named]
         return super().set_params(**parameters)
 
     @property
-    def _takes(self) -> Takes:
-        kinds = {kernel._takes for _, kernel in self._named()}
+    def sample_kind(self) -> Takes:
+        kinds = {kernel.sample_kind for _, kernel in self.named_parts()}
         return kinds.pop() if len(kinds) == 1 else "objects" if "objects" in kinds else "any"
 
     @property
-    def _stationary(self) -> bool:
-        return all(kernel._stationary for _, kernel in self._named())
+    def is_stationary(self) -> bool:
+        return all(kernel.is_stationary for _, kernel in self.named_parts())
 
     @property
-    def _positive_only(self) -> bool:
-        return any(kernel._positive_only for _, kernel in self._named())
+    def positive_only(self) -> bool:
+        return any(kernel.positive_only for _, kernel in self.named_parts())
 
     @property
     def _reads_by_name(self) -> bool:
-        return all(kernel._reads_by_name for _, kernel in self._named())
+        return all(kernel._reads_by_name for _, kernel in self.named_parts())
 
     def _readers(self, X: Samples) -> Readers:
-        for _, kernel in self._named():
+        for _, kernel in self.named_parts():
             yield from kernel._readers(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         parts: list[Kernel | Named] = []
-        for given, (name, kernel) in zip(self.kernels, self._named(), strict=True):
-            resolved = kernel._resolved(kernel._samples(X), weights)
+        for given, (name, kernel) in zip(self.kernels, self.named_parts(), strict=True):
+            resolved = kernel.resolve_on(kernel.check_samples(X), weights)
             parts.append(resolved if isinstance(given, Kernel) else (name, resolved))
         return self._with(kernels=parts)
 
-    def _encode_parts(self, X: Samples) -> list[Encoding]:
-        return [kernel._encoded(kernel._samples(X)) for _, kernel in self._named()]
+    def _encode_parts(self, X: Samples, resources: Resources) -> list[Encoding]:
+        return [
+            kernel.encode_samples(kernel.check_samples(X), resources)
+            for _, kernel in self.named_parts()
+        ]
 
 
 class Sum(_Combination):
@@ -132,8 +135,8 @@ class Sum(_Combination):
     Sum(kernels=[RBF(gamma=2.0), Linear()])
     """
 
-    def _encode(self, X: Samples) -> Encoding:
-        return WeightedSum(self, self._encode_parts(X), [1.0] * len(self.kernels))
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        return WeightedSum(self, self._encode_parts(X, resources), [1.0] * len(self.kernels))
 
 
 class Product(_Combination):
@@ -151,8 +154,8 @@ class Product(_Combination):
     array([[121.]])
     """
 
-    def _encode(self, X: Samples) -> Encoding:
-        return Multiplied(self, self._encode_parts(X))
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        return Multiplied(self, self._encode_parts(X, resources))
 
 
 class _Transformed(Kernel):
@@ -161,16 +164,16 @@ class _Transformed(Kernel):
     kernel: Kernel
 
     @property
-    def _takes(self) -> Takes:
-        return getattr(self.kernel, "_takes", "any")
+    def sample_kind(self) -> Takes:
+        return getattr(self.kernel, "sample_kind", "any")
 
     @property
-    def _stationary(self) -> bool:
-        return getattr(self.kernel, "_stationary", False)
+    def is_stationary(self) -> bool:
+        return getattr(self.kernel, "is_stationary", False)
 
     @property
-    def _positive_only(self) -> bool:
-        return getattr(self.kernel, "_positive_only", False)
+    def positive_only(self) -> bool:
+        return getattr(self.kernel, "positive_only", False)
 
     @property
     def _reads_by_name(self) -> bool:
@@ -180,10 +183,10 @@ class _Transformed(Kernel):
         return self.kernel._readers(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        return self._with(kernel=self.kernel._resolved(self.kernel._samples(X), weights))
+        return self._with(kernel=self.kernel.resolve_on(self.kernel.check_samples(X), weights))
 
-    def _encode_inner(self, X: Samples) -> Encoding:
-        return self.kernel._encoded(self.kernel._samples(X))
+    def _encode_inner(self, X: Samples, resources: Resources) -> Encoding:
+        return self.kernel.encode_samples(self.kernel.check_samples(X), resources)
 
 
 class Scaled(_Transformed):
@@ -208,8 +211,8 @@ class Scaled(_Transformed):
         self.kernel = kernel
         self.factor = factor
 
-    def _encode(self, X: Samples) -> Encoding:
-        return WeightedSum(self, [self._encode_inner(X)], [float(self.factor)])
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        return WeightedSum(self, [self._encode_inner(X, resources)], [float(self.factor)])
 
 
 class Normalized(_Transformed):
@@ -233,5 +236,5 @@ class Normalized(_Transformed):
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
 
-    def _encode(self, X: Samples) -> Encoding:
-        return UnitLength.of(self, self._encode_inner(X))
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        return UnitLength.of(self, self._encode_inner(X, resources))

@@ -21,7 +21,7 @@ from gramian._data import (
     take_table,
 )
 from gramian._gram import Dot, Encoding, Form, Multiplied, Vectors
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Readers
 from gramian.kernels._function import FunctionOfSamples
 
@@ -41,7 +41,7 @@ def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> S
 
 
 def _readers_of(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Readers:
-    if len(positions) == 1 and (single or kernel._takes == "objects"):
+    if len(positions) == 1 and (single or kernel.sample_kind == "objects"):
         for reader, columns in kernel._readers(column_values(X, positions[0])):
             # A reader of part of a cell says nothing about how to copy the whole of it.
             yield reader if columns is None else Kernel(), positions
@@ -51,13 +51,15 @@ def _readers_of(X: Samples, positions: list[int], single: bool, kernel: Kernel) 
 
 
 def _read(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
-    if len(positions) == 1 and (kernel._takes == "objects" or (single and kernel._takes == "any")):
-        return kernel._samples(column_values(X, positions[0]))
+    if len(positions) == 1 and (
+        kernel.sample_kind == "objects" or (single and kernel.sample_kind == "any")
+    ):
+        return kernel.check_samples(column_values(X, positions[0]))
     if len(positions) == 1 and single and not sp.issparse(X):
         values = column_values(X, positions[0])
         if len(values) and np.ndim(values[0]):  # Each cell holds a whole vector.
-            return kernel._samples(list(values))
-    return kernel._samples(take_table(X, positions))
+            return kernel.check_samples(list(values))
+    return kernel.check_samples(take_table(X, positions))
 
 
 class OnColumns(Kernel):
@@ -103,10 +105,10 @@ class OnColumns(Kernel):
         )
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        return self._with(kernel=self.kernel._resolved(self._selected(X), weights))
+        return self._with(kernel=self.kernel.resolve_on(self._selected(X), weights))
 
-    def _encode(self, X: Samples) -> Encoding:
-        encoded = self.kernel._encoded(self._selected(X))
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        encoded = self.kernel.encode_samples(self._selected(X), resources)
         if isinstance(encoded, FunctionOfSamples) and is_single_column(self.columns):
             encoded.column = column_name(X, column_positions(X, self.columns)[0])
         return encoded
@@ -156,9 +158,9 @@ class Multitask(Kernel):
         yield from _readers_of(X, *self._others(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        return self._with(kernel=self.kernel._resolved(self._content(X), weights))
+        return self._with(kernel=self.kernel.resolve_on(self._content(X), weights))
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         tasks = column_values(X, column_positions(X, self.task_column)[0])
         # 1 + [s = t] is the inner product of rows with one key for all and one for the task.
         keys = np.full((len(tasks), 2), np.iinfo(np.int64).min)
@@ -167,4 +169,6 @@ class Multitask(Kernel):
         stops = starts + 2 - np.array([is_missing(task) for task in tasks], np.int64)
         rows = SparseRows(starts, stops, keys.ravel(), np.ones(keys.size))
         agreement = Vectors.from_rows(self, Form(Dot()), rows, None)
-        return Multiplied(self, [self.kernel._encoded(self._content(X)), agreement])
+        return Multiplied(
+            self, [self.kernel.encode_samples(self._content(X), resources), agreement]
+        )

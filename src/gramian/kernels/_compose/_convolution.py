@@ -19,7 +19,7 @@ from gramian._data import (
     take,
 )
 from gramian._gram import Bags, Encoding
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import FunctionKernel, Kernel, Takes
 from gramian.kernels._kept import common_copier
 
@@ -74,7 +74,7 @@ class Convolution(FunctionKernel):
         self.average = average
 
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "objects"
 
     def _copier(self, readers: list["Convolution"]) -> Copier:
@@ -114,11 +114,11 @@ class Convolution(FunctionKernel):
         counts = np.array(sizes, np.int64)
         if not parts:
             return None, counts
-        if self.kernel._takes == "vectors" and sp.issparse(parts[0]):
-            return self.kernel._samples(sp.vstack(parts, format="csr")), counts
-        if self.kernel._takes == "vectors" and np.ndim(parts[0]) == 0:
+        if self.kernel.sample_kind == "vectors" and sp.issparse(parts[0]):
+            return self.kernel.check_samples(sp.vstack(parts, format="csr")), counts
+        if self.kernel.sample_kind == "vectors" and np.ndim(parts[0]) == 0:
             parts = [[part] for part in parts]
-        return self.kernel._samples(parts), counts
+        return self.kernel.check_samples(parts), counts
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         if self._part_columns is None and count(X):
@@ -129,12 +129,16 @@ class Convolution(FunctionKernel):
         if parts is None:
             return self
         weights = None if weights is None else np.repeat(weights, sizes)
-        return self._with(kernel=self.kernel._resolved(parts, weights))
+        return self._with(kernel=self.kernel.resolve_on(parts, weights))
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         parts, sizes = self._split(X)
         # If the kernel was resolved on objects without parts, its own parameters are still open.
-        encoded = None if parts is None else self.kernel._resolved(parts, None)._encoded(parts)
+        encoded = (
+            None
+            if parts is None
+            else self.kernel.resolve_on(parts, None).encode_samples(parts, resources)
+        )
         scales = 1 / np.maximum(sizes, 1) if self.average else np.ones(len(sizes))
         cost = 1 if encoded is None else (encoded.cost + 2) * max(sizes.mean(), 1) ** 2
         return Bags(self, encoded, np.cumsum(sizes) - sizes, sizes, scales, cost)

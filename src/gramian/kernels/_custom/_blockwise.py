@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from gramian._base import CALLABLE
 from gramian._data import Samples
 from gramian._gram import Encoding
+from gramian._runtime import Resources
 from gramian.kernels._base import FunctionKernel
 from gramian.kernels._function import FunctionOfSamples
 
@@ -36,5 +37,5 @@ class Blockwise(FunctionKernel):
     def __init__(self, function: Callable[[Any, Any], ArrayLike]) -> None:
         self.function = function
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return FunctionOfSamples(self, X, self.function)

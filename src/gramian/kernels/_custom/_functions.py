@@ -8,7 +8,7 @@ import numpy as np
 from gramian._base import CALLABLE
 from gramian._data import Samples, dense, each
 from gramian._gram import Encoding, check_same_width
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import FunctionKernel
 from gramian.kernels._function import FunctionOfSamples
 from gramian.kernels._vectors import VectorKernel
@@ -39,7 +39,7 @@ class Pairwise(FunctionKernel):
     def __init__(self, function: Callable[[Any, Any], float]) -> None:
         self.function = function
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         function = self.function
         return FunctionOfSamples(
             self,
@@ -77,7 +77,7 @@ class Stationary(FunctionKernel, VectorKernel):
     """
 
     _constraints = {"profile": [CALLABLE], "spectrum": [CALLABLE, None]}
-    _stationary = True
+    is_stationary = True
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Stationary(FunctionKernel, VectorKernel):
         self.profile = profile
         self.spectrum = spectrum
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         def diagonal(rows: Samples) -> Array:
             return np.repeat(self._apply(np.zeros((1, rows.shape[1]))), rows.shape[0])
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._base import BOOLEAN, is_frame
+from gramian._base import BOOLEAN, is_frame, warn
 from gramian._data import (
     Copier,
     Graph,
@@ -22,7 +22,6 @@ from gramian._data import (
 from gramian._runtime import Array
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch, Networkx
-from gramian.kernels._overlap import warn
 
 # A graph with this share of all possible edges is as good as complete.
 _DENSE = 0.9
@@ -43,7 +42,7 @@ class GraphKernel(Kernel):
     _constraints = {"node_label": NAME, "edge_label": NAME, "normalize": [BOOLEAN]}
 
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "objects"
 
     def _migrate(self, version: int) -> None:
@@ -52,7 +51,7 @@ class GraphKernel(Kernel):
             # Format 1 took graphs for unlabelled whatever other attributes their nodes had.
             self.node_label = None
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         single = isinstance(X, Graph) or is_networkx(X) or sp.issparse(X)
         if not single and is_table(samples := as_samples(X)):
             rows = each(samples)

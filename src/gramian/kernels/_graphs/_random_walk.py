@@ -11,8 +11,8 @@ from scipy.linalg import eigh_tridiagonal
 from gramian._arrays import LINE, Ids, offsets_of
 from gramian._base import COUNT, POSITIVE
 from gramian._data import Samples, are_symmetric
-from gramian._gram import Encoding, Fill, UnitLength, split
-from gramian._runtime import Array, check_matrix_fits, stop_if_cancelled
+from gramian._gram import Encoding, Fill, UnitLength
+from gramian._runtime import Array, Resources, stop_if_cancelled
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._product import (
@@ -81,7 +81,7 @@ class RandomWalk(GraphKernel):
         self.edge_weight = edge_weight
         self.normalize = normalize
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         _, arcs = self._read(X, self.edge_weight)
         n_steps = -1 if self.n_steps is None else int(self.n_steps)
         factors = _factors(arcs, max(_LANCZOS_STEPS, n_steps // 2 + 1))
@@ -153,7 +153,7 @@ def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
 
 def _check_room(n_nodes: int) -> None:
     try:
-        check_matrix_fits(N_WORK_ROWS * n_nodes, n_nodes)
+        Resources.of().require_matrix(N_WORK_ROWS * n_nodes, n_nodes)
     except MemoryError:
         raise MemoryError(
             f"RandomWalk needs {8 * N_WORK_ROWS * n_nodes**2 / 1e9:,.1f} GB for a labelled or "
@@ -242,7 +242,7 @@ class _Walks(Encoding):
         def task(part: slice) -> None:
             out[part] = self._count(ids[part], self, ids[part])
 
-        split(task, len(ids), 1, self.cost, None, 1)
+        Resources.of().split(task, len(ids), 1, self.cost, 1)
         return out
 
     def index(self) -> Fill:

@@ -10,7 +10,7 @@ from scipy.fft import dct
 from scipy.special import ive
 
 from gramian._arrays import LINE
-from gramian._linalg import Cholesky, Laplacian, conjugate_gradients, is_mesh, recurrence, waist
+from gramian._linalg import Cholesky, Laplacian, is_mesh, recurrence, solve_shifted, waist
 from gramian._runtime import Array, run_tasks, thread_count
 
 # In float64 values: a batch of columns that stays in the cache, and those of all threads together.
@@ -192,7 +192,7 @@ class Inverse(_Iterative):
     def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
         diagonal = np.full(vectors.shape, 1.0 + self.epsilon)
         max_iter = 100 + min(2 * self.reach, 20 * len(laplacian))
-        solution, _, solved = conjugate_gradients(
+        solution, _, solved = solve_shifted(
             laplacian, diagonal, vectors, _SOLVE_TOLERANCE, max_iter, n_threads
         )
         if not solved:

@@ -13,7 +13,7 @@ from gramian._base import BOOLEAN, CALLABLE, COUNT, interval
 from gramian._data import Samples
 from gramian._gram import Encoding, UnitLength
 from gramian._linalg import Laplacian
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._nodes._encoding import Nodes, Pool
 from gramian.kernels._nodes._filters import (
@@ -50,7 +50,7 @@ class NodeKernel(OnGraph, Kernel):
     _constraints = {"graph": [], "normalize": [BOOLEAN]}
 
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "objects"
 
     def _function(self, eigenvalues: Array) -> Array:
@@ -64,13 +64,13 @@ class NodeKernel(OnGraph, Kernel):
             return Eigenvectors(laplacian, self._function)
         return self._sparse_filter(laplacian)
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         return as_nodes(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(graph=freeze(self.graph))
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         graph = freeze(self.graph)
         laplacian, ids = laplacian_of(graph)
         numbers = node_numbers(X, graph.n_nodes, ids, graph._derived)

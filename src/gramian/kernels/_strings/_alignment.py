@@ -9,8 +9,8 @@ from gramian._arrays import ONE, ZERO, Ids, Ragged, distinct, find, plus, simd, 
 from gramian._arrays import wide as _wide
 from gramian._base import BOOLEAN, NON_NEGATIVE, POSITIVE
 from gramian._data import Samples
-from gramian._gram import Encoding, Fill, split
-from gramian._runtime import Array, jit
+from gramian._gram import Encoding, Fill
+from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
 from gramian.kernels._strings._sequences import SequenceKernel, parse
 from gramian.kernels._strings._substitution import Scores, read_scores
@@ -73,7 +73,7 @@ class LocalAlignment(SequenceKernel):
         self.beta = beta
         self.normalize = normalize
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         scores, sequences = read_scores(self.substitution), parse(X)
         others = np.array([-float(self.gap_open), -float(self.gap_extend), scores.unlisted_match])
         model = _Model(scores, self.beta * scores.table, self.beta * others)
@@ -114,13 +114,8 @@ class _Model:
             for i in range(part.start, part.stop):
                 out[i] = self.log_pair(*[_row(codes, i)] * 2)
 
-        split(
-            task,
-            len(out),
-            1,
-            1e4 + _WIDE_CELL_COST * sequences.mean_length**2,
-            n_jobs=1,
-            multiple=1,
+        SERIAL.split(
+            task, len(out), 1, 10000.0 + _WIDE_CELL_COST * sequences.mean_length**2, multiple=1
         )
         return out
 

@@ -10,7 +10,7 @@ from gramian._arrays import Ragged, SparseRows, count_keys, join, locate, offset
 from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, UnitLength, Vectors, WeightedSum
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._strings._hamming import BARRIER, BATCH, Hamming, mask_groups, masked_keys
 from gramian.kernels._strings._kmers import pieces, spell_canonical, strands, windows
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
@@ -74,7 +74,7 @@ class GappedKmer(InexactKernel):
         self.reverse_complement = reverse_complement
         self.normalize = normalize
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         k, m, sequences = int(self.k), int(self.m), parse(X)
         weights = [math.comb(k - d, m - d) for d in range(m + 1)]
         encoding: Encoding

@@ -24,8 +24,8 @@ from gramian._arrays import (
     offsets_of,
     simd,
 )
-from gramian._gram import Dot, Encoding, Fill, Form, Score, Vectors, WeightTable, split
-from gramian._runtime import Array, jit, stop_if_cancelled
+from gramian._gram import Dot, Encoding, Fill, Form, Score, Vectors, WeightTable
+from gramian._runtime import SERIAL, Array, jit, stop_if_cancelled
 from gramian.kernels._strings._kmers import windows
 from gramian.kernels._strings._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
 
@@ -205,7 +205,7 @@ class Hamming(Encoding):
                 out[masked] = self.take(masked)._masked_diagonal()
 
         costs = np.minimum(scanning, _COUNT_COST * self._n_masks()) * self.probes.lengths
-        split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), n_jobs=1, multiple=1)
+        SERIAL.split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), multiple=1)
         return out
 
     def _scanned_diagonal(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, locate, mix
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightedSum
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 from gramian.kernels._strings._gapped import InexactKernel
 from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
 from gramian.kernels._strings._kmers import windows
@@ -83,7 +83,7 @@ class Mismatch(InexactKernel):
         codes = find(letters, sequences.items)
         return sequences.holding(np.where(codes < len(letters), codes, BARRIER)), len(letters)
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         k, m = int(self.k), int(self.m)
         codes, n_letters = self._coded(X)
         weights = [_n_shared(k, m, n_letters, 0, 0, 0, d) for d in range(min(2 * m, k) + 1)]

@@ -34,10 +34,10 @@ class SequenceKernel(Kernel):
     _counts = True
 
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "objects"
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         samples = as_list(X, "strings")
         if set(map(type, samples)) <= {str, bytes}:
             return samples

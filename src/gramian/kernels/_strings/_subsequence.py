@@ -7,8 +7,8 @@ import numpy as np
 from gramian._arrays import Ragged, distinct, find, simd, where_equal
 from gramian._base import BOOLEAN, POSITIVE_COUNT
 from gramian._data import Samples
-from gramian._gram import Encoding, Fill, UnitLength, split
-from gramian._runtime import Array, jit
+from gramian._gram import Encoding, Fill, UnitLength
+from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
 from gramian.kernels._strings._sequences import DECAY, SequenceEncoding, SequenceKernel, parse
 
@@ -45,7 +45,7 @@ class Subsequence(SequenceKernel):
         self.decay = decay
         self.normalize = normalize
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         k, decay, sequences = int(self.k), float(self.decay), parse(X)
         cost = 2 + _CELL_COST * k * sequences.mean_length**2
         if self.normalize:
@@ -82,7 +82,7 @@ class _Subsequences(SequenceEncoding):
             for panel in every[part]:
                 out[panel.ids] = self._compare(codes.take(panel.ids), panel).diagonal()
 
-        split(task, len(every), LANES**2, self.cost, n_jobs=1, multiple=1)
+        SERIAL.split(task, len(every), LANES**2, self.cost, multiple=1)
         return out
 
     def index(self) -> Fill:

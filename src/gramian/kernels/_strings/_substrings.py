@@ -10,8 +10,8 @@ import numpy as np
 from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, join, locate, simd
 from gramian._base import ARRAY_LIKE, BOOLEAN, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
-from gramian._gram import Encoding, Fill, Score, UnitLength, split
-from gramian._runtime import Array
+from gramian._gram import Encoding, Fill, Score, UnitLength
+from gramian._runtime import SERIAL, Array, Resources
 from gramian.kernels._strings._kmers import hash_windows, pieces, windows
 from gramian.kernels._strings._sequences import (
     BYTES,
@@ -131,9 +131,9 @@ class SuffixArray(CountingKernel):
         weights[: self.min_length - 1] = 0
         return np.append(0.0, weights)
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         if self._lists_substrings():
-            return super()._encode(X)
+            return super()._encode(X, resources)
         sequences = parse(X)
         if len(sequences.items) + len(sequences) >= MOST_SYMBOLS:
             raise ValueError(
@@ -206,9 +206,7 @@ class _Substrings(SequenceEncoding):
             codes = find(alphabet, own.items)
             out[part] = self_matches(codes, own.offsets, len(alphabet), self.totals)
 
-        split(
-            task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), n_jobs=1, multiple=1
-        )
+        SERIAL.split(task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), multiple=1)
         return out
 
     def _scorer(self, index: SuffixIndex, weights: Array) -> Score:

@@ -20,7 +20,7 @@ from gramian._arrays import (
 from gramian._base import BOOLEAN, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightTable
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, panels, zeros
 from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, parse, spell
 
@@ -57,7 +57,7 @@ class WeightedDegree(CountingKernel):
         self.k = k
         self.normalize = normalize
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         sequences = parse(X)
         encoding = _Aligned(self, sequences, 1 + _POSITION_COST * sequences.mean_length)
         return UnitLength.of(self, encoding) if self.normalize else encoding

@@ -12,8 +12,8 @@ import numpy as np
 
 from gramian._arrays import Ids, Ragged, distinct, element, find, offsets_of, plus, times
 from gramian._arrays import wide as _wide
-from gramian._gram import Encoding, Fill, split
-from gramian._runtime import Array, borrowing, helper, jit
+from gramian._gram import Encoding, Fill
+from gramian._runtime import SERIAL, Array, borrowing, helper, jit
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
 
 # A diagonal is read from square blocks of up to this size.
@@ -165,7 +165,7 @@ class Fragments(Encoding):
                     sums = self._sums(forest, index, len(forest), True).diagonal()
                 out[block] = _wide.to_logs(sums)
 
-        split(task, len(blocks), _DIAGONAL_NODES, 100.0, n_jobs=1, multiple=1)
+        SERIAL.split(task, len(blocks), _DIAGONAL_NODES, 100.0, multiple=1)
         return out
 
     def diag(self) -> Array:

@@ -9,7 +9,7 @@ from gramian._arrays import SparseRows, count_keys, locate
 from gramian._base import BOOLEAN, NON_NEGATIVE, one_of
 from gramian._data import Copier, Samples, as_list
 from gramian._gram import Encoding
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._strings import DECAY
 from gramian.kernels._trees._brackets import (
@@ -107,16 +107,16 @@ class ParseTree(FeatureKernel):
                 f"ParseTree's binary=True needs fragments='subtree'. Got {self.fragments!r}."
             )
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         # Text can be pickled at any depth, which nested tuples can't.
         return bracketed(as_list(X, "trees"))
 
     def _copier(self, readers: list[Any]) -> Copier:
         return lambda tree: bracketed([tree])[0]
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         if self.fragments == "subtree":
-            return super()._encode(X)
+            return super()._encode(X, resources)
         decay, mu = float(self.decay), float(self.mu)
         if self.fragments == "subset":
             rule = Rule(False, decay, 1.0, decay if self.count_leaves else 0.0, 0.0)

@@ -7,18 +7,18 @@ import scipy.sparse as sp
 
 from gramian._data import Copier, Samples, as_vectors, copy_of
 from gramian._gram import Encoding, Form, Vectors
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Takes
 
 
 class VectorKernel(Kernel):
     @property
-    def _takes(self) -> Takes:
+    def sample_kind(self) -> Takes:
         return "vectors"
 
-    def _samples(self, X: Any) -> Samples:
+    def check_samples(self, X: Any) -> Samples:
         X = as_vectors(X)
-        if self._positive_only and ((X.data if sp.issparse(X) else X) < 0).any():
+        if self.positive_only and ((X.data if sp.issparse(X) else X) < 0).any():
             raise ValueError(f"Negative values in data passed to {self!r}, which needs X >= 0.")
         return X
 
@@ -32,7 +32,7 @@ class VectorKernel(Kernel):
     def _form(self) -> Form:
         raise NotImplementedError
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Vectors.from_matrix(self, self._form(), X)
 
 

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, REAL
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, forms
+from gramian._runtime import Resources
 from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
 
 
@@ -150,7 +151,7 @@ class ConditionalExpectation(VectorKernel):
     array([[0.4]])
     """
 
-    _positive_only = True
+    positive_only = True
 
     def __init__(self, prior: ArrayLike | None = None) -> None:
         self.prior = prior
@@ -158,10 +159,10 @@ class ConditionalExpectation(VectorKernel):
     def _form(self) -> Form:
         return Form(Dot())
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         what = "ConditionalExpectation's prior"
         uniform = np.full(X.shape[1], 1 / X.shape[1])
         prior = uniform if self.prior is None else numbers(self.prior, what)
         if (prior < 0).any():
             raise ValueError(f"{what} must not be negative. Got {self.prior!r}.")
-        return super()._encode(scale_columns(X, np.sqrt(prior), what))
+        return super()._encode(scale_columns(X, np.sqrt(prior), what), resources)

@@ -22,7 +22,7 @@ class Chi2(VectorKernel):
     """
 
     _constraints = {"gamma": [NON_NEGATIVE]}
-    _positive_only = True
+    positive_only = True
 
     def __init__(self, gamma: float = 1.0) -> None:
         self.gamma = gamma
@@ -41,7 +41,7 @@ class HistogramIntersection(VectorKernel):
     array([[3.]])
     """
 
-    _positive_only = True
+    positive_only = True
 
     def _form(self) -> Form:
         return Form(Smaller())

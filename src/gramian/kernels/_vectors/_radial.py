@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from gramian._base import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
 from gramian._data import Samples
 from gramian._gram import Absolute, Encoding, Form, Squared, forms
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
 
 # For half-integer orders, the coefficients of t and t² in front of exp(-t).
@@ -39,7 +39,7 @@ class RBF(GammaKernel):
     """
 
     _constraints = {"gamma": GAMMA}
-    _stationary = True
+    is_stationary = True
 
     def __init__(self, gamma: float | str = "scale") -> None:
         self.gamma = gamma
@@ -72,7 +72,7 @@ class Laplacian(GammaKernel):
     """
 
     _constraints = {"gamma": GAMMA, "metric": [one_of("manhattan", "euclidean")]}
-    _stationary = True
+    is_stationary = True
 
     def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
         self.gamma = gamma
@@ -119,7 +119,7 @@ class Matern(VectorKernel):
         "nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)],
         "length_scale": [POSITIVE, ARRAY_LIKE],
     }
-    _stationary = True
+    is_stationary = True
 
     def __init__(self, nu: float = 1.5, *, length_scale: ArrayLike = 1.0) -> None:
         self.nu = nu
@@ -141,9 +141,9 @@ class Matern(VectorKernel):
             raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
         return scale_columns(X, 1 / lengths, what)
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         isotropic = isinstance(self.length_scale, Real)
-        return super()._encode(X if isotropic else self._per_feature_scaled(X))
+        return super()._encode(X if isotropic else self._per_feature_scaled(X), resources)
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
         """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Student's t, of 2ν degrees."""

@@ -14,7 +14,7 @@ from gramian._arrays import Ids, SparseRows
 from gramian._base import POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, check_same_width, next_pair
-from gramian._runtime import Array, helper, jit
+from gramian._runtime import Array, Resources, helper, jit
 from gramian.kernels._vectors._base import VectorKernel
 
 _MAX_DEGREE = 99
@@ -41,7 +41,7 @@ class BSpline(VectorKernel):
     """
 
     _constraints = {"degree": [POSITIVE_COUNT], "width": [POSITIVE]}
-    _stationary = True
+    is_stationary = True
 
     def __init__(self, degree: int = 3, *, width: float = 1.0) -> None:
         self.degree = degree
@@ -54,7 +54,7 @@ class BSpline(VectorKernel):
             )
         return int(self.degree)
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return _Products.of(self, X, _spline_pieces(self._odd_degree()), self.width)
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
@@ -91,12 +91,12 @@ class Sinc(VectorKernel):
     """
 
     _constraints = {"width": [POSITIVE]}
-    _stationary = True
+    is_stationary = True
 
     def __init__(self, width: float = 1.0) -> None:
         self.width = width
 
-    def _encode(self, X: Samples) -> Encoding:
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return _Products.of(self, X, np.empty((0, 0)), self.width)
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:

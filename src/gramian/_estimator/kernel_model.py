@@ -1,0 +1,98 @@
+"""What scikit-learn sees of an estimator that has a kernel, and reading its test samples."""
+
+from typing import Any, Self
+
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramian._base import (
+    CALLABLE,
+    COUNT,
+    GAMMA,
+    N_JOBS,
+    REAL,
+    Fields,
+    adopt,
+    is_frame,
+    one_of,
+    standard,
+)
+from gramian._data import Samples, in_order
+from gramian._estimator.inputs import Support, encode, has_columns, validated
+from gramian._estimator.kernel_choice import NAMED, KernelLike, is_precomputed, warn_beside_function
+from gramian._estimator.monitor import Estimator
+from gramian._gram import Encoding
+from gramian._runtime import Array, Resources
+from gramian.kernels import Kernel
+
+
+class KernelModel(Estimator):
+    """`kernel_` is a resolved `Kernel`, the user's callable or "precomputed"."""
+
+    kernel: KernelLike
+    n_jobs: int | None
+
+    kernel_: KernelLike
+    n_features_in_: int
+    feature_names_in_: Array
+    # The training frame's columns, where scikit-learn doesn't check them: numbers, for example.
+    _column_names: list[str] | None = None
+
+    _constraints = {
+        "kernel": [one_of(*NAMED, "precomputed"), CALLABLE],
+        "degree": [COUNT],
+        "gamma": GAMMA,
+        "coef0": [REAL],
+        "n_jobs": N_JOBS,
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, kernel = super().__sklearn_tags__(), self.kernel
+        name = kernel if isinstance(kernel, str) else ""
+        tags.input_tags.pairwise = is_precomputed(kernel)
+        tags.input_tags.sparse = name not in ("precomputed", "additive_chi2")
+        tags.input_tags.positive_only = name.endswith("chi2")
+        if isinstance(kernel, Kernel):
+            tags.input_tags.positive_only = kernel.positive_only
+            tags.input_tags.string = kernel.sample_kind == "objects"
+        return tags
+
+    def set_params(self, **parameters: Any) -> Self:
+        kernel = parameters.get("kernel", self.kernel)
+        for name in parameters:
+            if name.startswith("kernel__") and not hasattr(kernel, "set_params"):
+                raise ValueError(
+                    f"Invalid parameter {name!r}: kernel={kernel!r} has no parameters of its own. "
+                    "Use a kernel object, such as kernel=gramian.kernels.RBF()."
+                )
+        return super().set_params(**parameters)
+
+    def _adopt(self, fields: Fields) -> Self:
+        warn_beside_function(self)
+        return adopt(self, fields)
+
+    def _support(self) -> Support:
+        """The samples that it kept. Mark it `derived`."""
+        raise NotImplementedError
+
+    def _test_samples(self, X: object) -> Samples:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        kernel, state = self.kernel_, vars(self)
+        if is_frame(X):
+            X = (kernel.in_order if isinstance(kernel, Kernel) else in_order)(X, self._column_names)
+            # Wrong columns often bring missing values with them, and are the better thing to name.
+            if has_columns(kernel, X):
+                validate_data(self, standard(X), reset=False, skip_check_array=True)
+            return validated(kernel, X)
+        if has_columns(kernel, samples := validated(kernel, X)) and (
+            "feature_names_in_" in state or state.get("n_features_in_") != samples.shape[1]
+        ):
+            validate_data(self, samples, reset=False, skip_check_array=True)
+        return samples
+
+    def _encode_test(self, X: object, resources: Resources) -> Encoding:
+        samples = self._test_samples(X)
+        rows = encode(self.kernel_, samples, resources)
+        self._support().check_overlap(rows, resources)
+        return rows
