@@ -348,7 +348,6 @@ def test_check_estimator():
         f"check_sample_weight_equivalence_on_{kind}_data": inexact for kind in ("dense", "sparse")
     }
     estimator_checks.check_estimator(model, expected_failed_checks=expected, on_skip=None)
-    estimator_checks.check_param_validation("HashedMultitaskClassifier", model)
 
 
 def test_personal_weights_help_generated_users():

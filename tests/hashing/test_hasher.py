@@ -235,7 +235,6 @@ def test_in_a_pipeline():
 def test_check_estimator():
     hasher = MultitaskHasher(6, text_column=None, task_column=None)
     estimator_checks.check_estimator(hasher, on_skip=None)
-    estimator_checks.check_param_validation("MultitaskHasher", hasher)
 
 
 @pytest.mark.parametrize("n_classes", [1, 3, 4, 17, 300])

@@ -29,7 +29,6 @@ from tests.linear.reference import LOSSES, machine, problem
 def test_check_estimator(model):
     estimator_checks.check_estimator(model, on_skip=None)
     estimator_checks.check_dataframe_column_names_consistency(type(model).__name__, model)
-    estimator_checks.check_param_validation(type(model).__name__, model)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])

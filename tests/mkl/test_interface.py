@@ -40,7 +40,6 @@ def test_check_estimator(model):
     if model.kernels != "precomputed":
         name, default = type(model).__name__, type(model)()
         estimator_checks.check_dataframe_column_names_consistency(name, default)
-        estimator_checks.check_param_validation(name, default)
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ class Threshold(StructuredModel):
         return int(x @ w + 1 - 2 * y > 0)
 
 
-def _estimators():
+def estimators():
     """Each estimator with its X and y."""
     X, three = VECTORS[:SIZE, :9], np.array(["a", "b", "c"] * (SIZE // 3))
     numbers, two = X[:, 0] - X[:, 1], (X[:, 0] > X[:, 1]).astype(int)
@@ -102,7 +102,7 @@ def outputs(model, X):
 
 def entries():
     """A list of [fitted model or kernel, samples, outputs]."""
-    fitted = [(model.fit(X, y), X) for model, X, y in _estimators()]
+    fitted = [(model.fit(X, y), X) for model, X, y in estimators()]
     for kernel, X in CASES:
         model = g.SVC(kernel=kernel).fit(take(X, slice(6)), [0, 1] * 3)
         samples = take(X, slice(6, 9))

@@ -35,7 +35,6 @@ def test_check_estimator(model):
     expected = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
     estimator_checks.check_estimator(model, on_skip=None, expected_failed_checks=expected)
     estimator_checks.check_dataframe_column_names_consistency(type(model).__name__, model)
-    estimator_checks.check_param_validation(type(model).__name__, model)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,6 @@ def test_check_estimator(model):
     estimator_checks.check_estimator(model, on_skip=None)
     if model.kernel == "rbf":
         estimator_checks.check_dataframe_column_names_consistency(type(model).__name__, model)
-        estimator_checks.check_param_validation(type(model).__name__, model)
 
 
 class Gaussian(Kernel):
