@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian import GraphRegularizedClassifier
-from tests.kernels.nodes.dense import draw, planted
+from tests.kernels._nodes.dense import draw, planted
 
 every_loss = pytest.mark.parametrize("loss", ["squared", "squared_hinge", "logistic"])
 

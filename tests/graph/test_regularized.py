@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.graphs import communities, cora, grid
 from gramian import Graph, GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.kernels import RegularizedLaplacian
-from tests.kernels.graphs import naive
-from tests.kernels.nodes import dense
+from tests.kernels._graphs import naive
+from tests.kernels._nodes import dense
 
 LOSSES = {
     "squared": lambda y, f: ((y - f) ** 2 / 2, f - y),

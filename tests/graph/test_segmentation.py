@@ -9,7 +9,7 @@ from gramian import Graph
 from gramian._solvers.graph import fiedler
 from gramian.graph import fiedler_vector, normalized_cut
 from gramian.kernels import Diffusion
-from tests.kernels.nodes import dense
+from tests.kernels._nodes import dense
 
 
 def check_eigenvector(graph):

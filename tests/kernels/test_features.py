@@ -25,7 +25,7 @@ from gramian.kernels import (
     SuffixArray,
     WeightedDegree,
 )
-from tests.kernels.strings import naive
+from tests.kernels._strings import naive
 
 KERNELS = [
     BagOfWords(weights="idf"),

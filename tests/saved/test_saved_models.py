@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.callback import ScoringMonitor
 
 import gramian
-from gramian._base import saved
+from gramian._base import fields_of, saved
 from gramian.kernels import RBF, OnColumns
 from tests.saved import models, variants
 
@@ -117,3 +117,13 @@ def test_callbacks_reach_a_worker_but_not_a_saved_model():
         "gramian.kernels.RBF",
         "gramian.svm.SVC",
     ]
+
+
+def test_a_fit_leaves_only_declared_fields(entries):
+    undeclared = {
+        f"{type(model).__name__}.{name}"
+        for model, _, _ in entries + variants.entries()
+        for name in vars(model)
+        if name not in {*fields_of(type(model)), *model.get_params(deep=False), "_derived"}
+    }
+    assert not undeclared

@@ -77,8 +77,12 @@ def _fitted():
     return fitted
 
 
+def entries():
+    return [[model, X, models.outputs(model, X)] for model, X in _fitted()]
+
+
 def write(folder):
-    models.write(folder, [[model, X, models.outputs(model, X)] for model, X in _fitted()])
+    models.write(folder, entries())
     for name, (model, y) in STREAMS.items():
         dump_svmlight_file(X, y, path := str(folder / f"{name}.svm"), zero_based=False)
         with warnings.catch_warnings(action="ignore"):

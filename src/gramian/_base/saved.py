@@ -38,7 +38,7 @@ class Saved(BaseEstimator, metaclass=Published):
         check_parameters(type(self), self.get_params(deep=False))
 
     @cached_property
-    def _derived(self) -> dict[object, Any]:
+    def _derived(self) -> dict[str, Any]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -124,10 +124,12 @@ def adopt(model: Model, fields: Fields) -> Model:
 def derived(method: Callable[..., Value]) -> Callable[..., Value]:
     """Keep a method's first result until the next fit. Its arguments must not affect the value."""
 
+    name = method.__qualname__
+
     @wraps(method)
     def remembering(self: Saved, *arguments: object) -> Value:
-        if (known := self._derived).get(method) is None:
-            known[method] = method(self, *arguments)
-        return known[method]
+        if name not in (known := self._derived):
+            known[name] = method(self, *arguments)
+        return known[name]
 
     return remembering

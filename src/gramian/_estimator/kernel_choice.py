@@ -88,7 +88,7 @@ def choose_kernel(model: HasKernel) -> KernelLike:
             validate(named)
         return named
     # scikit-learn's Gaussian process kernels take whole matrices, and have parameters to set.
-    function = clone(kernel) if isinstance(kernel, ProcessKernel) else kernel
+    function: Callable[..., Any] = clone(kernel) if isinstance(kernel, ProcessKernel) else kernel
     function = partial(function, **extras) if extras else function
     # Its estimators that have `kernel_params` call any other function on two single samples.
     on_pairs = "kernel_params" in defaults and not isinstance(kernel, ProcessKernel)

@@ -11,10 +11,9 @@ from sklearn.utils import Tags
 from gramian._base import warn
 from gramian._data import Samples, count, dense
 from gramian._estimator import KernelEstimator, PairwiseNames, Tasks, check_targets
-from gramian._gram import Encoding, Projection, evaluate
+from gramian._gram import Encoding, Origin, Projection, centred, evaluate, moved
 from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.lowrank import CLEARLY_NEGATIVE, Basis, rounding
-from gramian.approximation._origin import Origin, centred, moved
 
 # Places in the data, spaced unevenly so that no period in it can make them alike.
 _PROBES = np.arange(16) * (5**0.5 - 1) / 2 % 1

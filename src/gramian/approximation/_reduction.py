@@ -11,11 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian._data import dense, take
 from gramian._estimator import KernelMachine, is_precomputed
-from gramian._gram import Encoding, Expansion, WeightedSum
+from gramian._gram import Encoding, Expansion, WeightedSum, centred
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Sum, reduce
 from gramian.approximation._base import warn_indefinite
-from gramian.approximation._origin import centred
 from gramian.approximation._ridge import BaseRidge
 from gramian.kernels import Linear
 from gramian.svm import BaseSVC
