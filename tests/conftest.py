@@ -2,10 +2,14 @@ import os
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import proclimits
 import pytest
 from hypothesis import HealthCheck, settings
+
+from gramian._runtime import memory_limit
 
 # Compiling on first use would trip any deadline.
 settings.register_profile(
@@ -41,3 +45,15 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def limit_memory(monkeypatch):
+    """A function that puts the process under a job's limit of so many bytes."""
+
+    def limit(size):
+        monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=size))
+        memory_limit.cache_clear()
+
+    yield limit
+    memory_limit.cache_clear()

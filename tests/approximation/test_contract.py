@@ -18,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import gramian as g
-from gramian._runtime import memory
 from gramian.kernels import RBF, Convolution, Kernel, Pairwise, Polynomial, Sigmoid
 
 ANY_KERNEL = [
@@ -303,8 +302,8 @@ def test_a_fit_after_fork():
     ],
     ids=repr,
 )
-def test_what_cannot_fit_in_memory_is_refused(model, advice, monkeypatch):
-    monkeypatch.setattr(memory, "memory_limit", lambda: 1e9)
+def test_what_cannot_fit_in_memory_is_refused(model, advice, limit_memory):
+    limit_memory(1e9)
     rows = np.arange(60_000.0)[:, None]
     with pytest.raises(MemoryError, match=f"GB.*{advice}"):
         getattr(model, "fit_transform", model.fit)(rows, rows[:, 0])

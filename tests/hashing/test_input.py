@@ -12,7 +12,6 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian import HashedMultitaskClassifier, MultitaskHasher
-from gramian.hashing import _table
 
 TEXTS = ["cheap pills now", "lunch at noon", "cheap golf now", "noon is fine", "pills", "at one"]
 USERS, Y = ["ann", "bo"] * 3, [1, 0, 1, 0, 1, 0]
@@ -122,8 +121,8 @@ def test_sparse_interface(name, kind):
 
 
 @BOTH
-def test_a_huge_width_is_refused(estimator, monkeypatch):
-    monkeypatch.setattr(_table, "memory_limit", lambda: 16e9)
+def test_a_huge_width_is_refused(estimator, limit_memory):
+    limit_memory(16e9)
     with pytest.raises(MemoryError, match="2,000,000,000 columns"):
         estimator(text_column=None, task_column=None).fit(sp.csr_array((6, 2 * 10**9)), Y)
 

@@ -161,8 +161,8 @@ def test_saved_models_name_public_paths_only(loss):
 
 
 @pytest.mark.parametrize("model", [LinearSVC(), LinearSVR()], ids=repr)
-def test_weights_that_cannot_fit_are_refused(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("gramian._solvers.linear.size.memory_limit", lambda: 1e10)
+def test_weights_that_cannot_fit_are_refused(model, tmp_path, limit_memory):
+    limit_memory(1e10)
     for index, message in [(2 * 10**9, "limit .* is 1,073,741,824"), (10**9, "10.0 GB of memory")]:
         X = sp.csr_array(([1.0, 1.0], [index - 1, 0], [0, 1, 2]))
         (tmp_path / "wide").write_text(f"1 {index}:1\n0 1:1\n")

@@ -23,7 +23,6 @@ from gramian import (
     SegmentSVM,
     SequenceSVM,
 )
-from gramian._solvers.structured import oracle
 from gramian.kernels import RBF, Spectrum
 
 X, Y = make_classification(60, 4, weights=[0.7], random_state=0)
@@ -230,8 +229,8 @@ def test_a_parameter_without_effect_is_reported(model, data):
         model.fit(*data)
 
 
-def test_a_huge_width_is_refused(monkeypatch):
-    monkeypatch.setattr(oracle, "memory_limit", lambda: 16e9)
+def test_a_huge_width_is_refused(limit_memory):
+    limit_memory(16e9)
     wide = sp.csr_array(([1.0, 1.0], [0, 2 * 10**9 - 1], [0, 1, 2]), (2, 2 * 10**9))
     for model, data in [
         (MultivariateSVC(), (wide, [0, 1])),

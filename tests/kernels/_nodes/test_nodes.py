@@ -96,7 +96,7 @@ def test_equals_the_dense_formula_in_any_order(make, formula, graph, small, rand
 @pytest.mark.parametrize("room", [1 << 26, 400])
 def test_blocks_and_products_on_a_large_graph(make, formula, room, rng, monkeypatch):
     monkeypatch.setattr(_encoding, "_TABLE_VALUES", room)
-    monkeypatch.setattr("gramian._core.evaluate._TASK_ENTRIES", 70)
+    monkeypatch.setattr("gramian._runtime.resources._TASK_ENTRIES", 70)
     kernel, expected = make(PATCHWORK), formula(dense.laplacian(PATCHWORK))
     many, few = rng.integers(613, size=90), np.array([3, 612, 3, 500, 0])
     for rows, columns in [(many, few), (few, many), (many, few[:1]), (few, few)]:
