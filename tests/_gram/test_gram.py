@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from gramian._arrays import add_rows, gather, read_only
 from gramian._gram import LazyGram, RowCache
-from gramian._runtime import Resources
+from gramian._runtime import SERIAL, Resources
 from gramian.kernels import Kernel
 
 X = np.random.default_rng(0).normal(size=(700, 4))
@@ -25,7 +27,7 @@ class Counting(Kernel):
 @given(st.integers(1, 30), st.lists(st.lists(st.integers(0, 39), min_size=1), max_size=8))
 def test_cache_is_right_through_any_evictions(capacity, requests):
     samples = Counting([]).encode_samples(X[:40], Resources.of())
-    cache = RowCache(samples, samples, capacity, np.float64, 1)
+    cache = RowCache(samples, samples, capacity, np.float64, SERIAL)
     for request in requests:
         ids, weights = np.array(request), np.arange(1.0, len(request) + 1)
         assert_allclose(cache.product(ids, weights), weights @ K[ids, :40], atol=1e-10)
@@ -34,7 +36,7 @@ def test_cache_is_right_through_any_evictions(capacity, requests):
 def test_cache_keeps_the_rows_used_last():
     log = []
     samples = Counting(log).encode_samples(X[:10], Resources.of())
-    cache = RowCache(samples, samples, 3, np.float64, 1)
+    cache = RowCache(samples, samples, 3, np.float64, SERIAL)
     for ids in ([0, 1, 2], [0], [3], [0, 3]):
         cache.fetch(np.array(ids))
     assert sum(log) == 4 * 10
@@ -58,9 +60,21 @@ def test_blocks_and_products_under_any_budget(cache_bytes, single, rng):
             gram.block(ids, block)
             assert_allclose(block, K[np.ix_(ids, ids)], atol=1e-5)
             assert_allclose(
-                gram.product(ids, weights), weights @ K[np.ix_(ids, members)], atol=1e-4
+                gram.product(ids, weights, focus), weights @ K[np.ix_(ids, members)], atol=1e-4
             )
-            assert gram._cache is None or gram._cache.store.nbytes <= cache_bytes
+            assert_allclose(gram.product(ids, weights), weights @ K[ids], atol=1e-4)
+            exact = gram.exact_product(ids, weights, members)
+            assert_allclose(exact, weights @ K[np.ix_(ids, members)], atol=1e-10)
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 8 * 700 * 300])
+def test_the_cache_stays_within_its_budget(cache_bytes):
+    gram = LazyGram(Counting([]).encode_samples(X, SERIAL), SERIAL.with_cache(cache_bytes))
+    tracemalloc.start()
+    gram.product(np.arange(700), np.ones(700))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert 0.9 * cache_bytes <= held <= cache_bytes + 1e5
 
 
 def test_offsets_are_64_bit(tmp_path):

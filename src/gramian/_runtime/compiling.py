@@ -21,7 +21,7 @@ def jit(function: Function) -> Function:
     """Compile on first use, free of the GIL, and keep the machine code on disk if possible."""
     compiled = numba.njit(**_OPTIONS)(function)
     if is_jitted(compiled):
-        compiled._cache = MachineCode(function)
+        compiled._cache = MachineCode(function)  # noqa: SLF001 - numba has no public hook
     return compiled
 
 

@@ -11,6 +11,31 @@ from gramian._solvers.smo import solver as smo
 from tests.svm.reference import solve_qp
 
 
+class Dense:
+    """The least that a `GramOperator` can be."""
+
+    dtype, spread, savings = np.float64, 1.0, None
+
+    def __init__(self, K):
+        self.K = K
+
+    def __len__(self):
+        return len(self.K)
+
+    def diag(self):
+        return self.K.diagonal()
+
+    def block(self, ids, out):
+        out[...] = self.K[np.ix_(ids, ids)]
+
+    def product(self, ids, weights, rows=None):
+        return (weights @ self.K[ids])[slice(None) if rows is None else rows]
+
+
+def lazy(K):
+    return LazyGram(Matrix.of("k", K), SERIAL)
+
+
 def random_problem(rng, size, n_groups):
     """Boxes anywhere around a feasible point, some of them empty, and shared samples."""
     point = rng.normal(size=size)
@@ -41,10 +66,12 @@ def test_any_guess_becomes_feasible(size, n_groups, scale, seed):
     assert_allclose(np.bincount(groups, beta), totals, atol=1e-12)
 
 
-@pytest.mark.parametrize("capacity", [16, 512])
+@pytest.mark.parametrize(("operator", "capacity"), [(lazy, 16), (lazy, 512), (Dense, 16)])
 @pytest.mark.parametrize("newton", [False, True])
 @given(st.integers(8, 90), st.integers(1, 2), st.sampled_from([2, 100]), st.integers(0, 999))
-def test_general_problems_equal_a_generic_solver(capacity, newton, size, n_groups, rank, seed):
+def test_general_problems_equal_a_generic_solver(
+    operator, capacity, newton, size, n_groups, rank, seed
+):
     rng = np.random.default_rng(seed)
     problem = random_problem(rng, size, n_groups)
     factors = rng.normal(size=(size * 3 // 4, rank))
@@ -55,9 +82,7 @@ def test_general_problems_equal_a_generic_solver(capacity, newton, size, n_group
             patch.setattr(working_set, "_STEPS_PER_VARIABLE", 0)
             patch.setattr(working_set, "_FEWEST_STEPS", 3)
         guess = (problem.lower + problem.upper) / 2
-        solution = smo.solve(
-            LazyGram(Matrix.of("k", K), SERIAL.with_cache(0)), problem, smo.Settings(1e-9), guess
-        )
+        solution = smo.solve(operator(K), problem, smo.Settings(1e-9), guess)
 
     Q, lower = K[np.ix_(problem.samples, problem.samples)], problem.lower
     A = np.eye(n_groups)[:, problem.groups]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gramian._arrays import add_rows, read_only
-from gramian._gram import Encoding, Fill, LazyGram, Matrix, WeightedSum, evaluate
-from gramian._runtime import Array, Resources, run_tasks
+from gramian._gram import Encoding, Fill, LazyGram, Matrix, WeightedSum, evaluate, kernel_spread
+from gramian._runtime import SERIAL, Array, Resources
 
 # In nanoseconds: with less work than this for each kernel, threads would only wait for the GIL.
 _SHORTEST_TASK = 1e5
@@ -49,10 +49,7 @@ class Bank:
             grams[j] = LazyGram(part, resources.with_cache(share))
         self.spare_bytes += cache_bytes
         self.grams = [grams[j] for j in range(len(parts))]
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.diagonals = np.array(
-                [evaluate.check_finite(g.exact.diag(), g.exact.kernel) for g in self.grams]
-            )
+        self.diagonals = np.array([gram.diag() for gram in self.grams])
 
     def __len__(self) -> int:
         return len(self.scales)
@@ -65,16 +62,10 @@ class Bank:
         """Call `task` on each position in `kernels`: side by side, or each on all the threads."""
         parts = [self.grams[j].exact for j in kernels]
         costs = [part.cost for part in parts]
-        n_threads = 1
-        if all(part.threaded for part in parts) and n_values * sum(costs) > _SHORTEST_TASK * len(
-            parts
-        ):
-            n_threads = self.resources.n_threads
-        run_tasks(
-            task,
-            len(parts),
-            n_threads if sum(costs) >= 2 * n_threads * max(costs, default=0) else 1,
-        )
+        worthwhile = n_values * sum(costs) > _SHORTEST_TASK * len(parts)
+        even = sum(costs) >= 2 * self.resources.n_threads * max(costs, default=0)
+        side_by_side = worthwhile and even and all(part.threaded for part in parts)
+        (self.resources if side_by_side else SERIAL).run(task, len(parts))
 
     def variances(self, weights: Array) -> Array:
         """Each part's variance in feature space: its mean diagonal less its mean value."""
@@ -131,15 +122,18 @@ class Bank:
             add(live[start : start + depth])
         out[...] = total.reshape(out.shape)
 
+    def encoded_sum(self, weights: Array, ids: Array | None) -> Encoding:
+        factors = weights * self.scales
+        parts = [self.grams[j].samples for j in np.flatnonzero(factors)]
+        parts = parts if ids is None else [part.take(ids) for part in parts]
+        return _Sum([part.kernel for part in parts], parts, factors[factors > 0].tolist())
+
     def held_sum(self, weights: Array, ids: Array | None) -> LazyGram | None:
         """The weighted sum with a cache of its own, unless it would bypass a kernel's cache."""
-        factors = weights * self.scales
-        grams = [self.grams[j] for j in np.flatnonzero(factors)]
-        if any(gram.cache_bytes for gram in grams):
+        if any(self.grams[j].resources.cache_bytes for j in np.flatnonzero(weights * self.scales)):
             return None
-        parts = [gram._samples if ids is None else gram._samples.take(ids) for gram in grams]
-        kernels = [part.kernel for part in parts]
-        return _Held(_Sum(kernels, parts, factors[factors > 0].tolist()), self)
+        resources = self.resources.with_cache(self.spare_bytes)
+        return LazyGram(self.encoded_sum(weights, ids), resources, self.dtype)
 
     def add_products(self, kernels: Array, ids: Array | None, changes: Array, out: Array) -> None:
         """out[j] += K_j[ids][:, ids] @ changes for these kernels. None means all the samples."""
@@ -155,7 +149,7 @@ class Bank:
             elif gram.caches_all:
                 sums = gram.product(columns, values)[ids]
             else:
-                sums = gram.product_at(ids, columns, values)
+                sums = gram.product(columns, values, ids)
             out[j] += self.scales[j] * sums
 
         self._for_each(task, kernels, len(moved) * len(changes))
@@ -180,12 +174,33 @@ class _Sum(WeightedSum):
         return fill
 
 
-class _Held(LazyGram):
-    """A Gram matrix that stays in the bank's precision."""
+class Mixture:
+    """The `GramOperator` of a bank's weighted sum, on the samples `ids`, or with None on all."""
 
-    def __init__(self, samples: Encoding, bank: Bank) -> None:
-        super().__init__(samples, bank.resources.with_cache(bank.spare_bytes))
-        self.dtype, self._single_failed = bank.dtype, True
+    # The bank looks after the precision and the caches, which all machines share.
+    savings = None
+
+    def __init__(self, bank: Bank, weights: Array, ids: Array | None) -> None:
+        self.bank, self.weights, self.ids, self.dtype = bank, weights, ids, bank.dtype
+        self.positions = np.arange(bank.size) if ids is None else ids
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def diag(self) -> Array:
+        return ((self.weights * self.bank.scales) @ self.bank.diagonals)[self.positions]
+
+    def block(self, ids: Array, out: Array) -> None:
+        self.bank.block(self.weights, self.positions[ids], out)
+
+    def product(self, ids: Array, weights: Array, rows: Array | None = None) -> Array:
+        sums, changes = np.zeros((len(self.bank), len(self))), np.bincount(ids, weights, len(self))
+        self.bank.add_products(np.flatnonzero(self.weights), self.ids, changes, sums)
+        return np.einsum("j,ji->i", self.weights, sums if rows is None else sums[:, rows])
+
+    @property
+    def spread(self) -> float:
+        return kernel_spread(self.bank.encoded_sum(self.weights, self.ids))
 
 
 def _mean(samples: Encoding, shares: Array, resources: Resources) -> float:

@@ -4,15 +4,13 @@ New weights then cost no kernel value, and the SMO solver carries on from where 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from gramian._arrays import simd
-from gramian._gram import LazyGram
+from gramian._arrays import Ids, simd
 from gramian._runtime import Array
 from gramian._solvers.mkl import kernel_weights
-from gramian._solvers.mkl.bank import Bank
+from gramian._solvers.mkl.bank import Bank, Mixture
 from gramian._solvers.smo import (
     Machine,
     Problem,
@@ -81,13 +79,13 @@ class Member:
         if not self.violation:
             return 0.0
         tol = reduction * self.violation
-        if hold and (gram := bank.held_sum(weights, self.ids)):
+        if hold and (gram := bank.held_sum(weights, self.ids)) is not None:
             settings = Settings(tol, on_round=lambda now: now.working.effort > _LONGEST_HOLD)
             solver = Solver(gram, self.problem, settings, self.beta)
             solver.n_iter = self.n_steps
+            solver.run()
         else:
-            solver = _Round(_Mixture(bank, weights, self), tol)
-        solver.run()
+            solver = self._take_round(Mixture(bank, weights, self.ids), tol)
         if solver.n_iter == self.n_steps:
             return 0.0
         self.working_set, self.n_steps = solver.working.variables, solver.n_iter
@@ -95,6 +93,16 @@ class Member:
         self.follow(bank, weights, live=True)
         self.assess(weights)
         return solver.working.effort
+
+    def _take_round(self, mixture: Mixture, tol: float) -> Solver:
+        """Resume where the last round ended. `follow` then updates K c, kernel by kernel."""
+        solver = Solver(mixture, self.problem, Settings(tol), self.beta, self.fitted)
+        solver.n_iter, working = self.n_steps, solver.working
+        if not solver.whole:
+            working.reserve(int(np.clip(simd.padded(len(mixture) // 4), *_WORKING_SET_SIZES)))
+            working.variables = self.working_set
+        solver.take_round()
+        return solver
 
     @property
     def coefficients(self) -> Array:
@@ -116,9 +124,9 @@ class Member:
     def energies(self) -> Array:
         return np.einsum("ji,i->j", self.outputs, self.coefficients)
 
-    def positions(self, samples: Any = slice(None)) -> Any:
-        """Where some of its samples, or all, are in the bank."""
-        return samples if self.ids is None else self.ids[samples]
+    def positions(self) -> Ids:
+        """Where its samples are in the bank."""
+        return slice(None) if self.ids is None else self.ids
 
     def curvature(self, bank: Bank, weights: Array, softness: float) -> Array:
         """Its share of the Hessian in the weights, from a sample of the free variables."""
@@ -129,7 +137,7 @@ class Member:
         free = np.random.default_rng(0).permutation(free)[:_HESSIAN_SAMPLES]
         samples = problem.samples[free]
         block: Array = np.empty((len(free), len(free)), bank.dtype)
-        bank.block(weights, self.positions(samples), block)
+        Mixture(bank, weights, self.ids).block(samples, block)
         # Where the block is nearly singular, it is their boxes that hold the coefficients back.
         reach = np.abs(self.fitted).mean() / (problem.upper - problem.lower)[free]
         rounding = 100 * np.finfo(bank.dtype).eps * np.abs(block.diagonal()).max()
@@ -147,39 +155,3 @@ class Member:
             status,
             self.indefinite,
         )
-
-
-class _Mixture(LazyGram):
-    """The weighted sum as one member's solver sees it. The bank looks after the precision."""
-
-    def __init__(self, bank: Bank, weights: Array, member: Member) -> None:
-        self.bank, self.weights, self.member = bank, weights, member
-        self.dtype, self.error, self._focus = bank.dtype, 0.0, None
-
-    def __len__(self) -> int:
-        return len(self.member.fitted)
-
-    def use_single(self, allowed_error: float) -> None:
-        pass
-
-    def block(self, ids: Array, out: Array) -> None:
-        self.bank.block(self.weights, self.member.positions(ids), out)
-
-
-class _Round(Solver):
-    """One round of the SMO solver, resumed where the member's last one ended."""
-
-    def __init__(self, mixture: _Mixture, tol: float) -> None:
-        member = mixture.member
-        settings = Settings(tol, shrinking=False, on_round=lambda solver: True)
-        super().__init__(mixture, member.problem, settings, member.beta)
-        self.fitted, self.n_iter = member.fitted, member.n_steps
-        if not self.whole:
-            self.working.reserve(int(np.clip(simd.padded(len(mixture) // 4), *_WORKING_SET_SIZES)))
-            self.working.variables = member.working_set
-
-    def _add_to_fitted(self, variables: Array, changes: Array) -> None:
-        """The member does this afterwards, kernel by kernel."""
-
-    def _single_is_accurate(self) -> bool:
-        return True

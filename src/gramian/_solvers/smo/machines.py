@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._gram import LazyGram, order_of, target_scale
+from gramian._gram import GramOperator, order_of, target_scale
 from gramian._runtime import Array
 from gramian._solvers.smo.problem import Problem, Solution, Status
 from gramian._solvers.smo.selection import BOUND_SLACK
@@ -93,7 +93,7 @@ def _machine(problem: Problem, solution: Solution) -> Machine:
 
 
 def _solve(
-    gram: LazyGram,
+    gram: GramOperator,
     problem: Problem,
     options: Options,
     guess: Array | None,
@@ -135,14 +135,14 @@ def hinge_problem(labels: Labels, C: float) -> Problem:
 
 
 def classify(
-    gram: LazyGram, labels: Labels, options: Options, guess: Array | None, *, C: float
+    gram: GramOperator, labels: Labels, options: Options, guess: Array | None, *, C: float
 ) -> Machine:
     problem = hinge_problem(labels, C)
     return _machine(problem, _solve(gram, problem, options, guess))
 
 
 def classify_ramp(
-    gram: LazyGram, labels: Labels, options: Options, guess: Array | None, *, C: float
+    gram: GramOperator, labels: Labels, options: Options, guess: Array | None, *, C: float
 ) -> Machine:
     """The concave-convex procedure of Collobert, Sinz, Weston and Bottou (ICML 2006).
 
@@ -169,7 +169,7 @@ def classify_ramp(
 
 
 def classify_nu(
-    gram: LazyGram, labels: Labels, options: Options, guess: Array | None, *, nu: float
+    gram: GramOperator, labels: Labels, options: Options, guess: Array | None, *, nu: float
 ) -> Machine:
     """Where ν asks for more than the lighter class has, all of that class is used.
 
@@ -201,7 +201,7 @@ def _class_total(signs: Array, weights: Array, nu: float) -> tuple[float, bool]:
 
 
 def _classify_nu(
-    gram: LazyGram,
+    gram: GramOperator,
     signs: Array,
     weights: Array,
     total: float,
@@ -209,7 +209,7 @@ def _classify_nu(
     guess: Array | None,
 ) -> Machine:
     problem = _without_gains(signs, weights, (total, -total), gram.spread)
-    least_margin = _NO_MARGIN * total * np.abs(gram.exact.diag()).max()
+    least_margin = _NO_MARGIN * total * np.abs(gram.diag()).max()
 
     def margin(solution: Solution) -> float:
         return float(solution.levels[1] - solution.levels[0]) / 2
@@ -258,14 +258,16 @@ def tube_problem(y: Array, weights: Array, C: float, epsilon: float) -> Problem:
     return _two_sided(y, weights, C, epsilon, (0.0,))
 
 
-def _regress(gram: LazyGram, problem: Problem, options: Options, guess: Array | None) -> Machine:
+def _regress(
+    gram: GramOperator, problem: Problem, options: Options, guess: Array | None
+) -> Machine:
     if guess is not None:
         guess = np.concatenate([np.maximum(guess, 0), np.minimum(guess, 0)])
     return _machine(problem, _solve(gram, problem, options, guess))
 
 
 def regress(
-    gram: LazyGram,
+    gram: GramOperator,
     y: Array,
     weights: Array,
     options: Options,
@@ -278,7 +280,7 @@ def regress(
 
 
 def regress_nu(
-    gram: LazyGram,
+    gram: GramOperator,
     y: Array,
     weights: Array,
     options: Options,
@@ -305,7 +307,7 @@ def enclosing_offset(
 
 
 def enclose(
-    gram: LazyGram, weights: Array, options: Options, guess: Array | None, *, nu: float
+    gram: GramOperator, weights: Array, options: Options, guess: Array | None, *, nu: float
 ) -> Machine:
     """The one-class machine."""
     problem = enclosing_problem(weights, nu, gram.spread)

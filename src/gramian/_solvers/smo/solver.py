@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import add_rows, read_only, simd
-from gramian._gram import LazyGram
+from gramian._gram import GramOperator
 from gramian._runtime import Array, stop_if_cancelled
 from gramian._solvers.smo import selection
 from gramian._solvers.smo.problem import Problem, Solution, Status
@@ -56,7 +56,7 @@ class Settings(NamedTuple):
 
 
 def solve(
-    gram: LazyGram, problem: Problem, settings: Settings, guess: Array | None = None
+    gram: GramOperator, problem: Problem, settings: Settings, guess: Array | None = None
 ) -> Solution:
     """Solve to within `settings.tol` of the optimality conditions, starting near `guess`."""
     solver = Solver(gram, problem, settings, problem.feasible(guess))
@@ -64,8 +64,18 @@ def solve(
 
 
 class Solver:
-    def __init__(self, gram: LazyGram, problem: Problem, settings: Settings, beta: Array) -> None:
+    """Improves `beta` in place. `fitted` is K c for its coefficients c, if that is known."""
+
+    def __init__(
+        self,
+        gram: GramOperator,
+        problem: Problem,
+        settings: Settings,
+        beta: Array,
+        fitted: Array | None = None,
+    ) -> None:
         self.gram, self.problem, self.settings, self.beta = gram, problem, settings, beta
+        self.savings = gram.savings
         size = len(beta)
         self.n_iter = 0
         self.gap = np.inf
@@ -79,27 +89,38 @@ class Solver:
         self.peaks = np.empty(2 * len(problem.totals))
         self.taken = np.zeros(size, bool)
         self.largest_gain = float(np.abs(problem.gain).max())
-        if not self.whole:
-            gram.use_single(_SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1))
-        self._restart()
+        if self.savings is not None and not self.whole:
+            self.savings.use_single(
+                _SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1)
+            )
+        self._restart(fitted)
 
         self.next_growth: float = _HARD_STEPS * size
         self.next_review = _FIRST_REVIEW + 4.0 * len(gram) ** 2
         self.best_gap = self.reviewed_gap = np.inf
         self.reviewed_objective = 0.0
 
-    def _restart(self) -> None:
+    def _restart(self, fitted: Array | None = None) -> None:
         """Make every variable active, and compute K c afresh."""
-        self.gram.focus(None)
-        self.active = np.arange(len(self.beta))
-        self.focus: Array | slice = slice(None)
+        self._focus_on(None)
         # Samples out of focus, each batch with the coefficients that its fitted values are for.
         self.dormant: list[tuple[Array, Array]] = []
-        self.fitted = np.zeros(len(self.gram))
+        self.fitted = np.zeros(len(self.gram)) if fitted is None else fitted
         if self.whole:
             self._load(self.active)
-        if len(nonzero := np.flatnonzero(self.beta)):
+        if fitted is None and len(nonzero := np.flatnonzero(self.beta)):
             self._add_to_fitted(nonzero, self.beta[nonzero])
+
+    def _focus_on(self, samples: Array | None) -> None:
+        """Update only these samples, or all, and work only on their variables."""
+        self.rows, self.active = samples, np.arange(len(self.beta))
+        self.focus: Array | slice = slice(None) if samples is None else samples
+        if samples is not None:
+            needed = np.zeros(len(self.gram), bool)
+            needed[samples] = True
+            self.active = self.active[needed[self.problem.samples]]
+        if self.savings is not None:
+            self.savings.focus(samples)
 
     def _load(self, variables: Array) -> None:
         self.working.load(self.gram, variables)
@@ -112,7 +133,7 @@ class Solver:
             add_rows(read_only(self.working.block), variables, changes, sums, 0, len(sums))
             self.fitted[samples] += sums
         else:
-            self.fitted[self.focus] += self.gram.product(samples[variables], changes)
+            self.fitted[self.focus] += self.gram.product(samples[variables], changes, self.rows)
             self.working.effort += 0.3 * len(variables) * len(self.active)
 
     def run(self) -> Status:
@@ -123,16 +144,14 @@ class Solver:
         while True:
             stop_if_cancelled()
             absolute, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
-            estimate = self.gram.error * norm
+            estimate = self._error * norm
             if estimate > next_probe:
                 next_probe = min(1.5 * estimate, _SINGLE_ESTIMATE * tol)
                 if estimate > _SINGLE_ESTIMATE * tol or not self._single_is_accurate():
                     self._use_double()
             self._survey()
             self.history.append((self.n_iter, self.gap))
-            # Below the rounding of the slopes, steps would go round in circles.
-            noise = 2 * _EPSILON * scaled
-            floor = max(noise, 8 * _EPSILON * self._largest_slope())
+            noise, floor = self._rounding(scaled)
             goal = max(tol, floor)
 
             if self.dormant and self.gap <= (goal if rechecked else 10 * goal):
@@ -146,7 +165,7 @@ class Solver:
                         self.settings = self.settings._replace(tol=tol)
                         self.history.pop()
                         continue
-                if self.gram.error * absolute <= _SINGLE_SHARE * tol or self._single_is_accurate():
+                if self._error * absolute <= _SINGLE_SHARE * tol or self._single_is_accurate():
                     scale = self.largest_gain or self._largest_slope()
                     return Status.IMPRECISE if noise > max(tol, 1e-6 * scale) else Status.CONVERGED
                 self._use_double()
@@ -158,9 +177,25 @@ class Solver:
                 n_rounds += 1
                 if shrinking and not self.whole and n_rounds % _SHRINK_EVERY == 0:
                     self._shrink()
-                self._round(max(FINAL_SHARE * tol, floor))
+                self._add_to_fitted(*self._round(max(FINAL_SHARE * tol, floor)))
                 if on_round and on_round(self):
                     return Status.STOPPED
+
+    def take_round(self) -> None:
+        """Take one round if one is due, and leave it to the caller to bring `fitted` up to date."""
+        self._survey()
+        _, floor = self._rounding(selection.magnitudes(self.beta, self.diagonal)[2])
+        if self.gap > max(self.settings.tol, floor):
+            self._round(max(FINAL_SHARE * self.settings.tol, floor))
+
+    @property
+    def _error(self) -> float:
+        return self.savings.error if self.savings is not None else 0.0
+
+    def _rounding(self, scaled: float) -> tuple[float, float]:
+        """That of the fitted values, and that of the slopes, below which steps go in circles."""
+        noise = 2 * _EPSILON * scaled
+        return noise, max(noise, 8 * _EPSILON * self._largest_slope())
 
     def _reach(self, norm: float) -> float:
         """The share of the problem's unit that the fitted values span, as with a small C.
@@ -181,7 +216,8 @@ class Solver:
     def _largest_slope(self) -> float:
         return max((abs(peak) for peak in self.peaks.tolist() if peak > -np.inf), default=0.0)
 
-    def _round(self, closest: float) -> None:
+    def _round(self, closest: float) -> tuple[Array, Array]:
+        """Return the variables that moved, and by how much."""
         problem, working = self.problem, self.working
         if not self.whole:
             self._grow()
@@ -193,8 +229,8 @@ class Solver:
         changes = values - self.beta[working.variables]
         moved = np.flatnonzero(changes)
         self.beta[working.variables] = values
-        self._add_to_fitted(working.variables[moved], changes[moved])
         working.effort += 5e4 + 5 * len(problem.gain)
+        return working.variables[moved], changes[moved]
 
     def _grow(self) -> None:
         """On a hard problem, make room for all the free variables, for the Newton steps."""
@@ -220,7 +256,7 @@ class Solver:
 
     def _shrink(self) -> None:
         """Stop updating samples whose variables sit at a bound with no partner to leave it."""
-        if self.gram.caches_all:
+        if self.savings is not None and self.savings.caches_all:
             return
         urges = self.urges[:, : len(self.active)]
         opposite = self.peaks.reshape(-1, 2)[:, ::-1].reshape(-1, 1)
@@ -230,9 +266,7 @@ class Solver:
         if np.count_nonzero(needed) > _SHRINK_SHARE * len(current):
             return
         self.dormant.append((current[~needed[current]], self.problem.coefficients(self.beta)))
-        self.focus = np.flatnonzero(needed)
-        self.gram.focus(self.focus)
-        self.active = np.flatnonzero(needed[self.problem.samples])
+        self._focus_on(np.flatnonzero(needed))
         self._survey()
 
     def _current_fitted(self) -> Array:
@@ -241,17 +275,17 @@ class Solver:
         for samples, coefficients in self.dormant:
             changes = self.problem.coefficients(self.beta) - coefficients
             moved = np.flatnonzero(changes)
-            fitted[samples] += self.gram.product_at(samples, moved, changes[moved])
+            fitted[samples] += self.gram.product(moved, changes[moved], samples)
         return fitted
 
     def _wake(self) -> None:
         self.fitted = self._current_fitted()
         self.dormant = []
-        self.active, self.focus = np.arange(len(self.beta)), slice(None)
-        self.gram.focus(None)
+        self._focus_on(None)
 
     def _use_double(self) -> None:
-        self.gram.use_double()
+        assert self.savings is not None
+        self.savings.use_double()
         self._restart()
 
     def _single_is_accurate(self) -> bool:
@@ -261,7 +295,8 @@ class Solver:
         current = np.arange(len(coefficients))[self.focus]
         probes = current[coefficients[current] != 0]
         probes = probes[:: max(len(probes) // _N_PROBES, 1)]
-        exact = self.gram.product_at(probes, support, coefficients[support], exact=True)
+        assert self.savings is not None
+        exact = self.savings.exact_product(support, coefficients[support], probes)
         error = np.abs(exact - self.fitted[probes]).max(initial=0)
         return bool(error <= _SINGLE_SHARE * self.settings.tol)
 

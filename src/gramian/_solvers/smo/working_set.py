@@ -3,7 +3,7 @@
 import numpy as np
 
 from gramian._arrays import simd
-from gramian._gram import LazyGram
+from gramian._gram import GramOperator
 from gramian._runtime import Array
 from gramian._solvers.smo.newton import take_newton_steps
 from gramian._solvers.smo.pair_steps import (
@@ -42,7 +42,7 @@ class WorkingSet:
         self.work = work_array(capacity)
         self.buffer: Array = np.empty(0)
 
-    def load(self, gram: LazyGram, variables: Array) -> None:
+    def load(self, gram: GramOperator, variables: Array) -> None:
         problem, size = self.problem, len(variables)
         if self.buffer.dtype != gram.dtype or not self.buffer.size:
             self.buffer = simd.aligned_zeros(self.capacity**2 + simd.MAX_LANES, gram.dtype)
