@@ -7,11 +7,15 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import gramian
 from gramian._data import take
-from gramian.kernels import Kernel
-from tests.catalogue import CASES, N
+from gramian.kernels import Kernel, Scaled
+from tests.catalogue import CASES, VECTORS, N
 
 
 def largest_penalty(model, X, y):
@@ -93,6 +97,46 @@ def test_in_estimators_that_take_kernels_their_own_way(kernel, X, subtests):
     reference = gramian.InvariantSVC(shifted, kernel="linear", C=C).fit(features, Y)
     assert model.objective_ == pytest.approx(reference.objective_, rel=model.tol)
     assert model.decision_function(test).shape == (N - 45, 3)
+
+
+def mean_output(model, X, y=None):
+    """A score that any estimator has, and that the signs of components don't change."""
+    return float(np.abs(output(model, X)).mean())
+
+
+@pytest.mark.parametrize(("kernel", "X"), CASES, ids=[type(each).__name__ for each, _ in CASES])
+def test_in_a_pipeline_in_a_search(kernel, X, subtests):
+    """Each candidate scores on a fold as its precomputed matrix does, and the best is refitted."""
+    train, test = take(X, slice(45)), take(X, slice(45, N))
+    fold = first, second = np.arange(30), np.arange(30, 45)
+    K, K_held_out = kernel(take(X, first)), kernel(take(X, second), take(X, first))
+    for estimator in [*ESTIMATORS, gramian.KernelPerceptron()]:
+        with subtests.test(estimator=repr(estimator)):
+            model = clone(estimator).set_params(kernel=Scaled(kernel))
+            pipeline = Pipeline([("same", FunctionTransformer()), ("model", model)])
+            grid = {"model__kernel__factor": [1.0, 2.0]}
+            search = GridSearchCV(pipeline, grid, scoring=mean_output, cv=[fold]).fit(train, Y)
+            model.set_params(kernel__factor=search.best_params_["model__kernel__factor"])
+            assert_allclose(output(search, test), output(model.fit(train, Y), test), atol=1e-9)
+            if estimator in ESTIMATORS:
+                reference = clone(estimator).set_params(kernel="precomputed")
+                scores = [
+                    mean_output(reference.fit(a * K, Y[first]), a * K_held_out) for a in (1, 2)
+                ]
+                assert_allclose(search.cv_results_["mean_test_score"], scores, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", sorted(PAIRWISE_KERNEL_FUNCTIONS))
+@pytest.mark.filterwarnings("ignore:.*(indefinite|positive (semi-)?definite|[Ss]ingular)")
+def test_every_name_means_the_same_kernel_in_every_estimator(name, subtests):
+    train, test = VECTORS[:45], VECTORS[45:]
+    settings = {"gamma": 0.02, "degree": 2, "coef0": 0.5}
+    K = pairwise_kernels(VECTORS, train, name, filter_params=True, **settings)
+    for estimator in ESTIMATORS:
+        with subtests.test(estimator=repr(estimator)):
+            reference = clone(estimator).set_params(kernel="precomputed").fit(K[:45], Y)
+            model = clone(estimator).set_params(kernel=name, **settings).fit(train, Y)
+            assert_allclose(output(model, test), output(reference, K[45:]), rtol=1e-5, atol=1e-5)
 
 
 def test_nothing_is_left_out():
