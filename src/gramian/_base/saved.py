@@ -116,8 +116,8 @@ def adopt(model: Model, fields: Fields) -> Model:
     if not declared.issuperset(fields):
         raise AttributeError(f"{type(model).__name__} doesn't declare {fields.keys() - declared}.")
     kept = {name: value for name, value in vars(model).items() if name not in declared}
-    kept.pop("_derived", None)
-    model.__dict__ = {**kept, **fields}
+    # scikit-learn checks that a prediction adds no attribute.
+    model.__dict__ = {**kept, **fields, "_derived": {}}
     return model
 
 
