@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian._arrays import SparseRows, content_key
 from gramian._gram import Form, Vectors, evaluate, forms
+from gramian._runtime import SERIAL
 
 TERMS = {
     forms.Dot: lambda x, y: x * y,
@@ -47,9 +48,11 @@ def test_blocks_and_products_equal_the_definition(term, n, m, d, sparse_x, spars
     Y[-1] = X[0]
     expected = TERMS[term](X[:, None], Y).sum(axis=-1)
     rows, columns = encode(Form(term()), X, sparse_x), encode(Form(term()), Y, sparse_y)
-    assert_allclose(evaluate.matrix(rows, columns), expected, rtol=1e-11, atol=1e-13)
+    assert_allclose(evaluate.matrix(rows, columns, SERIAL), expected, rtol=1e-11, atol=1e-13)
     V = rng.normal(size=(m, 3))
-    assert_allclose(evaluate.Expansion(columns, V)(rows), expected @ V, rtol=1e-9, atol=1e-10)
+    assert_allclose(
+        evaluate.Expansion(columns, V)(rows, SERIAL), expected @ V, rtol=1e-9, atol=1e-10
+    )
     assert_allclose(rows.diag(), TERMS[term](X, X).sum(axis=-1), rtol=1e-12)
 
 
@@ -79,7 +82,7 @@ def test_float32_error_is_near_its_estimate(form, sparse, rng):
     X = rng.normal(size=(300, 30)) * (rng.random((300, 30)) < 0.3)
     exact = encode(form, X, sparse)
     single, error = exact.single()
-    difference = evaluate.matrix(single, single) - evaluate.matrix(exact, exact)
+    difference = evaluate.matrix(single, single, SERIAL) - evaluate.matrix(exact, exact, SERIAL)
     assert 0 < np.sqrt(np.mean(difference**2)) < error * exact.diag().max() < 1e-3
 
 
@@ -87,14 +90,16 @@ def test_any_64_bit_key_works():
     keys = np.array([-(2**63), -1, 0, 2**63 - 1, -1, 2**63 - 1])
     rows = SparseRows(np.array([0, 4]), np.array([4, 6]), keys, np.arange(1.0, 7))
     encoded = Vectors.from_rows("k", Form(forms.Dot()), rows, None)
-    assert_array_equal(evaluate.matrix(encoded, encoded), [[30, 34], [34, 61]])
-    assert_array_equal(evaluate.Expansion(encoded, np.eye(2))(encoded), [[30, 34], [34, 61]])
+    assert_array_equal(evaluate.matrix(encoded, encoded, SERIAL), [[30, 34], [34, 61]])
+    assert_array_equal(
+        evaluate.Expansion(encoded, np.eye(2))(encoded, SERIAL), [[30, 34], [34, 61]]
+    )
 
 
 def test_a_mirrored_matrix_equals_the_whole_one(rng):
     X = rng.normal(size=(2500, 400))
     encoded = encode(Form(forms.Dot()), X, False)
-    assert_allclose(evaluate.matrix(encoded, encoded), X @ X.T, atol=1e-11)
+    assert_allclose(evaluate.matrix(encoded, encoded, SERIAL), X @ X.T, atol=1e-11)
 
 
 def test_content_keys_follow_equality_and_are_fixed():

@@ -4,13 +4,13 @@ from gramian._gram import evaluate, forms
 from gramian._gram.cache import RowCache
 from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum
 from gramian._gram.distances import squared_distances
-from gramian._gram.encoding import Encoding, Fill, Score
+from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
 from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows
-from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared
+from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
 from gramian._gram.origin import Origin, centred, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles
-from gramian._gram.sparse import WeightTable, next_pair, self_overlaps
+from gramian._gram.sparse import CANCELLATION, WeightTable, next_pair, self_overlaps
 from gramian._gram.units import kernel_order, kernel_spread, order_of, probes, target_scale
 from gramian._gram.vectors import Vectors, check_same_width

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
 
 from gramian._arrays import fma, magnitude, maximum, minimum, simd
 from gramian._runtime import INLINE_OPTIONS, Array, jit
@@ -81,6 +83,7 @@ MATERN = 2  # (1 + b t + c t²) exp(-t), where t = a √s
 POWER = 3  # (a s + b)^c, for a whole number c
 TANH = 4  # tanh(a s + b)
 SERIES = 5  # a + b s + c s² + ...
+CALL = 6  # a's bits are the address of a C function of (&b, tile, stride, height, width)
 
 
 class Form(NamedTuple):
@@ -92,9 +95,25 @@ class Form(NamedTuple):
     finish: Callable[[Array], Array] | None = None
 
 
+@intrinsic
+def _call(typer: Any, parameters: Any, values: Any, stride: Any, height: Any, width: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        first = context.make_array(parameters)(context, builder, given[0]).data
+        tile = context.make_array(values)(context, builder, given[1]).data
+        arguments = [builder.gep(first, [ir.IntType(32)(1)]), tile, *given[2:]]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        address = builder.load(builder.bitcast(first, given[2].type.as_pointer()))
+        builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
+
+    return types.void(parameters, values, types.intp, types.intp, types.intp), lower
+
+
 @jit
 def apply_link(link: int, parameters: Array, values: Array, height: int, width: int) -> None:
     """Map `values[:height, :width]` in place, running on to the end of each row's last vector."""
+    if link == CALL:
+        _call(parameters, values, values.shape[1], height, width)
+        return
     step = simd.lanes(values)
     a = parameters[0]
     for row in range(height if link != IDENTITY else 0):

@@ -17,7 +17,7 @@ _TILE_COLUMNS = 2048
 # One vector step replaces about this many scattered additions.
 _PANEL_SHARE = 16
 # A distance below this share of the two norms has lost digits, and is computed again directly.
-_CANCELLATION = 2.0**-10
+CANCELLATION = 2.0**-10
 
 
 @jit
@@ -273,7 +273,7 @@ def _sweep(
                     both = simd.load(norms, left + column) + row_norms[row, 0]
                     distance = simd.fma(simd.load(tile, row * stride + column), -2.0, both)
                     # This marks NaN too, which norms that overflow leave behind.
-                    marked = simd.where_greater(distance, both * _CANCELLATION, distance, -1.0)
+                    marked = simd.where_greater(distance, both * CANCELLATION, distance, -1.0)
                     simd.store(tile, row * stride + column, marked)
                     if simd.smallest(marked) < 0:
                         for k in range(column, column + lanes):

@@ -65,6 +65,10 @@ class Vectors(Encoding):
     def __len__(self) -> int:
         return len(self.data.starts if isinstance(self.data, SparseRows) else self.data)
 
+    @property
+    def dtype(self) -> np.dtype:
+        return (self.data.values if isinstance(self.data, SparseRows) else self.data).dtype
+
     def _holding(self, data: Array | SparseRows) -> Self:
         return type(self)(self.kernel, self.form, data, self.n_features, self.cost)
 
@@ -98,15 +102,14 @@ class Vectors(Encoding):
         check_same_width(rows.n_features, self.n_features)
         return rows.sparse() if isinstance(self.data, SparseRows) else rows.dense()
 
-    def _sweeper(self) -> tuple[Any, Any]:
-        """An index of these rows, and its precision."""
+    def _sweeper(self) -> Any:
         if isinstance(self.data, SparseRows):
-            return SparseIndex(self.form.term, self.data, self.n_features), self.data.values.dtype
-        return DenseIndex(self.data), self.data.dtype
+            return SparseIndex(self.form.term, self.data, self.n_features)
+        return DenseIndex(self.data)
 
     def index(self) -> Fill:
         term, link, parameters, finish = self.form
-        index, dtype = self._sweeper()
+        index, dtype = self._sweeper(), self.dtype
 
         def fill(rows: Vectors, out: Array) -> None:
             block = out if out.dtype == dtype else np.empty(out.shape, dtype)
@@ -128,7 +131,7 @@ class Vectors(Encoding):
             sums = np.einsum("jo,jk->ok", weights, self.dense(), order="C")
             return lambda rows: times_transposed(self._arrange(rows), sums)
 
-        index, dtype = self._sweeper()
+        index, dtype = self._sweeper(), self.dtype
         n_outputs = weights.shape[1]
         padded = simd.aligned_zeros(n_outputs * simd.padded(len(self)), np.float64)
         padded = padded.reshape(n_outputs, -1)
@@ -142,16 +145,25 @@ class Vectors(Encoding):
 
         return score
 
-    def single(self) -> tuple[Encoding, float]:
-        term, link, parameters, finish = self.form
-        if finish or self.collapses or not isinstance(term, Dot | Squared | Absolute):
-            return super().single()
-        data = self.data
+    def rounded(self) -> tuple[Self, float] | None:
+        """These rows in float32, centred if that changes no value, and their largest norm."""
+        term, data = self.form.term, self.data
+        if not isinstance(term, Dot | Squared | Absolute):
+            return None
         if isinstance(data, np.ndarray) and type(term) is not Dot:
             data = data - data.mean(axis=0)
         radius = math.sqrt(_squared_norms(data).max())
         if not 1e-12 < radius < 1e12:
+            return None
+        if isinstance(data, SparseRows):
+            return self._holding(data._replace(values=data.values.astype(np.float32))), radius
+        return self._holding(data.astype(np.float32)), radius
+
+    def single(self) -> tuple[Encoding, float]:
+        term, link, parameters, finish = self.form
+        if finish or self.collapses or (found := self.rounded()) is None:
             return super().single()
+        data, (rounded, radius) = self.data, found
 
         # How far the link magnifies the rounding of coordinates, or of sparse rows' norms.
         scale = abs(parameters[0])
@@ -164,11 +176,6 @@ class Vectors(Encoding):
             gain = 2 * scale * self_overlaps(term, data).max()
         else:
             gain = 2 * scale * radius**2 if link == forms.DECAY else 24 * scale * radius
-
-        if isinstance(data, SparseRows):
-            rounded = self._holding(data._replace(values=data.values.astype(np.float32)))
-        else:
-            rounded = self._holding(data.astype(np.float32))
         return rounded, SINGLE_ROUNDING * (2 + gain)
 
 

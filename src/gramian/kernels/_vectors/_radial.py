@@ -4,9 +4,10 @@ Distances are as accurate as direct subtraction makes them, however far the data
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +18,107 @@ from gramian._base import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
 from gramian._data import Samples
 from gramian._gram import Absolute, Encoding, Form, Squared, forms
 from gramian._runtime import Array, Resources
-from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
+from gramian.kernels._vectors._base import GammaKernel, numbers, scale_columns
+from gramian.kernels._vectors._profile import METRICS, Profile, Profiled
 
 # For half-integer orders, the coefficients of t and t² in front of exp(-t).
 _MATERN_POLYNOMIALS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
 
 
-class RBF(GammaKernel):
+class RadialKernel(GammaKernel):
+    """k(x, y) = profile(d(x, y)): a base for your own kernel on dense and sparse vectors.
+
+    A subclass sets `metric` and writes `profile`. The distances come from the loops that `RBF`
+    uses, in O(n_features) and on all cores. A parameter named `gamma` may be "scale", which makes
+    gamma * d independent of X's unit, or "auto". Write `spectrum` for `RandomFourierFeatures`.
+
+    Attributes
+    ----------
+    metric : "sqeuclidean", "euclidean", "manhattan" or "chi2"
+        The last is Σ_i (x_i − y_i)² / (x_i + y_i), for x, y >= 0.
+    profile : callable
+        A static method compiled by `numba.njit` or `numba.vectorize`, which takes a distance and
+        then parameters of the kernel by name. With arithmetic, powers, `exp`, `expm1`, `log`,
+        `log1p`, `tanh`, `sqrt`, `abs`, `min` and `max` it runs on vector instructions, and with
+        anything else on one number at a time. Or a plain method `profile(self, d)`, which maps a
+        flat float32 or float64 array of distances.
+    thread_safe : bool, default=True
+        Whether `profile` may be called from several threads at once.
+
+    Examples
+    --------
+    >>> import numba
+    >>> from gramian.kernels import RadialKernel
+    >>> class Cauchy(RadialKernel):
+    ...     metric = "sqeuclidean"
+    ...     def __init__(self, gamma=1.0):
+    ...         self.gamma = gamma
+    ...     @staticmethod
+    ...     @numba.njit
+    ...     def profile(d, gamma):
+    ...         return 1 / (1 + gamma * d)
+    >>> Cauchy()([[0, 0]], [[0, 0], [1, 0], [2, 0]])
+    array([[1. , 0.5, 0.2]])
+    """
+
+    metric: str
+    profile: Callable[..., ArrayLike]
+    thread_safe: ClassVar[bool] = True
+
+    # Whether `_form` gives the same values as `metric` and `profile`, with nothing to compile.
+    _has_form: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        own = cls.__mro__[: cls.__mro__.index(RadialKernel)]
+        written = {name for base in own for name in vars(base)}
+        if "gram" in written and "thread_safe" not in written:
+            # The default vouches for a function of one number, not for a whole `gram`.
+            cls.thread_safe = False
+        if vars(cls).keys() & {"metric", "profile"}:
+            # This is another kernel than its parent, whose shortcuts would be wrong for it.
+            cls._has_form = "_form" in vars(cls)
+            owner = next((base for base in cls.__mro__ if "spectrum" in vars(base)), cls)
+            if owner is not cls and hasattr(owner, "profile"):
+                cls.spectrum = None
+
+    @property
+    def is_stationary(self) -> bool:
+        return not self.positive_only
+
+    @property
+    def positive_only(self) -> bool:
+        return getattr(self, "metric", None) == "chi2"
+
+    def _checked_metric(self) -> str:
+        metric = getattr(self, "metric", None)
+        if not isinstance(metric, str) or metric not in METRICS:
+            raise ValueError(
+                f"The metric of {self!r} must be one of {sorted(METRICS)}. Got {metric!r}."
+            )
+        return metric
+
+    def _scale_gamma(self, variance: float, n_features: int) -> float:
+        if (metric := self._checked_metric()) == "sqeuclidean":
+            return super()._scale_gamma(variance, n_features)
+        size = math.sqrt(n_features) if metric == "euclidean" else n_features
+        return 1 / (size * np.sqrt(variance))
+
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        gamma = getattr(self, "gamma", None)
+        open_ended = isinstance(gamma, str) and gamma in ("scale", "auto")
+        return super()._resolve(X, weights) if open_ended else self
+
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        if self._has_form:
+            return super()._encode(X, resources)
+        if not callable(getattr(self, "profile", None)):
+            raise NotImplementedError(f"{type(self).__name__} must define the method profile(d).")
+        profile = Profile(self, self.profile, self._checked_metric())
+        return Profiled.of(profile, X, self.thread_safe)
+
+
+class RBF(RadialKernel):
     """The Gaussian kernel, k(x, y) = exp(−gamma ‖x − y‖²), in O(n_features).
 
     Parameters
@@ -39,10 +134,14 @@ class RBF(GammaKernel):
     """
 
     _constraints = {"gamma": GAMMA}
-    is_stationary = True
+    metric = "sqeuclidean"
 
     def __init__(self, gamma: float | str = "scale") -> None:
         self.gamma = gamma
+
+    def profile(self, d: Array) -> Array:
+        """The kernel's values at these squared distances."""
+        return np.exp(-_frozen_gamma(self, "profile") * d)
 
     def _form(self) -> Form:
         return Form(Squared(), forms.DECAY, np.array([self.gamma], float))
@@ -53,7 +152,7 @@ class RBF(GammaKernel):
         return draws * math.sqrt(2 * _frozen_gamma(self))
 
 
-class Laplacian(GammaKernel):
+class Laplacian(RadialKernel):
     """k(x, y) = exp(−gamma ‖x − y‖), in O(n_features).
 
     Parameters
@@ -72,15 +171,14 @@ class Laplacian(GammaKernel):
     """
 
     _constraints = {"gamma": GAMMA, "metric": [one_of("manhattan", "euclidean")]}
-    is_stationary = True
 
     def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
         self.gamma = gamma
         self.metric = metric
 
-    def _scale_gamma(self, variance: float, n_features: int) -> float:
-        size = n_features if self.metric == "manhattan" else math.sqrt(n_features)
-        return 1 / (size * np.sqrt(variance))
+    def profile(self, d: Array) -> Array:
+        """The kernel's values at these distances."""
+        return np.exp(-_frozen_gamma(self, "profile") * d)
 
     def _form(self) -> Form:
         if self.metric == "manhattan":
@@ -96,7 +194,7 @@ class Laplacian(GammaKernel):
         return draws * _frozen_gamma(self)
 
 
-class Matern(VectorKernel):
+class Matern(RadialKernel):
     """k(x, y) = 2^(1−ν) / Γ(ν) t^ν K_ν(t), with t = √(2ν) ‖x − y‖ / length_scale.
 
     It costs O(n_features). Orders other than 0.5, 1.5, 2.5 and infinity add a Bessel function
@@ -119,14 +217,24 @@ class Matern(VectorKernel):
         "nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)],
         "length_scale": [POSITIVE, ARRAY_LIKE],
     }
-    is_stationary = True
+    metric = "euclidean"
 
     def __init__(self, nu: float = 1.5, *, length_scale: ArrayLike = 1.0) -> None:
         self.nu = nu
         self.length_scale = length_scale
 
+    def _length(self) -> float:
+        return float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
+
+    def profile(self, d: Array) -> Array:
+        """The kernel's values at these distances, taken after any scaling by feature."""
+        squares = np.square(np.asarray(d, np.float64) / self._length())
+        if self.nu == np.inf:
+            return np.exp(-0.5 * squares)
+        return _matern(float(self.nu), math.sqrt(2 * self.nu), squares)
+
     def _form(self) -> Form:
-        length = float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
+        length = self._length()
         if self.nu == np.inf:
             return Form(Squared(), forms.DECAY, np.array([0.5 / length / length]))
         scale = math.sqrt(2 * self.nu) / length
@@ -153,9 +261,9 @@ class Matern(VectorKernel):
         return self._per_feature_scaled(draws)
 
 
-def _frozen_gamma(kernel: GammaKernel) -> float:
+def _frozen_gamma(kernel: GammaKernel, use: str = "spectrum") -> float:
     if isinstance(kernel.gamma, str):
-        raise ValueError(f"The spectrum of {kernel!r} depends on the data. Call resolve(X) first.")
+        raise ValueError(f"The {use} of {kernel!r} depends on the data. Call resolve(X) first.")
     return kernel.gamma
 
 
