@@ -16,10 +16,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
 
-from benchmarks.graphs import communities, cora, grid
 from gramian import Graph, GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.kernels import RegularizedLaplacian
+from tests.graph.examples import communities, cora, grid
 from tests.kernels._graphs import naive
 from tests.kernels._nodes import dense
 
@@ -202,7 +203,7 @@ def test_in_a_search_and_after_saving(Model):
     ]:
         assert_array_equal(loaded.predict(nodes), model.predict(nodes))
     assert "<Graph with 40 nodes" in repr(model)
-    assert model._repr_html_()
+    assert estimator_html_repr(model)
 
 
 class Callback:

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian import Graph
-from gramian._solvers.graph import fiedler
 from gramian.graph import fiedler_vector, normalized_cut
 from gramian.kernels import Diffusion
 from tests.kernels._nodes import dense
@@ -45,7 +44,7 @@ def test_large_graphs(graph):
 
 
 def test_factorises_when_products_are_too_slow(monkeypatch):
-    monkeypatch.setattr(fiedler, "_RESTARTS", 1)
+    monkeypatch.setattr("gramian._solvers.graph.fiedler._RESTARTS", 1)
     check_eigenvector(nx.random_regular_graph(8, 600, seed=0))
 
 

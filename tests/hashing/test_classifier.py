@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 from functools import partial
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -24,12 +25,11 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from benchmarks.hashing.corpora import error, generated_mail
-from benchmarks.mail import enron
 from gramian import HashedMultitaskClassifier, MultitaskHasher
 from gramian._solvers.linear import hashed
-from gramian.hashing import empty_filter, only_seen, permutations, remember
+from gramian.hashing import Calibration, empty_filter, only_seen, permutations, remember
 from gramian.kernels import BagOfWords, Linear, Multitask
+from tests.hashing.mail import enron, generated_mail
 
 Classifier = partial(HashedMultitaskClassifier, n_bits=14)
 
@@ -227,6 +227,17 @@ def test_an_interrupted_call_changes_nothing(n_classes, n_bits, monkeypatch):
     assert joblib.hash(model) == before
 
 
+def test_a_batch_that_fails_after_its_descent_changes_nothing(monkeypatch):
+    X, y = mail(100)
+    fitted, blank = Classifier().fit(X[:80], y[:80]), Classifier()
+    monkeypatch.setattr(Calibration, "streamed", mock.Mock(side_effect=KeyboardInterrupt))
+    for model in (fitted, blank):
+        before = joblib.hash(model)
+        with pytest.raises(KeyboardInterrupt):
+            model.partial_fit([(text, "new") for text, _ in X[80:]], y[80:], [0, 1])
+        assert joblib.hash(model) == before
+
+
 def test_mistakes_with_partial_fit():
     X, y = mail(20)
     with pytest.raises(ValueError, match="classes must be passed"):
@@ -347,6 +358,11 @@ def test_check_estimator():
         f"check_sample_weight_equivalence_on_{kind}_data": inexact for kind in ("dense", "sparse")
     }
     estimator_checks.check_estimator(model, expected_failed_checks=expected, on_skip=None)
+
+
+def error(model, split):
+    """In per cent."""
+    return 100 * np.mean(model.predict(split[2]) != split[3])
 
 
 def test_personal_weights_help_generated_users():

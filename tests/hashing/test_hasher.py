@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
-from gramian.hashing import MultitaskHasher, Tokens, _hasher, permutations
+from gramian.hashing import MultitaskHasher, Tokens, permutations
 from gramian.kernels import FuzzyWords
 
 RAW = {"binary": False, "normalize": False}
@@ -186,11 +186,12 @@ def test_columns_share_no_features():
     assert_allclose(actual, 2 * np.array([[6, 6], [6, 11]]))
 
 
-def test_chunks_and_threads_change_nothing(rng, monkeypatch):
-    X = [(" ".join(map(str, rng.integers(3000, size=n))), n % 3) for n in [*range(60), 5000]]
-    whole = MultitaskHasher(8, n_jobs=1).transform(X)
-    monkeypatch.setattr(_hasher, "_CHUNK", 100)
-    assert_array_equal(MultitaskHasher(8, n_jobs=3).transform(X).toarray(), whole.toarray())
+def test_chunks_and_threads_change_nothing(rng):
+    lengths = [*range(60), 70_000, *[5000] * 30]
+    X = [(" ".join(map(str, rng.integers(3000, size=n))), n % 3) for n in lengths]
+    whole = MultitaskHasher(8, n_jobs=3).transform(X)
+    one_by_one = sp.vstack([MultitaskHasher(8, n_jobs=1).transform([row]) for row in X])
+    assert_array_equal(whole.toarray(), one_by_one.toarray())
     assert whole.has_canonical_format
     assert whole.indices.dtype == np.int32
 

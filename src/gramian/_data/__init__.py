@@ -13,7 +13,7 @@ from gramian._data.columns import (
     take_table,
 )
 from gramian._data.graph import Graph, as_column
-from gramian._data.labelled import labelled_matrix, row_names
+from gramian._data.labelled import labelled_matrix
 from gramian._data.samples import (
     Copier,
     Samples,

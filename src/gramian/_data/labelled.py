@@ -1,32 +1,22 @@
 """Square matrices in data frames, whose rows and columns have names."""
 
 from collections.abc import Hashable
-from typing import Any
 
-import narwhals.stable.v2 as nw
-import numpy as np
-
-from gramian._runtime import Array
-
-Names = list[Hashable]
+from gramian._base import is_frame, wrapped
+from gramian._data.column_order import _order
+from gramian._data.frames import row_names
 
 
-def row_names(frame: nw.DataFrame[Any]) -> Names | None:
-    """The index, in a library whose frames have one."""
-    index = nw.maybe_get_index(frame)
-    return None if index is None else list(index.tolist())
-
-
-def labelled_matrix(matrix: object) -> tuple[object, Names | None]:
+def labelled_matrix(matrix: object) -> tuple[object, list[Hashable] | None]:
     """A frame's values, with its columns in the order of its rows, and their names if it has any.
 
     The rows are named by the index, or by one extra column that holds the others' names. With
     neither, they are in the columns' order. Anything else is left for the caller to judge.
     """
-    frame = nw.from_native(matrix, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if not is_frame(matrix):
         return matrix, None
-    rows, columns = row_names(frame), list(frame.columns)
+    rows, frame = row_names(matrix), wrapped(matrix)
+    columns = list(frame.columns)
     if len(columns) == len(frame) + 1:
         texts = set(map(str, columns))
         for at, column in enumerate(frame.iter_columns()):
@@ -41,8 +31,10 @@ def labelled_matrix(matrix: object) -> tuple[object, Names | None]:
     unnamed = columns in (numbers, [f"{i}" for i in numbers], [f"column_{i}" for i in numbers])
     if rows is None:
         return values, None if unnamed else [*columns]
-    if (order := _places(rows, [*columns])) is not None:
-        return values[:, order], rows
+    # In a CSV file's header, numbers become text.
+    for found, wanted in ((columns, rows), (list(map(str, columns)), list(map(str, rows)))):
+        if (order := _order(found, wanted)) is not None:
+            return values[:, order], rows
     if rows == numbers or unnamed:
         # A side that merely counts takes the other's names.
         names = rows if unnamed else [*columns]
@@ -55,13 +47,3 @@ def labelled_matrix(matrix: object) -> tuple[object, Names | None]:
         f"The frame's rows and columns must have the same names, once each. {cause}. To go by "
         "position, pass frame.to_numpy()."
     )
-
-
-def _places(rows: Names, columns: Names) -> Array | None:
-    """The column of each row, if they pair off. In a CSV file's header, numbers become text."""
-    for wanted, given in ((rows, columns), (map(str, rows), map(str, columns))):
-        places = {name: at for at, name in enumerate(given)}
-        order = [places.get(name, -1) for name in wanted]
-        if sorted(order) == list(range(len(rows))):
-            return np.array(order, np.intp)
-    return None

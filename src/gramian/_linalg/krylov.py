@@ -5,10 +5,10 @@ The vectors are the columns of a C-contiguous array, and share each pass over th
 
 import numpy as np
 
-from gramian._arrays import simd
+from gramian._arrays import Rows, simd
 from gramian._linalg.gradients import conjugate_gradients
-from gramian._linalg.laplacian import Bands, Laplacian, Rows, multiply
-from gramian._runtime import Array, jit
+from gramian._linalg.laplacian import Bands, Laplacian, multiply
+from gramian._runtime import Array, Resources, jit
 
 # Loops take this many rows at a time as one flat run, so that they vectorise at any width.
 _RUN_VALUES = 256
@@ -18,21 +18,16 @@ def _zeros(like: Array) -> Array:
     return simd.aligned_zeros(like.size, np.float64).reshape(like.shape)
 
 
-def _copy(vectors: Array) -> Array:
-    copy = _zeros(vectors)
-    copy[...] = vectors
-    return copy
-
-
 def recurrence(
-    laplacian: Laplacian, vectors: Array, steps: Array, first: float, n_threads: int
+    laplacian: Laplacian, vectors: Array, steps: Array, first: float, resources: Resources
 ) -> Array:
     """Σ_k w_k x_k, for x_0 = vectors and x_k = a_k S x_(k−1) + b_k x_(k−1) + c_k x_(k−2).
 
     `steps` has a row (a, b, c, w) for each k from 1, and `first` is w_0.
     """
-    bands = Bands(laplacian, vectors.shape[1], n_threads)
-    current, previous, product = _copy(vectors), _zeros(vectors), _zeros(vectors)
+    bands = Bands(laplacian, vectors.shape[1], resources)
+    current, previous, product = _zeros(vectors), _zeros(vectors), _zeros(vectors)
+    current[...] = vectors
     total = first * current
 
     def task(_: int, top: int, bottom: int) -> None:
@@ -71,7 +66,7 @@ def solve_shifted(
     right: Array,
     tol: float | Array,
     max_iter: int,
-    n_threads: int,
+    resources: Resources,
 ) -> tuple[Array, int, bool]:
     """Solve (diag(d) − S) x = b for each column d of `diagonal` and b of `right`.
 
@@ -81,7 +76,7 @@ def solve_shifted(
     """
     # The squares below must neither overflow nor vanish.
     scales = np.array([max(column.max(), -column.min()) or 1.0 for column in right.T])
-    systems = _Shifted(laplacian, diagonal, right / scales, n_threads)
+    systems = _Shifted(laplacian, diagonal, right / scales, resources)
     goals: list[Array] = []
 
     def unsolved(*_: object) -> Array:
@@ -97,10 +92,12 @@ def solve_shifted(
 class _Shifted:
     """The `Systems` of `solve_shifted`. Each step is one pass over a band while it is in cache."""
 
-    def __init__(self, laplacian: Laplacian, diagonal: Array, right: Array, n_threads: int) -> None:
+    def __init__(
+        self, laplacian: Laplacian, diagonal: Array, right: Array, resources: Resources
+    ) -> None:
         self.rows, self.d, self.r, width = laplacian.rows, diagonal, right, right.shape[1]
         self.x, self.p, self.q = _zeros(right), _zeros(right), _zeros(right)
-        self.bands = Bands(laplacian, width, n_threads)
+        self.bands = Bands(laplacian, width, resources)
         self.factors = np.zeros((max(_RUN_VALUES // width, 1), width))
         self.sums = np.empty((len(self.bands), 3, self.factors.size))
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from gramian._arrays import LINE, element, load_line, prefetch, simd, zero_line
-from gramian._runtime import Array, jit, run_tasks
+from gramian._arrays import LINE, Rows, element, load_line, prefetch, simd, zero_line
+from gramian._runtime import Array, Resources, jit
 
 # A band of rows with this many entries repays a call from Python, and stays in the L2 cache.
 _BAND_ENTRIES = 1 << 18
@@ -18,33 +18,19 @@ _BAND_ENTRIES = 1 << 18
 _AHEAD = 128
 
 
-class Rows(NamedTuple):
-    """A square matrix in CSR format. A row's columns may repeat, and come in any order."""
-
-    offsets: Array  # int64
-    columns: Array  # int32
-    values: Array
-
-    def to_scipy(self) -> sp.csr_array:
-        """The matrix, on the same arrays."""
-        size = len(self.offsets) - 1
-        offsets = self.offsets.astype(sp.get_index_dtype(maxval=len(self.columns)))
-        return sp.csr_array((self.values, self.columns, offsets), (size, size))
-
-
 class Laplacian:
     """L = I − S, where S is D^(−1/2) W D^(−1/2) with a loop at each isolated node.
 
     The eigenvalues of L lie in [0, 2]. `roots` is the diagonal of D^(1/2), and 1 where that is 0.
+    `rows` holds S. A row's indices may repeat, and come in any order.
     """
 
     def __init__(self, rows: Rows, roots: Array) -> None:
         self.rows, self.roots = rows, roots
 
     @classmethod
-    def of(cls, weights: Rows) -> Self:
-        """Take over the arrays of a symmetric W, whose entries are positive."""
-        offsets, columns, values = weights
+    def of(cls, values: Array, columns: Array, offsets: Array) -> Self:
+        """Take over the float64, int32 and int64 CSR arrays of a symmetric, positive W."""
         if len(isolated := np.flatnonzero(np.diff(offsets) == 0)):
             columns = np.insert(columns, offsets[isolated], isolated)
             values = np.insert(values, offsets[isolated], 1.0)
@@ -53,25 +39,35 @@ class Laplacian:
             roots = np.sqrt(np.add.reduceat(values, offsets[:-1]))
         if not np.isfinite(roots).all():
             raise ValueError("The sum of a node's edge weights overflows. Scale the weights.")
-        rows = Rows(offsets, columns, values)
+        rows = Rows(values, columns, offsets, len(roots), 0.0)
         _scale(rows, 1 / roots)
         return cls(rows, roots)
 
+    @classmethod
+    def of_matrix(cls, W: sp.csr_array) -> Self:
+        return cls.of(np.array(W.data), W.indices.astype(np.int32), W.indptr.astype(np.int64))
+
     def __len__(self) -> int:
         return len(self.roots)
+
+    def to_scipy(self) -> sp.csr_array:
+        """S, on the same arrays."""
+        values, columns, offsets, size, _ = self.rows
+        offsets = offsets.astype(sp.get_index_dtype(maxval=len(columns)))
+        return sp.csr_array((values, columns, offsets), (size, size))
 
     @cached_property
     def components(self) -> Array:
         """The number of each node's connected component."""
         # Strong components need no transpose, but SciPy's search for them can't bear repeats.
-        matrix = self.rows.to_scipy()
+        matrix = self.to_scipy()
         strong = matrix.has_canonical_format
         return connected_components(matrix, connection="strong" if strong else "weak")[1]
 
     @cached_property
     def eigenpairs(self) -> tuple[Array, Array]:
         """All eigenvalues of L, ascending, and its eigenvectors as columns."""
-        values, vectors = np.linalg.eigh(np.eye(len(self)) - self.rows.to_scipy().toarray())
+        values, vectors = np.linalg.eigh(np.eye(len(self)) - self.to_scipy().toarray())
         # A function such as the pseudo-inverse has to tell these from the others.
         values[: self.components.max() + 1] = 0
         return values.clip(0, 2), vectors
@@ -86,8 +82,10 @@ class Laplacian:
         if (size := _search(self.rows, sources, radius, numbers, queue)) < 0:
             return None
         nodes = queue[:size]
-        room = int((self.rows.offsets[nodes + 1] - self.rows.offsets[nodes]).sum())
-        part = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+        room = int((self.rows.indptr[nodes + 1] - self.rows.indptr[nodes]).sum())
+        part = Rows(
+            np.empty(room), np.empty(room, np.int32), np.zeros(size + 1, np.int64), size, 0.0
+        )
         _restrict(self.rows, nodes, numbers, part)
         return Laplacian(part, self.roots[nodes]), numbers
 
@@ -98,12 +96,12 @@ class Bands:
     The cuts don't depend on the number of threads, so neither do sums that are taken by band.
     """
 
-    def __init__(self, laplacian: Laplacian, width: int, n_threads: int) -> None:
-        offsets = laplacian.rows.offsets
+    def __init__(self, laplacian: Laplacian, width: int, resources: Resources) -> None:
+        offsets = laplacian.rows.indptr
         work = offsets * (1 + width // LINE) + np.arange(len(offsets)) * width
         cuts = np.searchsorted(work, np.arange(0, work[-1], _BAND_ENTRIES))
         self.cuts: list[int] = np.unique(np.append(cuts, len(laplacian))).tolist()
-        self.n_threads = n_threads
+        self.resources = resources
 
     def __len__(self) -> int:
         return len(self.cuts) - 1
@@ -111,13 +109,13 @@ class Bands:
     def run(self, task: Callable[[int, int, int], None]) -> None:
         """Call `task(number, top, bottom)` for each band."""
         cuts = self.cuts
-        run_tasks(lambda band: task(band, cuts[band], cuts[band + 1]), len(self), self.n_threads)
+        self.resources.run(lambda band: task(band, cuts[band], cuts[band + 1]), len(self))
 
 
 @jit
 def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
     """out[top:bottom] = rows[top:bottom] @ x, for C-contiguous 2-D arrays."""
-    offsets, columns, values = rows
+    offsets, columns, values = rows.indptr, rows.indices, rows.values
     width, final = x.shape[1], columns.size - 1
     whole = width - width % LINE
     if width == 1:
@@ -154,7 +152,7 @@ def multiply(rows: Rows, x: Array, out: Array, top: int, bottom: int) -> None:
 
 @jit
 def _scale(rows: Rows, scales: Array) -> None:
-    offsets, columns, values = rows
+    offsets, columns, values = rows.indptr, rows.indices, rows.values
     for i in range(scales.size):
         for at in range(offsets[i], offsets[i + 1]):
             prefetch(scales, np.intp(columns[min(at + _AHEAD, columns.size - 1)]))
@@ -164,7 +162,7 @@ def _scale(rows: Rows, scales: Array) -> None:
 @jit
 def _search(rows: Rows, sources: Array, radius: int, numbers: Array, queue: Array) -> int:
     """Number the nodes breadth first. Return how many there are, or -1 if `queue` is too short."""
-    offsets, columns, _ = rows
+    offsets, columns = rows.indptr, rows.indices
     for k in range(sources.size):
         queue[k], numbers[sources[k]] = sources[k], k
     done, size = 0, sources.size
@@ -186,8 +184,8 @@ def _search(rows: Rows, sources: Array, radius: int, numbers: Array, queue: Arra
 def _restrict(rows: Rows, nodes: Array, numbers: Array, part: Rows) -> None:
     size = 0
     for k in range(nodes.size):
-        for at in range(rows.offsets[nodes[k]], rows.offsets[nodes[k] + 1]):
-            if numbers[rows.columns[at]] >= 0:
-                part.columns[size], part.values[size] = numbers[rows.columns[at]], rows.values[at]
+        for at in range(rows.indptr[nodes[k]], rows.indptr[nodes[k] + 1]):
+            if numbers[rows.indices[at]] >= 0:
+                part.indices[size], part.values[size] = numbers[rows.indices[at]], rows.values[at]
                 size += 1
-        part.offsets[k + 1] = size
+        part.indptr[k + 1] = size

@@ -1,14 +1,12 @@
 """Factorising L + εI, which pays on meshes, images and road maps, and on no other large graph."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
-from gramian._arrays import LINE, element, load_line, simd
-from gramian._linalg.laplacian import Laplacian, Rows
+from gramian._arrays import LINE, Rows, element, load_line, simd
+from gramian._linalg.laplacian import Laplacian
 from gramian._runtime import Array, jit
 
 # A square grid's waist is √n, and a pixel grid's with diagonals is twice that.
@@ -20,7 +18,7 @@ def waist(laplacian: Laplacian) -> int:
 
     Each such level splits the graph, and a factor holds dense blocks of about that size.
     """
-    matrix, components = laplacian.rows.to_scipy(), laplacian.components
+    matrix, components = laplacian.to_scipy(), laplacian.components
     levels = np.zeros(len(laplacian), np.intp)
     for _ in range(2):
         order = np.lexsort((-levels, components))
@@ -33,9 +31,9 @@ def is_mesh(n_nodes: int, waist: int) -> bool:
     return waist**2 <= _WAIST_SHARE * n_nodes
 
 
-def factorise(laplacian: Laplacian, epsilon: float) -> Any:
+def factorise(laplacian: Laplacian, epsilon: float) -> SuperLU:
     """SciPy's LU factors of L + εI, with rows and columns in the same order."""
-    shifted = (1 + epsilon) * sp.eye_array(len(laplacian), format="csr") - laplacian.rows.to_scipy()
+    shifted = (1 + epsilon) * sp.eye_array(len(laplacian), format="csr") - laplacian.to_scipy()
     return splu(shifted.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
@@ -45,7 +43,9 @@ class Cholesky:
     def __init__(self, laplacian: Laplacian, epsilon: float) -> None:
         factors = factorise(laplacian, epsilon)
         self.places, self.pivots, lower = factors.perm_c.copy(), factors.U.diagonal(), factors.L
-        self.columns = Rows(lower.indptr.astype(np.int64), lower.indices, lower.data)
+        self.columns = Rows(
+            lower.data, lower.indices, lower.indptr.astype(np.int64), len(laplacian), 0.0
+        )
 
     def inverse_block(self, rows: Array, columns: Array) -> Array:
         """(L + εI)⁻¹[rows][:, columns]"""
@@ -61,7 +61,7 @@ class Cholesky:
 
 @jit
 def _substitute(lower: Rows, pivots: Array, x: Array) -> None:
-    offsets, rows, values = lower
+    offsets, rows, values = lower.indptr, lower.indices, lower.values
     for j in range(pivots.size):
         known = load_line(x, j * LINE)
         # Unit vectors touch only the nodes that are eliminated after theirs and depend on them.

@@ -1,52 +1,51 @@
 """Learning a smooth function on the nodes of one graph."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.callback import CallbackSupportMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import BOOLEAN, N_JOBS, POSITIVE, POSITIVE_COUNT, one_of, warn
-from gramian._estimator import (
-    Tasks,
-    atomic_fit,
-    check_labels,
-    check_targets,
-    check_two_classes,
-    check_weights,
-    weigh_classes,
+from gramian._base import (
+    BOOLEAN,
+    N_JOBS,
+    POSITIVE,
+    POSITIVE_COUNT,
+    adopt,
+    derived,
+    is_fitted,
+    one_of,
 )
-from gramian._linalg import Laplacian
-from gramian._runtime import Array, thread_count
-from gramian._solvers.graph import LOSSES, Smoother, Smoothing, extend_faintly, rebalance
-from gramian.kernels import EPSILON, OnGraph, as_nodes, laplacian_of, node_numbers
+from gramian._estimator import Estimator, check_labels, check_targets, fitting
+from gramian._runtime import Array, Resources
+from gramian._solvers.graph import LOSSES, smooth
+from gramian.graph._training import (
+    Located,
+    Problem,
+    Settings,
+    fields,
+    id_columns,
+    prepare_labels,
+    prepare_targets,
+    report,
+)
+from gramian.kernels import EPSILON, Numbering, OnGraph, as_nodes
 
 
-def _id_columns(X: object) -> list[str] | None:
-    """The names of a frame's columns, if several make up a node's id."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    names = frame.columns if isinstance(frame, nw.DataFrame) else []
-    return list(map(str, names)) if len(names) > 1 else None
-
-
-class _GraphRegularized(CallbackSupportMixin, OnGraph):
-    alpha: float
-    epsilon: float
-    loss: str
-    tol: float
-    max_iter: int
+class _GraphRegularized(OnGraph, Estimator):
     n_jobs: int | None
+
     values_: Array
     reached_: Array
     node_ids_: Array | None
+    n_iter_: int
+    residual_: float
     _id_columns: list[str] | None
 
     _constraints = {
@@ -66,61 +65,29 @@ class _GraphRegularized(CallbackSupportMixin, OnGraph):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        if "values_" in self.__dict__:
+        if is_fitted(self):
             self._id_columns = None
 
-    def _training_nodes(self, X: Any) -> tuple[Laplacian, Array]:
-        if len(nodes := as_nodes(X)) == 0:
-            raise ValueError(f"X has 0 samples, but {type(self).__name__} needs at least 1.")
-        laplacian, self.node_ids_ = laplacian_of(self.graph)
-        self._derived, self._id_columns = {}, _id_columns(X)
-        return laplacian, node_numbers(nodes, len(laplacian), self.node_ids_, self._derived)
+    def _fit(self, problem: Problem, X: object, y: object, sample_weight: object) -> Self:
+        monitor = self._monitor(X, y, sample_weight, None, partial(fields, problem))
+        on_step = partial(monitor.step, "newton step")
+        solution = smooth(problem.smoothing, Resources.of(self.n_jobs), on_step)
+        report(problem.smoothing, solution, type(self).__name__)
+        adopt(self, fields(problem, solution))
+        self._numbering(problem.X.numbering)
+        monitor.finish()
+        return self
 
-    def _test_nodes(self, X: Any) -> Array:
+    @derived
+    def _numbering(self, known: Numbering | None = None) -> Numbering:
+        """A fit hands over its own, since indexing the ids of a large graph takes a while."""
+        return known or Numbering(len(self.values_), self.node_ids_)
+
+    def _test_nodes(self, X: object) -> Array:
         check_is_fitted(self, "values_")
-        if self._id_columns and (columns := _id_columns(X)) and columns != self._id_columns:
+        if self._id_columns and (columns := id_columns(X)) and columns != self._id_columns:
             raise ValueError(f"X has the columns {columns}, but fit had {self._id_columns}.")
-        return node_numbers(as_nodes(X), len(self.values_), self.node_ids_, self._derived)
-
-    def _solve(
-        self,
-        laplacian: Laplacian,
-        nodes: Array,
-        targets: Array,
-        weights: Array,
-        tasks: Tasks,
-        finish: Callable[[Array], tuple[Array, Array]],
-    ) -> None:
-        """Fit the targets. `finish` turns the solution into `reached_` and `values_`."""
-        problem = Smoothing(
-            laplacian, nodes, targets, weights / self.alpha, float(self.epsilon), self.loss
-        )
-        smoother = Smoother(problem, self.tol, self.max_iter, thread_count(self.n_jobs))
-
-        def attributes() -> dict[str, Any]:
-            reached, values = finish(smoother.values)
-            return {
-                "reached_": reached,
-                "values_": values,
-                "n_iter_": smoother.n_iter,
-                "residual_": smoother.residual,
-            }
-
-        stopped = False
-        while not stopped and smoother.step():
-            stopped = tasks.step("newton step", attributes)
-        if not np.isfinite(smoother.residual):
-            raise ValueError("The fit overflowed. Scale the targets and weights, or raise alpha.")
-        self.__dict__.update(attributes())
-        if smoother.residual > self.tol and not stopped:
-            advice = "max_iter" if smoother.n_iter >= self.max_iter else "tol"
-            warn(
-                f"{type(self).__name__} stopped after {smoother.n_iter} iterations at a relative "
-                f"residual of {smoother.residual:.2g}, above tol={self.tol:g}. Raise epsilon or "
-                f"{advice}.",
-                ConvergenceWarning,
-            )
-        tasks.finish()
+        return self._numbering().numbers(as_nodes(X))
 
 
 def _is_logistic(model: "GraphRegularizedClassifier") -> bool:
@@ -194,6 +161,10 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
     array([0, 0, 1, 1])
     """
 
+    classes_: Array
+    class_prior_: Array
+    loss_: str
+
     _constraints = {
         "loss": [one_of(*LOSSES)],
         "class_weight": [one_of("balanced"), dict, None],
@@ -202,12 +173,12 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
 
     def __init__(
         self,
-        graph: Any,
+        graph: object,
         *,
         alpha: float = 1.0,
         epsilon: float = 0.01,
         loss: str = "squared",
-        class_weight: Any = None,
+        class_weight: object = None,
         balance: bool = True,
         tol: float = 1e-8,
         max_iter: int = 100_000,
@@ -225,51 +196,29 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        self.balance = "values_" not in self.__dict__
+        self.balance = not is_fitted(self)
         if not self.balance:
             self.loss_ = self.loss
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the values at all nodes from the labels y of the nodes X, which may repeat.
 
         A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
         """
-        laplacian, nodes = self._training_nodes(X)
-        classes, codes = np.unique(check_labels(self, y, len(nodes)), return_inverse=True)
-        weights = check_weights(sample_weight, len(nodes))
-        weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
-        totals = np.bincount(codes, weights)
-        check_two_classes(totals)
-        self.classes_, self.class_prior_ = classes, totals / totals.sum()
-        self.loss_ = self.loss
-        nodes, codes, weights = (each[weights > 0] for each in (nodes, codes, weights))
-        binary = len(classes) == 2
-        signs = np.where(codes[:, None] == np.arange(int(binary), len(classes)), 1.0, -1.0)
-        # Balancing needs the fit to +1 at every label. A linear one follows from the others.
-        solve_reach = self.balance and (binary or self.loss != "squared")
-        if solve_reach:
-            signs = np.column_stack([signs, np.ones(len(signs))])
+        located = Located.read(self.graph, X, type(self).__name__)
+        labels = check_labels(self, y, len(located.nodes))
+        problem = prepare_labels(
+            Settings.of(self), located, labels, sample_weight, self.class_weight, self.balance
+        )
+        return self._fit(problem, X, y, sample_weight)
 
-        def finish(solution: Array) -> tuple[Array, Array]:
-            values = solution[:, :-1] if solve_reach else solution
-            if self.balance:
-                reach = solution[:, -1] if solve_reach else values.sum(axis=1) / (2 - len(classes))
-                values = np.hstack([-values, values]) if binary else values
-                values = rebalance(laplacian, nodes, codes, values, reach, self.tol)
-                values = np.diff(values) / 2 if binary else values
-            return extend_faintly(laplacian, nodes, values), values[:, 0] if binary else values
-
-        tasks = Tasks(self, X, y, sample_weight, None)
-        self._solve(laplacian, nodes, signs, weights, tasks, finish)
-        return self
-
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""
         nodes = self._test_nodes(X)
         return self.values_[nodes]
 
-    def _by_class(self, X: Any, link: Callable[[Array], Array]) -> Array:
+    def _by_class(self, X: object, link: Callable[[Array], Array]) -> Array:
         """Apply `link` to the scores of all classes, and use the prior where there are none."""
         nodes = self._test_nodes(X)
         scores = self.values_[nodes]
@@ -280,13 +229,13 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         result[~self.reached_[nodes]] = self.class_prior_
         return result
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the class with the highest score."""
         best = self._by_class(X, lambda scores: scores).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(_is_logistic)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: object) -> Array:
         """Return the logistic function of each class's score, scaled to a sum of 1.
 
         A node with no path to a labelled one gets `class_prior_`.
@@ -330,14 +279,13 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
     array([-3., -1.,  1.,  3.])
     """
 
-    _constraints = {
-        "loss": [one_of("squared")],
-        "fit_intercept": [BOOLEAN],
-    }
+    intercept_: float | Array
+
+    _constraints = {"loss": [one_of("squared")], "fit_intercept": [BOOLEAN]}
 
     def __init__(
         self,
-        graph: Any,
+        graph: object,
         *,
         alpha: float = 1.0,
         epsilon: float = 0.01,
@@ -358,7 +306,7 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        self.fit_intercept = "values_" not in self.__dict__
+        self.fit_intercept = not is_fitted(self)
         if not self.fit_intercept:
             self.intercept_ = np.zeros(self.values_.shape[1:])[()]
 
@@ -367,31 +315,25 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
         tags.target_tags.multi_output = True
         return tags
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the values at all nodes from the targets y of the nodes X, which may repeat.
 
         y may have a column for each of several targets. A weight of 2 counts as two copies of the
         sample, and 0 as leaving it out.
         """
-        laplacian, nodes = self._training_nodes(X)
-        flat = np.ndim(y) != 2
-        columns = [y] if flat else check_array(y, input_name="y").T
-        targets = np.column_stack([check_targets(self, column, len(nodes)) for column in columns])
-        weights = check_weights(sample_weight, len(nodes))
-        nodes, targets, weights = (each[weights > 0] for each in (nodes, targets, weights))
-        means = (weights / weights.sum()) @ targets * self.fit_intercept
-        self.intercept_ = means[0] if flat else means
+        located = Located.read(self.graph, X, type(self).__name__)
+        check = partial(check_targets, self, n_samples=len(located.nodes))
+        if np.ndim(y) == 2:
+            targets = np.column_stack(list(map(check, check_array(y, input_name="y").T)))
+        else:
+            targets = check(y)
+        problem = prepare_targets(
+            Settings.of(self), located, targets, sample_weight, self.fit_intercept
+        )
+        return self._fit(problem, X, y, sample_weight)
 
-        def finish(values: Array) -> tuple[Array, Array]:
-            reached = extend_faintly(laplacian, nodes, values)
-            return reached, (values[:, 0] if flat else values) + self.intercept_
-
-        tasks = Tasks(self, X, y, sample_weight, None)
-        self._solve(laplacian, nodes, targets - means, weights, tasks, finish)
-        return self
-
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the values at these nodes."""
         nodes = self._test_nodes(X)
         return self.values_[nodes]

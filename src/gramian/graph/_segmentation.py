@@ -4,14 +4,13 @@ See Shi and Malik, "Normalized Cuts and Image Segmentation", IEEE TPAMI 2000.
 """
 
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_scalar
 
-from gramian._linalg import Laplacian, Rows
-from gramian._runtime import Array
+from gramian._linalg import Laplacian
+from gramian._runtime import Array, Resources
 from gramian._solvers.graph import best_cut, second_eigenvector
 from gramian.kernels import laplacian_of
 
@@ -22,7 +21,7 @@ def _check_tol(tol: float) -> None:
         raise ValueError(f"tol must be between 0 and 1. Got {tol}.")
 
 
-def fiedler_vector(graph: Any, *, tol: float = 1e-8) -> Array:
+def fiedler_vector(graph: object, *, tol: float = 1e-8) -> Array:
     """Return the eigenvector of L = I − D^(−1/2) W D^(−1/2) for its second smallest eigenvalue.
 
     Its signs split the graph into two parts that are weakly joined. In a disconnected graph they
@@ -52,10 +51,10 @@ def fiedler_vector(graph: Any, *, tol: float = 1e-8) -> Array:
     laplacian, _ = laplacian_of(graph)
     if len(laplacian) < 2:
         raise ValueError("A Fiedler vector needs at least 2 nodes, and the graph has 1.")
-    return second_eigenvector(laplacian, tol)
+    return second_eigenvector(laplacian, tol, Resources.of())
 
 
-def normalized_cut(graph: Any, *, n_clusters: int = 2, tol: float = 1e-8) -> Array:
+def normalized_cut(graph: object, *, n_clusters: int = 2, tol: float = 1e-8) -> Array:
     """Split a graph's nodes so that cut(A, B) / vol(A) + cut(A, B) / vol(B) is small.
 
     The cut is the best of all thresholds on D^(−1/2) times the Fiedler vector. For more than two
@@ -88,9 +87,12 @@ def normalized_cut(graph: Any, *, n_clusters: int = 2, tol: float = 1e-8) -> Arr
         raise ValueError(f"n_clusters={n_clusters} exceeds the graph's {len(whole)} nodes.")
     clusters: list[Array] = [np.arange(len(whole))]
     cuts: list[tuple[float, Array]] = []
+    resources = Resources.of()
     while len(clusters) < n_clusters:
-        for nodes in clusters[len(cuts) :]:
-            cuts.append(best_cut(_part(whole, nodes), tol) if len(nodes) > 1 else (np.inf, nodes))
+        cuts += [
+            best_cut(_part(whole, nodes), tol, resources) if len(nodes) > 1 else (np.inf, nodes)
+            for nodes in clusters[len(cuts) :]
+        ]
         weakest = min(range(len(cuts)), key=lambda k: (cuts[k][0], -len(clusters[k])))
         nodes, (_, side) = clusters.pop(weakest), cuts.pop(weakest)
         clusters += [nodes[side], nodes[~side]]
@@ -105,6 +107,4 @@ def _part(whole: Laplacian, nodes: Array) -> Laplacian:
     if len(nodes) == len(whole):
         return whole
     roots = sp.diags_array(whole.roots[nodes])
-    weights = sp.csr_array(roots @ whole.rows.to_scipy()[nodes][:, nodes] @ roots)
-    offsets, columns = weights.indptr.astype(np.int64), weights.indices.astype(np.int32)
-    return Laplacian.of(Rows(offsets, columns, weights.data))
+    return Laplacian.of_matrix(sp.csr_array(roots @ whole.to_scipy()[nodes][:, nodes] @ roots))

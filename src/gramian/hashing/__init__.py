@@ -1,8 +1,6 @@
 """Hashed multitask learning: a personal model for each task, in one table of fixed size."""
 
 from gramian._base import publish
-from gramian.hashing import _hasher as _hasher
-from gramian.hashing import _table as _table
 from gramian.hashing._classes import permutations as permutations
 from gramian.hashing._classes import table_of as table_of
 from gramian.hashing._classifier import HashedMultitaskClassifier

@@ -1,18 +1,16 @@
 """The cells of a table's content columns, and their features."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._arrays import content_key, offsets_of
-from gramian._base import is_frame
-from gramian._data import Samples, as_vectors, column_values, count, is_missing, is_table, take
+from gramian._arrays import SparseRows, content_key, offsets_of
+from gramian._data import Samples, as_vectors, column_values, count, is_missing, take, take_table
 from gramian._runtime import Array
-from gramian.hashing._rows import NO_TASK, Rows, side_by_side
+from gramian.hashing._rows import NO_TASK, end_to_end, side_by_side
 from gramian.hashing._table import NUMBER, TEXT, Layout
 from gramian.hashing._tasks import task_keys
 from gramian.hashing._text import Analysis, Tokens, count_features, decoded, name_features
@@ -25,14 +23,14 @@ class _Cells(NamedTuple):
     """One column, sorted by kind. A list has an empty cell where another list has the real one."""
 
     texts: list[str] | None = None
-    tokens: list[Any] | None = None
-    dicts: list[dict[Any, float]] | None = None
+    tokens: list[Sequence[str]] | None = None
+    dicts: list[dict[object, float]] | None = None
     vectors: list[Any] | None = None
 
 
-def _entries(cell: Mapping[Any, Any]) -> dict[Any, float]:
+def _entries(cell: Mapping[object, Any]) -> dict[object, float]:
     """As in DictVectorizer, a string makes the feature "name=string"."""
-    entries = {}
+    entries: dict[object, float] = {}
     for name, value in cell.items():
         name = decoded(name) if isinstance(name, bytes) else name
         if isinstance(value, TEXT):
@@ -71,7 +69,7 @@ def _sorted_cell(cell: Any) -> tuple[str, Any]:
     )
 
 
-def _sort_cells(column: Any) -> _Cells:
+def _sort_cells(column: Samples) -> _Cells:
     cells = column.tolist() if isinstance(column, np.ndarray) else column
     if set(map(type, cells)) == {str}:
         return _Cells(texts=cells)
@@ -95,7 +93,7 @@ def _sort_cells(column: Any) -> _Cells:
     return _Cells(**groups)
 
 
-def _name_keys(names: list[Any]) -> Array:
+def _name_keys(names: list[object]) -> Array:
     """A string has the key of the equal token."""
     keys = Tokens.of_lists([[name if isinstance(name, str) else "" for name in names]]).keys().items
     for at, name in enumerate(names):
@@ -104,7 +102,7 @@ def _name_keys(names: list[Any]) -> Array:
     return keys
 
 
-def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[Rows]:
+def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[SparseRows]:
     if cells.texts:
         yield count_features(Tokens.of_texts(cells.texts[rows], analysis.lowercase), analysis)
     if cells.tokens:
@@ -113,12 +111,12 @@ def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[R
         dicts = cells.dicts[rows]
         values = np.fromiter(chain.from_iterable(map(dict.values, dicts)), float)
         keys = _name_keys(list(chain.from_iterable(dicts)))
-        yield Rows(keys, values, offsets_of(list(map(len, dicts))))
+        yield end_to_end(keys, values, offsets_of(list(map(len, dicts))))
     if cells.vectors:
         offsets = offsets_of(list(map(len, cells.vectors[rows])))
         values = np.concatenate(cells.vectors[rows], dtype=float, casting="unsafe")
         keys = np.arange(len(values)) - np.repeat(offsets[:-1], np.diff(offsets))
-        yield Rows(keys[values != 0], values[values != 0], offsets_of(values != 0)[offsets])
+        yield end_to_end(keys[values != 0], values[values != 0], offsets_of(values != 0)[offsets])
 
 
 def _all_numbers(X: Samples, positions: list[int]) -> bool:
@@ -129,14 +127,6 @@ def _all_numbers(X: Samples, positions: list[int]) -> bool:
     return all(isinstance(cell, NUMBER) and not is_missing(cell) for cell in cells)
 
 
-def _numbers_in(X: Samples, positions: list[int]) -> Samples:
-    if is_frame(X):
-        return as_vectors(nw.from_native(X)[:, positions].to_native())
-    return as_vectors(
-        X[:, positions] if is_table(X) else [[row[at] for at in positions] for row in X]
-    )
-
-
 class Content:
     """The checked cells of X, and the key of each row's task."""
 
@@ -144,13 +134,16 @@ class Content:
         self._numbers = None
         self._columns = []
         if _all_numbers(X, layout.content):
-            self._numbers = _numbers_in(X, layout.content)
+            self._numbers = as_vectors(take_table(X, layout.content))
         else:
             self._columns = [_sort_cells(column_values(X, at)) for at in layout.content]
         if layout.task is None:
             self.tasks = np.full(count(X), NO_TASK)
         else:
             self.tasks = task_keys(column_values(X, layout.task))
+
+    def __len__(self) -> int:
+        return len(self.tasks)
 
     @property
     def largest(self) -> float:
@@ -168,11 +161,11 @@ class Content:
         if self._numbers is None:
             return 1.0
         values = self._numbers.data if sp.issparse(self._numbers) else self._numbers
-        return float(np.sqrt(np.square(values).sum() / len(self.tasks))) or 1.0
+        return float(np.sqrt(np.square(values).sum() / len(self))) or 1.0
 
     def sizes(self) -> Array:
         """Roughly how much work each row is, in characters."""
-        sizes = np.full(len(self.tasks), 8)
+        sizes = np.full(len(self), 8)
         if (numbers := self._numbers) is not None:
             sizes += 4 * (np.diff(numbers.indptr) if sp.issparse(numbers) else numbers.shape[1])
         for cells in self._columns:
@@ -181,12 +174,12 @@ class Content:
                 sizes += lengths if group is cells.texts else 4 * lengths
         return sizes
 
-    def features(self, rows: slice, analysis: Analysis) -> Rows:
+    def features(self, rows: slice, analysis: Analysis) -> SparseRows:
         """φ of some rows."""
         if self._numbers is not None:
             block = sp.csr_array(self._numbers[rows])
             keys = block.indices.astype(np.int64) * _COLUMN_STEP
-            return Rows(keys, block.data.copy(), block.indptr.astype(np.int64))
+            return end_to_end(keys, block.data.copy(), block.indptr.astype(np.int64))
         parts = []
         for number, cells in enumerate(self._columns):
             for part in _cell_features(cells, rows, analysis):

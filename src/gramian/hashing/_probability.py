@@ -133,7 +133,7 @@ class Calibration(NamedTuple):
         known = self._moved(share * apart)._replace(
             variance=float(variance), totals=totals, n_samples=float(self.n_samples + n_samples)
         )
-        return known._fitted(scores - known.centre, codes, weights)
+        return known.fitted(scores - known.centre, codes, weights)
 
     def _moved(self, shift: Array) -> Self:
         """The same probabilities and loss, about another centre."""
@@ -149,7 +149,7 @@ class Calibration(NamedTuple):
             curvature=curvature,
         )
 
-    def _fitted(self, scores: Array, codes: Array, weights: Array) -> Self:
+    def fitted(self, scores: Array, codes: Array, weights: Array) -> Self:
         """Newton's method, on the loss of these centred scores, the earlier loss and the priors.
 
         The slope has a gamma prior. The offsets have a normal one about the classes' log
@@ -168,9 +168,8 @@ class Calibration(NamedTuple):
             change, ratio = point - self.parameters, point[0] / slope
             loss = change @ (self.gradient + _times(self.curvature, change) / 2)
             loss -= weights @ log_p[rows, codes]
-            return unit * loss + ratio - np.log(ratio) + tightness @ (
-                point - likely
-            ) ** 2 / 2, log_p
+            pull = tightness @ (point - likely) ** 2 / 2
+            return unit * loss + ratio - np.log(ratio) + pull, log_p
 
         point = self.parameters if self.curvature.any() else likely
         value, log_p = evaluate(point)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
@@ -18,10 +17,11 @@ from gramian._data import (
     column_values,
     count,
     is_table,
+    names_of,
     table_width,
     take,
 )
-from gramian._runtime import memory_limit
+from gramian._runtime import Resources
 
 Columns = str | int | slice | Sequence[str] | Sequence[int] | None
 
@@ -40,10 +40,6 @@ class Layout(NamedTuple):
 
     content: list[int]
     task: int | None
-
-
-def column_names(X: Samples) -> list[str] | None:
-    return list(map(str, nw.from_native(X).columns)) if is_frame(X) else None
 
 
 def _is_position(column: Columns, position: int) -> bool:
@@ -82,7 +78,11 @@ def _are_token_lists(rows: Samples, text_column: Columns) -> bool:
 
 
 def as_table(
-    X: Any, text_column: Columns, has_tasks: bool, token_lists: bool | None = None
+    X: Samples,
+    text_column: Columns,
+    has_tasks: bool,
+    token_lists: bool | None,
+    resources: Resources,
 ) -> tuple[Samples, bool | None]:
     """X as rows of cells. Without tasks, a plain list of messages is a table of one column.
 
@@ -94,14 +94,11 @@ def as_table(
     X = as_samples(X)
     if count(X) == 0:
         raise ValueError("X has 0 samples, but at least 1 is needed.")
-    if (
-        sp.issparse(X)
-        and (size := _BYTES_PER_COLUMN * X.shape[-1]) > 2**26
-        and size > memory_limit()
-    ):
-        raise MemoryError(
-            f"Selecting among the {X.shape[-1]:,} columns of X needs {size / 1e9:,.1f} GB, which "
-            "is more than there is. Pass each row as a dict from column to value."
+    if sp.issparse(X):
+        resources.require(
+            _BYTES_PER_COLUMN * X.shape[-1],
+            f"Selecting among the {X.shape[-1]:,} columns of X",
+            "Pass each row as a dict from column to value.",
         )
     if isinstance(X, np.ndarray) and not is_table(X):
         X = as_vectors(X) if X.dtype.kind in "biuf" else X.tolist()
@@ -177,7 +174,7 @@ def check_default_columns(X: Samples, text_column: Columns, task_column: str | i
     """Refuse the default positions where the table's names or cells speak against them."""
     if (width := table_width(X)) < 2:
         return
-    names, confirmed = column_names(X), False
+    names, confirmed = names_of(X), False
     advice = "Name the columns, as in text_column='body', task_column='user'."
     for parameter, column, position, usual in [
         ("text_column", text_column, 0, _TEXT_NAMES),

@@ -2,11 +2,10 @@
 
 from datetime import date, datetime
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from gramian._data import is_missing
+from gramian._data import Samples, is_missing
 from gramian._runtime import Array
 from gramian.hashing._rows import NO_TASK
 from gramian.kernels import number_tokens, symbols_of
@@ -16,7 +15,7 @@ _N_PROBES = 8
 _LEAST_BITS = 12
 
 
-def _canonical(task: Any) -> Any:
+def _canonical(task: object) -> object:
     """One spelling for what NumPy, pandas and polars spell differently. None if it's missing."""
     if is_missing(task):
         return None
@@ -32,7 +31,7 @@ def _canonical(task: Any) -> Any:
     return task
 
 
-def task_keys(tasks: Any) -> Array:
+def task_keys(tasks: Samples) -> Array:
     """A key for each task id, or NO_TASK where it is missing."""
     if isinstance(tasks, np.ndarray):
         tasks = list(tasks) if tasks.dtype.kind == "M" else tasks.tolist()

@@ -4,16 +4,16 @@ Saved models depend on these keys, so nothing that decides them may change.
 """
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gramian._arrays import Ragged, join, mix, offsets_of, ranges
+from gramian._arrays import Ragged, SparseRows, join, mix, offsets_of, ranges
 from gramian._runtime import Array, borrowing
-from gramian.hashing._rows import Rows, tally
+from gramian.hashing._rows import normalize, row_offsets, tally
 from gramian.kernels import EDIT_BITS, fragment_keys, n_fragments, spell_fragments
 
 # A longer run of letters is an address or encoded data, and its fragments would swamp the text.
@@ -39,7 +39,7 @@ class Analysis(NamedTuple):
     normalize: bool
 
 
-def decoded(text: Any) -> str:
+def decoded(text: str | bytes | bytearray) -> str:
     """Bytes are read as UTF-8. One that isn't valid stays a character of its own."""
     return text if isinstance(text, str) else text.decode("utf-8", "surrogateescape")
 
@@ -87,7 +87,7 @@ class Tokens(NamedTuple):
         return cls(texts, points, starts[: offsets[-1]], stops[: offsets[-1]], offsets)
 
     @classmethod
-    def of_lists(cls, lists: list[Any]) -> "Tokens":
+    def of_lists(cls, lists: Sequence[Sequence[str]]) -> "Tokens":
         texts = list(map(" ".join, lists))
         offsets = offsets_of(list(map(len, lists)))
         lengths = np.fromiter(map(len, chain.from_iterable(lists)), np.int64, offsets[-1])
@@ -165,7 +165,7 @@ def _ngrams(items: Ragged, low: int, high: int, salt: int) -> Ragged:
     return Ragged(keys, offsets)
 
 
-def _pieces(items: Any, low: int, high: int) -> Iterator[Any]:
+def _pieces(items: Sequence[str], low: int, high: int) -> Iterator[Sequence[str]]:
     """One sample's n-grams, in the order of their keys."""
     for start in range(len(items)):
         for stop in range(start + low, min(start + high, len(items)) + 1):
@@ -181,7 +181,8 @@ def _wildcards(tokens: Tokens, max_edits: int, distinct: bool) -> Ragged:
     targets = offsets_of(sizes[lengths[short]])
     keys = fragment_keys(tokens.points[places].astype(np.int64), offsets, max_edits, targets)
     if distinct:
-        keys, _, targets = tally(keys, None, targets)
+        rows = tally(keys, None, targets)
+        keys, targets = rows.keys, row_offsets(rows)
     return Ragged(keys, targets[offsets_of(short)[tokens.offsets]]).where(keys & EDIT_BITS > 0)
 
 
@@ -202,7 +203,7 @@ def _occurrences(tokens: Tokens, analysis: Analysis, distinct: bool) -> Ragged:
     return parts[0] if len(parts) == 1 else join(parts)
 
 
-def count_features(tokens: Tokens, analysis: Analysis) -> Rows:
+def count_features(tokens: Tokens, analysis: Analysis) -> SparseRows:
     """φ of each sample."""
     # With two wildcards a word can fit a fragment in several ways, and still counts once.
     found = _occurrences(tokens, analysis, analysis.max_edits > 1 and not analysis.binary)
@@ -212,7 +213,7 @@ def count_features(tokens: Tokens, analysis: Analysis) -> Rows:
     if analysis.max_edits:
         rows.values[:] *= _WILDCARD_FACTORS[rows.keys & EDIT_BITS]
     if analysis.normalize:
-        rows.normalize()
+        normalize(rows.starts, rows.stops, rows.values)
     return rows
 
 

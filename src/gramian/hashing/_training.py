@@ -1,32 +1,82 @@
-"""A whole fit: the model on all the samples, and beside it those that judge its confidence."""
+"""Training on a batch: from the start, beside the models that judge its confidence, or onward."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gramian._arrays import compact, inner, multiply
-from gramian._estimator import Tasks
-from gramian._runtime import Array, run_tasks, serial_blas
+from gramian._estimator import Monitor
+from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.linear import (
     Examples,
     Problem,
     Progress,
+    learn_batch,
     relative_gap,
     score,
     solve_free,
     solve_together,
     stiffen,
+    undone_on_failure,
 )
-from gramian.hashing._classes import table_of
+from gramian.hashing._batch import Batch, Design
+from gramian.hashing._classes import count_machines, table_of
 from gramian.hashing._probability import Calibration, enough_samples, moments
+from gramian.hashing._tasks import empty_filter, remember
 
 _N_FOLDS = 5
 # Calibration needs only rough decision values.
 _FOLD_TOL, _FOLD_ITERATIONS = 0.03, 30
 # With two classes, so many of the rarer one settle the offset.
 _ENOUGH_OF_A_CLASS = 100
+
+
+class Solution(NamedTuple):
+    """`history` has each iteration's objective and bound, until the model moves on from a fit."""
+
+    coef: Array
+    intercepts: Array
+    stiffness: Array
+    seen_tasks: Array
+    present: Array
+    calibration: Calibration
+    n_iter: int = 0
+    history: Sequence[tuple[float, float]] = ()
+    stopped: bool = False
+
+    @classmethod
+    def blank(cls, design: Design) -> Self:
+        n_bits, n_classes = int(design.hashing.settings.n_bits), len(design.classes)
+        coef, intercepts = np.zeros(1 << n_bits), np.zeros(count_machines(n_classes))
+        stiffness = np.zeros(len(coef) + len(intercepts), np.float32)
+        seen = empty_filter(n_bits), np.zeros(n_classes, bool)
+        return cls(coef, intercepts, stiffness, *seen, Calibration.blank(n_classes))
+
+
+def train(batch: Batch, resources: Resources, monitor: Monitor[Solution]) -> Solution:
+    training = _Training(batch)
+    # Callbacks must be called from the fitting thread.
+    outer = resources.serial() if monitor.watched else resources
+    own = resources if monitor.watched else resources.share(2)
+    outer.run(lambda job: training.run(own, monitor) if job else training.hold_out(), 2)
+    return training.solution()
+
+
+def train_onward(batch: Batch, before: Solution) -> Solution:
+    """Learn a batch in the arrays of `before`, which stay as they were if that fails."""
+    examples, seed = batch.examples, batch.design.hashing.settings.random_state
+    table, calibration = table_of(before.coef, before.intercepts), before.calibration
+    with undone_on_failure(table, examples.rows, before.stiffness):
+        order, scores, n_passes = learn_batch(
+            table, examples, before.stiffness, seed, batch.learning.max_iter
+        )
+        if len(order):
+            calibration = calibration.streamed(scores, examples.codes[order], batch.weights[order])
+        remember(before.seen_tasks, batch.tasks)
+    present = before.present | batch.present
+    return before._replace(present=present, calibration=calibration, n_iter=n_passes)
 
 
 class _HeldOut(NamedTuple):
@@ -48,22 +98,20 @@ def _identities(examples: Examples) -> Array:
     return (folds ^ folds >> 32) * 0x9E3779B97F4A7C15 >> 32
 
 
-class Training:
-    """`weights` are the samples' own, without their classes', which must not bias probabilities."""
-
-    def __init__(
-        self, examples: Examples, weights: Array, n_bits: int, n_machines: int, seed: int
-    ) -> None:
-        self.examples, self.weights, self.seed = examples, weights, seed
-        self.size, self.n_machines = 1 << int(n_bits), n_machines
+class _Training:
+    def __init__(self, batch: Batch) -> None:
+        settings = batch.design.hashing.settings
+        self.batch, self.examples, self.weights = batch, batch.examples, batch.weights
+        self.size, self.seed = 1 << int(settings.n_bits), settings.random_state
+        self.n_machines = count_machines(len(batch.design.classes))
         self._held_out: list[_HeldOut] = []
         self._identities = np.empty(0, np.uint64)
         self.history: list[tuple[float, float]] = []
         self.stopped = False
-        if n_machines == 1:
-            self._narrow, self._columns = compact(examples.rows)
+        if self.n_machines == 1:
+            self._narrow, self._columns = compact(self.examples.rows)
 
-    def _solutions(self, costs: Array, tol: float, n_threads: int) -> Iterator[Progress]:
+    def _solutions(self, costs: Array, tol: float, resources: Resources) -> Iterator[Progress]:
         """Ever better solutions, until one is within `tol`."""
         examples = self.examples._replace(costs=costs)
         if self.n_machines == 1:
@@ -71,7 +119,7 @@ class Training:
             steps = solve_free(problem, tol, self.seed)
         else:
             table = table_of(np.zeros(self.size), np.zeros(self.n_machines))
-            steps = solve_together(table, examples, tol, self.seed, n_threads)
+            steps = solve_together(table, examples, tol, self.seed, resources)
         for progress in steps:
             yield progress
             if relative_gap(progress.objective, progress.bound) <= tol:
@@ -84,8 +132,9 @@ class Training:
         weights = np.append(progress.weights, 0.0)
         return multiply(self._narrow, weights)[:, None] + progress.intercepts
 
-    def _rough(self, costs: Array, tol: float) -> Progress:
-        for progress in islice(self._solutions(costs, tol, 1), _FOLD_ITERATIONS):
+    def _rough(self, costs: Array) -> Progress:
+        tol = min(self.batch.learning.tol, _FOLD_TOL)
+        for progress in islice(self._solutions(costs, tol, SERIAL), _FOLD_ITERATIONS):
             # The gap bounds half the squared error of w. At a small C it can be a small share of
             # the objective and still far more than w itself.
             size = 0.25 * inner(progress.weights, progress.weights)
@@ -93,7 +142,7 @@ class Training:
                 break
         return progress
 
-    def _hold_out(self, tol: float) -> None:
+    def hold_out(self) -> None:
         """Hold out one fold after another, until enough samples have been judged."""
         codes, enough = self.examples.codes, enough_samples(self.n_machines)
         self._identities = _identities(self.examples)
@@ -103,7 +152,7 @@ class Training:
             costs = np.where(folds == fold, 0.0, self.examples.costs)
             if not len(ids) or np.count_nonzero(np.bincount(codes, costs)) < 2:
                 continue
-            scores = self._scores(self._rough(costs, min(tol, _FOLD_TOL)))
+            scores = self._scores(self._rough(costs))
             centre, variance = moments(scores, self.weights * (folds != fold))
             # Only the large classes are thinned, and what is kept of them weighs the more.
             sizes = np.bincount(codes[ids], minlength=len(judged))
@@ -132,42 +181,32 @@ class Training:
         calibration = blank.updated(centre + variance**0.5 * scores, codes, weights, count)
         return calibration._replace(n_seen=float(np.count_nonzero(self.weights)))
 
-    def run(self, tol: float, max_iter: int, n_threads: int, tasks: Tasks) -> None:
-        def train() -> None:
-            for progress in islice(self._solutions(self.examples.costs, tol, n_threads), max_iter):
-                self.last = progress
-                self.history.append((progress.objective, progress.bound))
-                if tasks.step("iteration", lambda: self.attributes(copy=True)):
-                    self.stopped = True
-                    return
+    def run(self, resources: Resources, monitor: Monitor[Solution]) -> None:
+        learning = self.batch.learning
+        solutions = self._solutions(self.examples.costs, learning.tol, resources)
+        for progress in islice(solutions, learning.max_iter):
+            self.last = progress
+            self.history.append((progress.objective, progress.bound))
+            if monitor.step("iteration", lambda: self.solution(copy=True)):
+                self.stopped = True
+                return
 
-        jobs: list[Callable[[], None]] = [lambda: self._hold_out(tol), train]
-        with serial_blas():
-            # Callbacks must be called from the fitting thread.
-            run_tasks(lambda number: jobs[number](), 2, 1 if tasks.watched else n_threads)
-
-    def attributes(self, copy: bool = False) -> dict[str, Any]:
-        """The fitted attributes. Unless they are copied, more training may change them."""
+    def solution(self, copy: bool = False) -> Solution:
+        """Unless its weights are copied, more training may change them."""
+        last, blank = self.last, Solution.blank(self.batch.design)
         if self.n_machines == 1:
-            coef = np.zeros(self.size)
-            coef[self._columns[:-1]] = self.last.weights
+            coef = blank.coef
+            coef[self._columns[:-1]] = last.weights
         else:
-            coef = self.last.weights.copy() if copy else self.last.weights
-        stiffness = np.zeros(self.size + self.n_machines, np.float32)
-        stiffen(table_of(coef, self.last.intercepts), self.examples.rows, self.last.dual, stiffness)
-        gaps = np.array([relative_gap(*pair) for pair in self.history])
-        return {
-            "coef_": coef,
-            "intercept_": self.last.intercepts.copy(),
-            "n_iter_": len(gaps),
-            "objective_": float(self.last.objective),
-            "dual_objective_": -float(self.last.bound),
-            "duality_gap_": float(gaps[-1]),
-            "convergence_": {
-                "iteration": np.arange(1.0, len(gaps) + 1),
-                "gap": gaps,
-                "objective": np.array([objective for objective, _ in self.history]),
-            },
-            "_stiffness": stiffness,
-            "_calibration": self._calibration()._asdict(),
-        }
+            coef = last.weights.copy() if copy else last.weights
+        stiffen(table_of(coef, last.intercepts), self.examples.rows, last.dual, blank.stiffness)
+        remember(blank.seen_tasks, self.batch.tasks)
+        return blank._replace(
+            coef=coef,
+            intercepts=last.intercepts.copy(),
+            present=self.batch.present,
+            calibration=self._calibration(),
+            n_iter=len(self.history),
+            history=tuple(self.history),
+            stopped=self.stopped,
+        )

@@ -27,14 +27,13 @@ from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
 from gramian.kernels._nodes import NodeKernel as NodeKernel
 from gramian.kernels._nodes import Nodes as Nodes
+from gramian.kernels._nodes import Numbering as Numbering
 from gramian.kernels._nodes import OnGraph as OnGraph
-from gramian.kernels._nodes import _encoding as _encoding
-from gramian.kernels._nodes import _filters as _filters
-from gramian.kernels._nodes import _kernels as _kernels
+from gramian.kernels._nodes import Pool as Pool
+from gramian.kernels._nodes import Recurrence as Recurrence
 from gramian.kernels._nodes import as_nodes as as_nodes
 from gramian.kernels._nodes import freeze as freeze
 from gramian.kernels._nodes import laplacian_of as laplacian_of
-from gramian.kernels._nodes import node_numbers as node_numbers
 from gramian.kernels._overlap import Overlap as Overlap
 from gramian.kernels._overlap import counts as counts
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS

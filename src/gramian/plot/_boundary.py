@@ -1,24 +1,28 @@
 """A model's decisions in the plane."""
 
 from numbers import Integral
-from typing import Any
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_outlier_detector
+from sklearn.base import BaseEstimator, is_outlier_detector
 from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import require
-from gramian._data import dense
+from gramian._base import is_frame, require, wrapped
+from gramian._data import Samples
 from gramian._runtime import Array
-from gramian.plot._common import VERBATIM, Axes, as_frame, as_points, axes, layers, legend, named
+from gramian.plot._common import VERBATIM, Axes, as_points, axes, layers, legend, named, values_of
 
 
 def decision_boundary(
-    model: Any, X: Any, y: ArrayLike | None = None, *, resolution: int = 300, ax: Axes = None
+    model: BaseEstimator,
+    X: Samples,
+    y: ArrayLike | None = None,
+    *,
+    resolution: int = 300,
+    ax: Axes = None,
 ) -> Axes:
     """Draw a classifier's or an outlier detector's regions, margins and support vectors.
 
@@ -64,8 +68,8 @@ def decision_boundary(
         lowest = np.where(points.min(axis=0) < 0, lowest, np.maximum(lowest, 0))
     limits = np.linspace(lowest, points.max(axis=0) + margins, resolution)
     xs, ys = np.meshgrid(*limits.T)
-    grid: Any = np.column_stack([xs.ravel(), ys.ravel()])
-    if (frame := as_frame(X)) is not None:
+    grid: Samples = np.column_stack([xs.ravel(), ys.ravel()])
+    if (frame := wrapped(X) if is_frame(X) else None) is not None:
         columns = dict(zip(frame.columns, grid.T, strict=True))
         grid = nw.from_dict(columns, backend=frame.implementation).to_native()
     winners = np.searchsorted(classes, model.predict(grid)).reshape(xs.shape)
@@ -104,7 +108,7 @@ def _palette(n_classes: int) -> Array:
     return maps["turbo"](np.linspace(0, 1, n_classes))[:, :3]
 
 
-def _support(model: Any, X: Any, points: Array) -> Array | None:
+def _support(model: BaseEstimator, X: Samples, points: Array) -> Array | None:
     """Where the support vectors lie among the untransformed samples, if that can be told."""
     transformed = False
     *outer, model = layers(model)
@@ -113,17 +117,12 @@ def _support(model: Any, X: Any, points: Array) -> Array | None:
             X, transformed = layer[:-1].transform(X), True
     if not hasattr(model, "support_vectors_"):
         return None
-    vectors = _values(model.support_vectors_)
+    vectors = np.asarray(values_of(model.support_vectors_), float)
     if not transformed:
         return vectors
     if model.support_.max(initial=0) >= len(points):
         return None
     # Only rounding may differ, in whatever unit and however far from 0 the samples are.
-    rows = _values(X)
+    rows = np.asarray(values_of(X), float)
     same = np.abs(rows[model.support_] - vectors) <= 1e-5 * np.ptp(rows, axis=0).max()
     return points[model.support_] if same.all() else None
-
-
-def _values(samples: object) -> Array:
-    frame = as_frame(samples)
-    return np.asarray(dense(samples) if frame is None else frame.to_numpy(), float)

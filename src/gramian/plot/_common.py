@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import narwhals.stable.v2 as nw
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import require
+from gramian._base import is_frame, require, wrapped
 from gramian._data import dense
 from gramian._runtime import Array
 
+# matplotlib is not imported just to name its types.
 Axes = Any
+Artist = Any
 
 # Text properties for what users wrote, which matplotlib would otherwise read as mathematics or TeX.
 VERBATIM = {"parse_math": False, "usetex": False}
@@ -27,7 +29,7 @@ def axes(ax: Axes, size: tuple[float, float] | None = None) -> Axes:
     return require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
 
 
-def named(artist: Any, name: object) -> None:
+def named(artist: Artist, name: object) -> None:
     """Give an artist an entry in `legend`, unless the name is None."""
     if name is not None:
         artist.set_label(str(name))
@@ -45,27 +47,23 @@ def legend(ax: Axes, **style: object) -> None:
         text.set(text=_names[artist], **VERBATIM)
 
 
-def as_frame(X: object) -> nw.DataFrame[Any] | None:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, nw.DataFrame) else None
+def values_of(X: object) -> Array:
+    return wrapped(X).to_numpy() if is_frame(X) else dense(X)
 
 
 def as_points(X: object, name: str) -> Array:
     """Finite float64 rows, from an array, a sparse matrix or a frame."""
-    frame = as_frame(X)
-    return check_array(
-        dense(X) if frame is None else frame.to_numpy(), dtype=float, input_name=name
-    )
+    return check_array(values_of(X), dtype=float, input_name=name)
 
 
-def colours(values: Array) -> dict[str, Any]:
+def colours(values: Array) -> dict[str, object]:
     """A colour scale that has 0 in its middle if the values have both signs."""
     if values.min(initial=0) < -1e-9 * (reach := abs(values).max(initial=0)):
         return {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
     return {"cmap": "viridis"}
 
 
-def layers(model: Any) -> Iterator[Any]:
+def layers(model: BaseEstimator) -> Iterator[BaseEstimator]:
     """The model, and then what is inside it for as long as that is a Pipeline or a search."""
     while model is not None:
         yield model
@@ -74,7 +72,7 @@ def layers(model: Any) -> Iterator[Any]:
         )
 
 
-def holder(model: Any, attribute: str) -> Any:
+def holder(model: BaseEstimator, attribute: str) -> BaseEstimator:
     """The fitted model with this attribute, inside any Pipelines and searches."""
     check_is_fitted(model)
     for layer in layers(model):

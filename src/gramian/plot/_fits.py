@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from gramian.plot._common import VERBATIM, Axes, axes, holder, legend, named
 
@@ -16,7 +16,7 @@ _MEASURES = {
 _MOST_LABELLED_CELLS = 100
 
 
-def convergence(model: Any, *, label: str | None = None, ax: Axes = None) -> Axes:
+def convergence(model: BaseEstimator, *, label: str | None = None, ax: Axes = None) -> Axes:
     """Draw how a solver approached its optimum, with `tol` as a dotted line.
 
     It shows what the solver stops on: the violation of optimality for a kernel machine, and the
@@ -55,7 +55,7 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes = None) -> Axe
     return ax
 
 
-def kernel_weights(model: Any, *, ax: Axes = None) -> Axes:
+def kernel_weights(model: BaseEstimator, *, ax: Axes = None) -> Axes:
     """Draw the weight that multiple kernel learning gave each kernel, in the order given.
 
     Parameters
@@ -79,7 +79,9 @@ def kernel_weights(model: Any, *, ax: Axes = None) -> Axes:
     return ax
 
 
-def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: Axes = None) -> Axes:
+def search_scores(
+    search: BaseEstimator, *, parameters: Sequence[str] | None = None, ax: Axes = None
+) -> Axes:
     """Draw a search's mean held-out scores as a heat map, with a frame around the best.
 
     Parameters
@@ -105,9 +107,8 @@ def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: A
     every = dict.fromkeys(name for candidate in results["params"] for name in candidate)
     known = {name: _steps(results["params"], name) for name in every}
     if parameters is None:
-        parameters = sorted(known, key=lambda name: (len(known[name][0]) == 1, name == "epsilon"))[
-            :2
-        ]
+        ranked = sorted(known, key=lambda name: (len(known[name][0]) == 1, name == "epsilon"))
+        parameters = ranked[:2]
     names = [parameters] if isinstance(parameters, str) else list(parameters)
     if not 1 <= len(names) <= 2 or not set(names) <= set(known):
         raise ValueError(f"parameters must be one or two of {list(known)}. Got {parameters!r}.")
@@ -134,7 +135,7 @@ def search_scores(search: Any, *, parameters: Sequence[str] | None = None, ax: A
     return ax
 
 
-def _steps(candidates: list[dict[str, Any]], name: str) -> tuple[list[str], list[int]]:
+def _steps(candidates: list[dict[str, object]], name: str) -> tuple[list[str], list[int]]:
     """A parameter's distinct values as text, numbers ascending, and each candidate's place."""
     values = [candidate.get(name, "not set") for candidate in candidates]
     keys = [(0, value) if isinstance(value, Real) else (1, str(value)) for value in values]

@@ -1,23 +1,24 @@
 """Pictures of graphs and of matchings between them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 from sklearn.manifold import smacof
 
-from gramian._base import require
-from gramian._data import Graph, row_names
+from gramian._base import is_frame, require
+from gramian._data import Graph, Samples, frames
 from gramian._runtime import Array
-from gramian.kernels import NodeKernel, as_nodes, freeze, node_numbers
-from gramian.plot._common import VERBATIM, Axes, as_frame, as_points, axes, colours
+from gramian.kernels import NodeKernel, Numbering, as_nodes, freeze
+from gramian.plot._common import VERBATIM, Axes, as_points, axes, colours
 
 _LARGEST_LAYOUT = 1500
 
 
-def node_kernel(kernel: Any, node: Any, *, positions: Any = None, ax: Axes = None) -> Axes:
+def node_kernel(
+    kernel: NodeKernel, node: object, *, positions: Samples = None, ax: Axes = None
+) -> Axes:
     """Draw a kernel's graph, with each node coloured by its similarity to one that has a ring.
 
     Parameters
@@ -40,8 +41,8 @@ def node_kernel(kernel: Any, node: Any, *, positions: Any = None, ax: Axes = Non
         raise ValueError(f"This needs a kernel on a graph's nodes, such as Diffusion: {kernel!r}.")
     graph = freeze(kernel.graph)
     ids = np.arange(graph.n_nodes) if graph.node_ids is None else graph.node_ids
-    (centre,) = node_numbers(as_nodes([node]), graph.n_nodes, graph.node_ids, {})
-    names = None if (frame := as_frame(positions)) is None else row_names(frame)
+    (centre,) = Numbering(graph.n_nodes, graph.node_ids).numbers(as_nodes([node]))
+    names = frames.row_names(positions) if is_frame(positions) else None
     # An index that merely counts names no nodes, unless the nodes are those numbers.
     if names and (names != list(range(len(names))) or set(names) == set(ids.tolist())):
         positions = dict(zip(names, _points(positions, "positions"), strict=True))
@@ -112,7 +113,7 @@ def matching(
     return ax
 
 
-def _points(values: Any, name: str) -> Array:
+def _points(values: object, name: str) -> Array:
     points = as_points(values, name)
     if points.shape[1] != 2:
         raise ValueError(
@@ -128,7 +129,7 @@ def _partners(values: ArrayLike, n_first: int, n_second: int, name: str) -> Arra
     return found.astype(np.intp)
 
 
-def _lines(ax: Axes, segments: Array, **style: Any) -> None:
+def _lines(ax: Axes, segments: Array, **style: object) -> None:
     ax.add_collection(require("matplotlib.collections", "plot").LineCollection(segments, **style))
 
 

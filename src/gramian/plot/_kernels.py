@@ -1,7 +1,6 @@
 """Pictures of a kernel."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +8,7 @@ from scipy.fft import dct
 from sklearn.utils import check_array, column_or_1d
 
 from gramian._base import require
-from gramian._data import labelled_matrix
+from gramian._data import Samples, labelled_matrix
 from gramian._gram import check_symmetric
 from gramian._runtime import Array
 from gramian.kernels import Kernel
@@ -21,24 +20,26 @@ _N_POINTS = 1 << 14
 _WINDOW = 32
 
 
-def _matrix(kernel: Any, X: Any) -> Array:
+def _matrix(kernel: object, X: Samples) -> Array:
     if isinstance(kernel, str):
         raise ValueError(f"Pass a kernel object, such as RBF(), in place of the name {kernel!r}.")
     if callable(kernel) == (X is None):
         raise ValueError(
             "Pass a kernel and its samples X, or a Gram matrix alone. Labels go in y=."
         )
-    if X is None:
-        K, _ = labelled_matrix(kernel)
+    if callable(kernel):
+        values: object = kernel(X) if isinstance(kernel, Kernel) else kernel(X, X)
     else:
-        K = kernel(X) if isinstance(kernel, Kernel) else kernel(X, X)
-    K = check_array(K, dtype=[np.float64, np.float32], input_name="the Gram matrix")
+        values, _ = labelled_matrix(kernel)
+    K = check_array(values, dtype=[np.float64, np.float32], input_name="the Gram matrix")
     if K.shape[0] != K.shape[1]:
         raise ValueError(f"The Gram matrix must be square. Got shape {K.shape}.")
     return K
 
 
-def gram_matrix(kernel: Any, X: Any = None, y: ArrayLike | None = None, *, ax: Axes = None) -> Axes:
+def gram_matrix(
+    kernel: object, X: Samples = None, y: ArrayLike | None = None, *, ax: Axes = None
+) -> Axes:
     """Draw a Gram matrix, with each class's samples together.
 
     A kernel that suits the task shows bright squares on the diagonal.
@@ -78,7 +79,9 @@ def gram_matrix(kernel: Any, X: Any = None, y: ArrayLike | None = None, *, ax: A
     return ax
 
 
-def eigenvalues(kernel: Any, X: Any = None, *, label: str | None = None, ax: Axes = None) -> Axes:
+def eigenvalues(
+    kernel: object, X: Samples = None, *, label: str | None = None, ax: Axes = None
+) -> Axes:
     """Draw a Gram matrix's eigenvalues, largest first, on a logarithmic scale. It takes O(n³).
 
     The faster they fall, the fewer components an approximation needs. Negative ones are drawn as
@@ -116,7 +119,7 @@ def eigenvalues(kernel: Any, X: Any = None, *, label: str | None = None, ax: Axe
 
 def kernel_profile(
     kernel: Kernel, *, extent: float | None = None, label: str | None = None, ax: Axes = None
-) -> Any:
+) -> Array:
     """Draw a translation-invariant kernel's k(t) on the line, beside its Fourier spectrum.
 
     The spectrum is S(ω) = ∫ k(t) cos(ωt) dt / 2π, computed numerically. It shows which frequencies
@@ -180,11 +183,10 @@ def kernel_profile(
     return np.array([left, right])
 
 
-def _two(ax: Any) -> tuple[Axes, Axes]:
+def _two(ax: Axes) -> tuple[Axes, Axes]:
     if ax is None:
-        return require("matplotlib.pyplot", "plot").subplots(
-            1, 2, figsize=(9, 3.5), layout="constrained"
-        )[1]
+        pyplot = require("matplotlib.pyplot", "plot")
+        return pyplot.subplots(1, 2, figsize=(9, 3.5), layout="constrained")[1]
     if np.size(ax) == 2:
         return ax[0], ax[1]
     divider = require("mpl_toolkits.axes_grid1", "plot").make_axes_locatable(ax)

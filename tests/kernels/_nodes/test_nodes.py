@@ -22,20 +22,22 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import gramian
-from benchmarks.graphs import cora, grid
 from gramian import SVC, Graph
+from gramian._linalg import Cholesky
+from gramian._runtime import Resources
 from gramian.kernels import (
     RBF,
     Diffusion,
     OnColumns,
+    Pool,
     PStepRandomWalk,
+    Recurrence,
     RegularizedLaplacian,
     Spectral,
-    _encoding,
-    _filters,
-    _kernels,
     check_kernel,
+    laplacian_of,
 )
+from tests.graph.examples import cora, grid
 from tests.kernels._graphs import naive
 from tests.kernels._nodes import dense
 
@@ -87,7 +89,7 @@ def test_equals_the_dense_formula_in_any_order(make, formula, graph, small, rand
     nx.set_node_attributes(graph, dict(zip(graph, range(len(graph)), strict=True)), "place")
     other = naive.renumbered(graph, random)
     nodes = sorted(other, key=other.nodes("place").__getitem__)
-    with mock.patch.object(_kernels, "_SMALL", small):
+    with mock.patch("gramian.kernels._nodes._kernels._SMALL", small):
         agree(make(graph)(list(graph)), expected)
         agree(make(other)(nodes), expected)
 
@@ -95,7 +97,7 @@ def test_equals_the_dense_formula_in_any_order(make, formula, graph, small, rand
 @every_case
 @pytest.mark.parametrize("room", [1 << 26, 400])
 def test_blocks_and_products_on_a_large_graph(make, formula, room, rng, monkeypatch):
-    monkeypatch.setattr(_encoding, "_TABLE_VALUES", room)
+    monkeypatch.setattr("gramian.kernels._nodes._encoding._TABLE_VALUES", room)
     monkeypatch.setattr("gramian._runtime.resources._TASK_ENTRIES", 70)
     kernel, expected = make(PATCHWORK), formula(dense.laplacian(PATCHWORK))
     many, few = rng.integers(613, size=90), np.array([3, 612, 3, 500, 0])
@@ -139,7 +141,7 @@ def test_a_large_graph_never_forms_its_matrix(rng):
 def test_a_fit_computes_each_row_once_and_the_model_keeps_none():
     graph, y = dense.two_groups(500)
     train, rows, tables = np.arange(0, 1000, 4)[:, None] + [0, 1, 2], [], []
-    compute, table = _filters.Recurrence.rows, _encoding.Pool.table
+    compute, table = Recurrence.rows, Pool.table
 
     def counted(self, sources, *arguments):
         rows.extend(sources)
@@ -150,8 +152,8 @@ def test_a_fit_computes_each_row_once_and_the_model_keeps_none():
         return table(self, places)
 
     with (
-        mock.patch.object(_filters.Recurrence, "rows", counted),
-        mock.patch.object(_encoding.Pool, "table", watched),
+        mock.patch.object(Recurrence, "rows", counted),
+        mock.patch.object(Pool, "table", watched),
     ):
         model = SVC(kernel=Diffusion(graph, 3), C=10, tol=1e-7).fit(train.ravel(), y[train.ravel()])
         scores = model.decision_function(np.arange(1000))
@@ -169,10 +171,34 @@ def test_many_columns_of_a_mesh_come_from_one_factorisation(epsilon):
     nx.set_edge_attributes(graph, {(u, v): 1 + u % 3 for u, v in graph.edges}, "weight")
     nodes, kernel = np.arange(610, 0, -3), RegularizedLaplacian(graph, epsilon)
     expected = np.linalg.inv(dense.laplacian(graph) + epsilon * np.eye(611))[np.ix_(nodes, nodes)]
-    with mock.patch.object(_filters, "Cholesky", wraps=_filters.Cholesky) as factorise:
+    with mock.patch("gramian.kernels._nodes._filters.Cholesky", wraps=Cholesky) as factorise:
         assert_allclose(kernel(nodes), expected, rtol=1e-8, atol=1e-13)
         RegularizedLaplacian(nx.random_regular_graph(6, 600, seed=0), epsilon)(nodes[9:])
     assert factorise.call_count == 1
+
+
+def test_the_work_takes_the_threads_of_the_current_call():
+    def encoded(nodes, n_jobs):
+        return Diffusion(PATCHWORK, 2).encode_samples(nodes, Resources.of(n_jobs))
+
+    def threads(call):
+        with mock.patch.object(Resources, "run", autospec=True, side_effect=Resources.run) as run:
+            call()
+        return max(each.args[0].n_threads for each in run.call_args_list)
+
+    for kept, now in [(1, 3), (3, 1)]:
+        columns, rows = encoded(np.arange(40), kept), encoded(np.arange(50, 80), now)
+        assert threads(partial(columns.index(), rows, np.empty((30, 40)))) == now
+        assert threads(partial(columns.scorer(np.ones((40, 1))), rows)) == now
+        assert threads(rows.diag) == now
+
+
+def test_a_laplacian_is_freed_with_its_graph():
+    graph = Graph.from_edges([(0, 1)], node_ids="ab")
+    laplacian = weakref.ref(laplacian_of(graph)[0])
+    assert laplacian() is laplacian_of(graph)[0]
+    del graph
+    assert laplacian() is None
 
 
 def test_threads_get_the_serial_result():

@@ -1,6 +1,5 @@
 """Smoothing and cutting on one graph."""
 
-from gramian._solvers.graph import fiedler
 from gramian._solvers.graph.balance import class_levels, rebalance
 from gramian._solvers.graph.fiedler import best_cut, second_eigenvector
-from gramian._solvers.graph.smoothing import LOSSES, Smoother, Smoothing, extend_faintly
+from gramian._solvers.graph.smoothing import LOSSES, Smoothed, Smoothing, extend_faintly, smooth

@@ -58,7 +58,7 @@ def class_levels(laplacian: Laplacian, nodes: Array, fields: Array) -> Array:
     weights = np.square(laplacian.roots / laplacian.roots.max()) * fields.any(axis=0)
     # Labelled nodes and their neighbours echo single labels. They are outliers while they are
     # rare, so they count as far as they are common. For the rest, unlabelled neighbours speak.
-    matrix, shares = laplacian.rows.to_scipy(), _shares(fields)
+    matrix, shares = laplacian.to_scipy(), _shares(fields)
     around = _shares(np.ascontiguousarray((matrix @ (fields * ~labelled).T).T))
     common = fraction(labelled | (matrix @ labelled > 0), weights)
     typical = shares + (1 - common) * around.any(axis=0) * (around - shares)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from gramian._linalg import Bands, Laplacian, Rows, multiply, solve_shifted
-from gramian._runtime import Array, jit
+from gramian._arrays import Rows
+from gramian._linalg import Bands, Laplacian, multiply, solve_shifted
+from gramian._runtime import Array, Resources, jit
 
 # Outputs share the passes over the edges, but each needs several vectors of its own.
 _GROUP = 8
@@ -53,42 +54,44 @@ class Smoothing(NamedTuple):
     weights: Array  # the samples' weights, divided by α
     epsilon: float
     loss: str
+    tol: float
+    max_iter: int
 
 
-class Smoother:
-    """Holds the values, and improves them a Newton step at a time."""
+class Smoothed(NamedTuple):
+    values: Array  # (nodes, outputs)
+    n_iter: int
+    residual: float  # the largest norm of an output's gradient, relative to that at f = 0
+    stopped: bool
 
-    def __init__(self, problem: Smoothing, tol: float, max_iter: int, n_threads: int) -> None:
-        n_outputs = problem.targets.shape[1]
-        groups = np.array_split(np.arange(n_outputs), -(-n_outputs // _GROUP))
-        self._groups = [
-            _Group(problem._replace(targets=problem.targets[:, group]), tol, max_iter, n_threads)
-            for group in groups
-        ]
 
-    def step(self) -> bool:
-        """Take a step for every output that needs and is allowed one. False if there was none."""
-        return sum(group.step() for group in self._groups) > 0
+def smooth(
+    problem: Smoothing, resources: Resources, on_step: Callable[[Callable[[], Smoothed]], bool]
+) -> Smoothed:
+    """After each Newton step, `on_step` may ask for the solution, and returns whether to stop."""
+    n_outputs, stopped = problem.targets.shape[1], False
+    groups = [
+        _Group(problem._replace(targets=problem.targets[:, outputs]), resources)
+        for outputs in np.array_split(np.arange(n_outputs), -(-n_outputs // _GROUP))
+    ]
 
-    @property
-    def values(self) -> Array:
-        return np.hstack([group.values for group in self._groups])
+    def solution() -> Smoothed:
+        values = np.hstack([group.values for group in groups])
+        residual = max(float(group.residuals.max()) for group in groups)
+        return Smoothed(values, max(group.n_iter for group in groups), residual, stopped)
 
-    @property
-    def n_iter(self) -> int:
-        return max(group.n_iter for group in self._groups)
-
-    @property
-    def residual(self) -> float:
-        """The largest norm of an output's gradient, relative to that at f = 0."""
-        return max(float(group.residuals.max()) for group in self._groups)
+    while not stopped and sum(group.step() for group in groups):
+        stopped = on_step(solution)
+    if not np.isfinite((last := solution()).residual):
+        raise ValueError("The fit overflowed. Scale the targets and weights, or raise alpha.")
+    return last
 
 
 class _Group:
-    def __init__(self, problem: Smoothing, tol: float, max_iter: int, n_threads: int) -> None:
-        self.problem, self.tol, self.max_iter, self.n_threads = problem, tol, max_iter, n_threads
+    def __init__(self, problem: Smoothing, resources: Resources) -> None:
+        self.problem, self.resources = problem, resources
         self.values = np.zeros((len(problem.laplacian), problem.targets.shape[1]))
-        self.bands = Bands(problem.laplacian, self.values.shape[1], n_threads)
+        self.bands = Bands(problem.laplacian, self.values.shape[1], resources)
         self.n_iter = 0
         self.stalled = False
         self._measure(np.zeros(self.values.shape), first=True)
@@ -132,23 +135,20 @@ class _Group:
         self.residuals = (norms / self.first_norms).max(axis=0)
 
     def step(self) -> bool:
-        unsolved = self.residuals > self.tol
-        if not unsolved.any() or self.stalled or self.n_iter >= self.max_iter:
-            return False
+        """Take a step for every output that needs and is allowed one. False if there was none."""
         problem, before = self.problem, self.residuals
+        unsolved = before > problem.tol
+        if not unsolved.any() or self.stalled or self.n_iter >= problem.max_iter:
+            return False
         # Aim a little below the goal, since the solver's own residual drifts from the true one.
-        shares = 0.5 * self.tol / np.maximum(before, self.tol)
+        shares = 0.5 * problem.tol / np.maximum(before, problem.tol)
         if problem.loss != "squared":
             # Far from the solution, an exact step on the quadratic model would be wasted.
             shares = np.maximum(shares, np.minimum(np.sqrt(before), _LOOSEST))
         self.gradient *= -1.0 * unsolved
+        allowed = problem.max_iter - self.n_iter
         direction, n_iter, _ = solve_shifted(
-            problem.laplacian,
-            self.diagonal,
-            self.gradient,
-            shares,
-            self.max_iter - self.n_iter,
-            self.n_threads,
+            problem.laplacian, self.diagonal, self.gradient, shares, allowed, self.resources
         )
         self.n_iter += n_iter
         if problem.loss != "squared":
@@ -208,8 +208,8 @@ def _spread(rows: Rows, queue: Array, size: int, reached: Array, values: Array) 
         node = queue[done]
         factor = _FAINT if done < n_sources else 1.0
         done += 1
-        for at in range(rows.offsets[node], rows.offsets[node + 1]):
-            other = rows.columns[at]
+        for at in range(rows.indptr[node], rows.indptr[node + 1]):
+            other = rows.indices[at]
             if not reached[other]:
                 reached[other], queue[size] = True, other
                 size += 1

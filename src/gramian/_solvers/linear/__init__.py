@@ -21,6 +21,7 @@ from gramian._solvers.linear.hashed import (
     score,
     solve_together,
     stiffen,
+    undone_on_failure,
 )
 from gramian._solvers.linear.intercept import FreeIntercept
 from gramian._solvers.linear.losses import Loss

@@ -5,12 +5,13 @@ together, so they are one problem with a dual variable for each pair of a sample
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from gramian._arrays import Rows, element, inner, prefetch, read_only, slices, sparse_rows
-from gramian._runtime import Array, borrowing, helper, run_tasks
+from gramian._runtime import SERIAL, Array, Resources, borrowing, helper
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.problem import Problem
@@ -80,15 +81,13 @@ def _score(table: Table, rows: Rows, first: int, out: Array) -> None:
                 out[i, j] += value * table.weights[_slot(table, code, j)]
 
 
-def score(table: Table, rows: Rows, n_threads: int = 1) -> Array:
+def score(table: Table, rows: Rows, resources: Resources = SERIAL) -> Array:
     """Each machine's decision value for each row. A row may repeat an index."""
     # One compiled version then serves a model that was loaded as a memory map too.
     table = table._replace(weights=read_only(table.weights), intercepts=read_only(table.intercepts))
     out = np.empty((rows.n_rows, len(table.intercepts)))
     pieces = list(slices(rows, rows.n_rows, 16.0 * out.shape[1]))
-    run_tasks(
-        lambda k: _score(table, rows, pieces[k].start, out[pieces[k]]), len(pieces), n_threads
-    )
+    resources.run(lambda k: _score(table, rows, pieces[k].start, out[pieces[k]]), len(pieces))
     return out
 
 
@@ -148,9 +147,7 @@ def _sweep(
 
 
 class _Descent:
-    def __init__(
-        self, table: Table, examples: Examples, stiffness: Array, seed: int | list[int]
-    ) -> None:
+    def __init__(self, table: Table, examples: Examples, stiffness: Array, seed: int) -> None:
         self.table, self.examples, self.stiffness = table, examples, stiffness
         shape = (examples.rows.n_rows, len(table.intercepts))
         self.dual, self.met = np.zeros(shape), np.zeros(shape)
@@ -182,11 +179,11 @@ def _private_slots(table: Table, indices: Array) -> tuple[Array, Array] | None:
 
 
 def solve_together(
-    table: Table, examples: Examples, tol: float, seed: int, n_threads: int
+    table: Table, examples: Examples, tol: float, seed: int, resources: Resources
 ) -> Iterator[Progress]:
     """Improve a table of zeros in place, round after round. The intercepts are penalised too."""
     if (private := _private_slots(table, examples.rows.indices)) is None:
-        return _descend(table, examples, seed, n_threads)
+        return _descend(table, examples, seed, resources)
     return _solve_apart(table, examples, *private, tol, seed)
 
 
@@ -212,7 +209,9 @@ def _solve_apart(
         yield Progress(table.weights, table.intercepts, dual, objective, bound)
 
 
-def _descend(table: Table, examples: Examples, seed: int, n_threads: int) -> Iterator[Progress]:
+def _descend(
+    table: Table, examples: Examples, seed: int, resources: Resources
+) -> Iterator[Progress]:
     rows, n_machines, loss = examples.rows, len(table.intercepts), examples.loss
     descent = _Descent(table, examples, np.empty(0, np.float32), seed)
     pairs = (loss, examples.targets(n_machines).ravel(), np.repeat(examples.costs, n_machines))
@@ -223,7 +222,7 @@ def _descend(table: Table, examples: Examples, seed: int, n_threads: int) -> Ite
         for _ in range(50):
             if (spent := spent + descent.sweep() + _OVERHEAD // 100) > budget:
                 break
-        scores = score(table, rows, n_threads).reshape(-1)
+        scores = score(table, rows, resources).reshape(-1)
         penalty = 0.5 * (inner(table.weights, table.weights) + inner(*[table.intercepts] * 2))
         objective = penalty + losses.loss_sum(*pairs, scores)
         bound = -penalty - losses.conjugate_sum(*pairs, dual, 1.0)
@@ -255,14 +254,28 @@ def stiffen(table: Table, rows: Rows, dual: Array, stiffness: Array) -> None:
 
 
 def learn_batch(
-    table: Table, examples: Examples, stiffness: Array, seed: int | list[int], max_passes: int
+    table: Table, examples: Examples, stiffness: Array, seed: int, max_passes: int
 ) -> tuple[Array, Array, int]:
     """Lower ½ Σ (1 + stiffness)(w − w_before)² + the batch's loss, and stiffen, all in place.
 
     Returns the samples in the order that they were first met, their scores then, and the passes.
-    If it is interrupted, the model is put back as it was.
     """
-    rows, size, n_machines = examples.rows, len(table.weights), len(table.intercepts)
+    descent = _Descent(table, examples, stiffness, seed)
+    descent.sweep()
+    order, scores = descent.order, descent.met[descent.order]
+    # A single step is exact for one sample.
+    n_passes = min(max_passes, _BATCH_PASSES if descent.dual.size > 1 else 1)
+    for _ in range(n_passes - 1):
+        descent.active[order] = True
+        descent.sweep()
+    stiffen(table, examples.rows, descent.dual, stiffness)
+    return order, scores, n_passes
+
+
+@contextmanager
+def undone_on_failure(table: Table, rows: Rows, stiffness: Array) -> Iterator[None]:
+    """Guard the entries that these rows reach. Copying a table costs more than a small batch."""
+    size, n_machines = len(table.weights), len(table.intercepts)
     touched: Array | slice = slice(size)
     if len(rows.indices) * n_machines < size // 4:
         touched = (rows.indices[:, None] >> table.shift) + np.arange(n_machines) & size - 1
@@ -270,17 +283,8 @@ def learn_batch(
     places += [(stiffness, touched), (stiffness, slice(size, None))]
     before = [array[where].copy() for array, where in places]
     try:
-        descent = _Descent(table, examples, stiffness, seed)
-        descent.sweep()
-        order, scores = descent.order, descent.met[descent.order]
-        # A single step is exact for one sample.
-        n_passes = min(max_passes, _BATCH_PASSES if descent.dual.size > 1 else 1)
-        for _ in range(n_passes - 1):
-            descent.active[order] = True
-            descent.sweep()
-        stiffen(table, rows, descent.dual, stiffness)
+        yield
     except BaseException:
         for (array, where), values in zip(places, before, strict=True):
             array[where] = values
         raise
-    return order, scores, n_passes

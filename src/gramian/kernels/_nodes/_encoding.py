@@ -2,6 +2,8 @@
 
 A row of f(L) costs as much for one entry as for all of them, and a product with f(L) as much as
 one row. So rows are kept once computed, and blocks are computed from their shorter side.
+
+A model keeps its columns from call to call, so the work takes the threads that the rows came with.
 """
 
 import threading
@@ -15,7 +17,7 @@ import numpy as np
 
 from gramian._arrays import Ids, add_rows, gather, read_only
 from gramian._gram import Encoding, Fill, Score
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian.kernels._nodes._filters import Filter
 
 # The most kernel values to keep: 512 MB, which holds those among 8,192 nodes.
@@ -26,14 +28,16 @@ _BATCH_VALUES = 1 << 22
 class Pool:
     """The nodes that were encoded together, and the rows among them that are known so far."""
 
-    def __init__(self, nodes: Array, make_filter: Callable[[], Filter]) -> None:
-        self.nodes, self._make_filter = nodes, make_filter
+    def __init__(
+        self, nodes: Array, make_filter: Callable[[], Filter], resources: Resources
+    ) -> None:
+        self.nodes, self._make_filter, self.resources = nodes, make_filter, resources
         self._lock = threading.Lock()
 
     # Nodes that are only scored need none of these three.
     @cached_property
     def filter(self) -> Filter:
-        return self._make_filter()
+        return self._make_filter().using(self.resources)
 
     @cached_property
     def numbering(self) -> tuple[Array, Array]:
@@ -119,10 +123,11 @@ class Nodes(Encoding):
             start, values = ahead.get(rows.pool, (0, np.empty((0, 0))))
             if first < start or last >= start + len(values):
                 coming = rows.pool.nodes[first : first + _TABLE_VALUES // (2 * max(len(nodes), 1))]
+                matrix = pool.filter.using(rows.pool.resources)
                 if len(coming) <= max(last - first, len(nodes)):
-                    out[...] = pool.filter.block(rows.nodes, nodes)
+                    out[...] = matrix.block(rows.nodes, nodes)
                     return
-                start, values = ahead[rows.pool] = first, pool.filter.block(coming, nodes)
+                start, values = ahead[rows.pool] = first, matrix.block(coming, nodes)
             out[...] = values[rows.positions - start]
 
         return fill
@@ -148,7 +153,7 @@ class Nodes(Encoding):
                 if everywhere is None:
                     sources = np.zeros((len(matrix.laplacian), weights.shape[1]))
                     np.add.at(sources, nodes, weights)
-                    everywhere = matrix.times(sources)
+                    everywhere = matrix.using(rows.pool.resources).times(sources)
             return everywhere[rows.nodes]
 
         return score

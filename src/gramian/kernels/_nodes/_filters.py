@@ -1,9 +1,10 @@
 """Ways to compute f(L): from its eigenvectors, as a polynomial, or by solving."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.fft import dct
@@ -11,7 +12,7 @@ from scipy.special import ive
 
 from gramian._arrays import LINE
 from gramian._linalg import Cholesky, Laplacian, is_mesh, recurrence, solve_shifted, waist
-from gramian._runtime import Array, run_tasks, thread_count
+from gramian._runtime import SERIAL, Array, Resources
 
 # In float64 values: a batch of columns that stays in the cache, and those of all threads together.
 _BATCH_VALUES = 1 << 17
@@ -28,7 +29,13 @@ class Filter(ABC):
     """The matrix K = f(L)."""
 
     def __init__(self, laplacian: Laplacian) -> None:
-        self.laplacian = laplacian
+        self.laplacian, self.resources = laplacian, SERIAL
+
+    def using(self, resources: Resources) -> Self:
+        """The same matrix, computed on these threads."""
+        other = copy.copy(self)
+        other.resources = resources
+        return other
 
     @abstractmethod
     def times(self, vectors: Array) -> Array:
@@ -78,34 +85,31 @@ class _Iterative(Filter):
     """Nodes more steps apart than this have a value too small to matter."""
 
     @abstractmethod
-    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array: ...
+    def _apply(self, laplacian: Laplacian, vectors: Array, resources: Resources) -> Array: ...
 
     def _expect(self, sources: Array) -> None:
         """Prepare to compute the columns of these nodes."""
 
-    def _in_batches(self, task: Callable[[slice, int], None], size: int) -> None:
+    def _in_batches(self, task: Callable[[slice, Resources], None], size: int) -> None:
         n_nodes = len(self.laplacian)
         width = LINE * min(max(_BATCH_VALUES // (LINE * n_nodes), 1), 8)
-        n_batches, n_threads = -(-size // width), thread_count()
+        n_batches, outer, inner = -(-size // width), self.resources, self.resources.serial()
         # Where each thread can't have a batch of its own, they share the rows of one.
-        separate = n_threads <= min(n_batches, _WORKING_VALUES // (n_nodes * width))
-        run_tasks(
-            lambda batch: task(slice(batch * width, (batch + 1) * width), n_threads),
-            n_batches,
-            n_threads if separate else 1,
-        )
+        if outer.n_threads > min(n_batches, _WORKING_VALUES // (n_nodes * width)):
+            outer, inner = inner, outer
+        outer.run(lambda batch: task(slice(batch * width, (batch + 1) * width), inner), n_batches)
 
     def times(self, vectors: Array) -> Array:
         out = np.empty(vectors.shape)
 
-        def task(part: slice, n_threads: int) -> None:
+        def task(part: slice, resources: Resources) -> None:
             some = np.ascontiguousarray(vectors[:, part])
-            out[:, part] = self._apply(self.laplacian, some, n_threads)
+            out[:, part] = self._apply(self.laplacian, some, resources)
 
         self._in_batches(task, vectors.shape[1])
         return out
 
-    def _columns(self, sources: Array, targets: Array, n_threads: int) -> Array:
+    def _columns(self, sources: Array, targets: Array, resources: Resources) -> Array:
         """K[targets][:, sources], working only on the nodes within reach if they are few."""
         laplacian = self.laplacian
         if near := laplacian.around(sources, min(self.reach, len(laplacian))):
@@ -113,13 +117,13 @@ class _Iterative(Filter):
             sources, targets = numbers[sources], numbers[targets]
         units = np.zeros((len(laplacian), len(sources)))
         units[sources, np.arange(len(sources))] = 1
-        columns = self._apply(laplacian, units, n_threads)[targets]
+        columns = self._apply(laplacian, units, resources)[targets]
         columns[targets < 0] = 0
         return columns
 
     def rows(self, sources: Array, targets: Array, out: Array) -> None:
-        def task(part: slice, n_threads: int) -> None:
-            out[part] = self._columns(sources[part], targets, n_threads).T
+        def task(part: slice, resources: Resources) -> None:
+            out[part] = self._columns(sources[part], targets, resources).T
 
         self._expect(sources)
         self._in_batches(task, len(sources))
@@ -127,8 +131,8 @@ class _Iterative(Filter):
     def diagonal(self, nodes: Array) -> Array:
         out = np.empty(len(nodes))
 
-        def task(part: slice, n_threads: int) -> None:
-            out[part] = self._columns(nodes[part], nodes[part], n_threads).diagonal()
+        def task(part: slice, resources: Resources) -> None:
+            out[part] = self._columns(nodes[part], nodes[part], resources).diagonal()
 
         self._expect(nodes)
         self._in_batches(task, len(nodes))
@@ -156,8 +160,8 @@ class Recurrence(_Iterative):
         steps[-1:, 3] = 1
         return cls(laplacian, steps, float(exponent == 0))
 
-    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
-        return recurrence(laplacian, vectors, self.steps, self.first, n_threads)
+    def _apply(self, laplacian: Laplacian, vectors: Array, resources: Resources) -> Array:
+        return recurrence(laplacian, vectors, self.steps, self.first, resources)
 
 
 class Inverse(_Iterative):
@@ -169,31 +173,28 @@ class Inverse(_Iterative):
         # The degree at which Chebyshev's series for 1 / (λ + ε) on [0, 2] meets the tolerance.
         rate = 2 * math.asinh(math.sqrt(epsilon / 2))
         self.reach = math.ceil(math.log(2 / _SOLVE_TOLERANCE) / rate)
-        self._factors: Cholesky | None = None
-
-    @cached_property
-    def _is_mesh(self) -> bool:
-        size = len(self.laplacian)
-        return size <= _LARGEST_FACTORISED and is_mesh(size, waist(self.laplacian))
+        # Once factors would pay, this holds them, or None if the graph is no mesh. Copies share it.
+        self._factors: list[Cholesky | None] = []
 
     def _expect(self, sources: Array) -> None:
-        size = len(self.laplacian)
+        laplacian, size = self.laplacian, len(self.laplacian)
         work = len(sources) * min(self.reach, size)
-        if self._factors is None and work > _FACTOR_COST:
-            near = self.laplacian.around(sources[:LINE], min(self.reach, size))
-            if work * (len(near[0]) if near else size) > _FACTOR_COST * size and self._is_mesh:
-                self._factors = Cholesky(self.laplacian, self.epsilon)
+        if not self._factors and work > _FACTOR_COST:
+            near = laplacian.around(sources[:LINE], min(self.reach, size))
+            if work * (len(near[0]) if near else size) > _FACTOR_COST * size:
+                suits = size <= _LARGEST_FACTORISED and is_mesh(size, waist(laplacian))
+                self._factors.append(Cholesky(laplacian, self.epsilon) if suits else None)
 
-    def _columns(self, sources: Array, targets: Array, n_threads: int) -> Array:
-        if self._factors is None:
-            return super()._columns(sources, targets, n_threads)
-        return self._factors.inverse_block(targets, sources)
+    def _columns(self, sources: Array, targets: Array, resources: Resources) -> Array:
+        if self._factors and (factors := self._factors[0]):
+            return factors.inverse_block(targets, sources)
+        return super()._columns(sources, targets, resources)
 
-    def _apply(self, laplacian: Laplacian, vectors: Array, n_threads: int) -> Array:
+    def _apply(self, laplacian: Laplacian, vectors: Array, resources: Resources) -> Array:
         diagonal = np.full(vectors.shape, 1.0 + self.epsilon)
         max_iter = 100 + min(2 * self.reach, 20 * len(laplacian))
         solution, _, solved = solve_shifted(
-            laplacian, diagonal, vectors, _SOLVE_TOLERANCE, max_iter, n_threads
+            laplacian, diagonal, vectors, _SOLVE_TOLERANCE, max_iter, resources
         )
         if not solved:
             raise ValueError(

@@ -5,9 +5,10 @@ See Smola and Kondor, "Kernels and Regularization on Graphs", COLT 2003.
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._base import BOOLEAN, CALLABLE, COUNT, interval
 from gramian._data import Samples
@@ -31,7 +32,6 @@ from gramian.kernels._nodes._input import (
     as_nodes,
     freeze,
     laplacian_of,
-    node_numbers,
 )
 
 # Up to this size, an eigendecomposition takes a few hundredths of a second.
@@ -64,17 +64,16 @@ class NodeKernel(OnGraph, Kernel):
             return Eigenvectors(laplacian, self._function)
         return self._sparse_filter(laplacian)
 
-    def check_samples(self, X: Any) -> Samples:
+    def check_samples(self, X: object) -> Samples:
         return as_nodes(X)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(graph=freeze(self.graph))
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        graph = freeze(self.graph)
-        laplacian, ids = laplacian_of(graph)
-        numbers = node_numbers(X, graph.n_nodes, ids, graph._derived)
-        nodes = Nodes(self, Pool(numbers, lambda: self._filter(laplacian)), np.arange(len(X)))
+        laplacian, numbering = laplacian_of(freeze(self.graph))
+        pool = Pool(numbering.numbers(X), lambda: self._filter(laplacian), resources)
+        nodes = Nodes(self, pool, np.arange(len(X)))
         return UnitLength.of(self, nodes) if self.normalize else nodes
 
 
@@ -105,7 +104,7 @@ class RegularizedLaplacian(NodeKernel):
 
     _constraints = {"epsilon": [EPSILON]}
 
-    def __init__(self, graph: Any, epsilon: float, *, normalize: bool = False) -> None:
+    def __init__(self, graph: object, epsilon: float, *, normalize: bool = False) -> None:
         self.graph = graph
         self.epsilon = epsilon
         self.normalize = normalize
@@ -143,7 +142,7 @@ class Diffusion(NodeKernel):
         "sigma": [interval(Real, 0, 1e9, closed="both")],
     }
 
-    def __init__(self, graph: Any, sigma: float, *, normalize: bool = False) -> None:
+    def __init__(self, graph: object, sigma: float, *, normalize: bool = False) -> None:
         self.graph = graph
         self.sigma = sigma
         self.normalize = normalize
@@ -182,7 +181,7 @@ class PStepRandomWalk(NodeKernel):
         "p": [COUNT],
     }
 
-    def __init__(self, graph: Any, *, a: float = 2, p: int = 2, normalize: bool = False) -> None:
+    def __init__(self, graph: object, *, a: float = 2, p: int = 2, normalize: bool = False) -> None:
         self.graph = graph
         self.a = a
         self.p = p
@@ -222,7 +221,7 @@ class Spectral(NodeKernel):
     _constraints = {"function": [CALLABLE]}
 
     def __init__(
-        self, graph: Any, function: Callable[[Any], Any], *, normalize: bool = False
+        self, graph: object, function: Callable[..., ArrayLike], *, normalize: bool = False
     ) -> None:
         self.graph = graph
         self.function = function
