@@ -339,8 +339,8 @@ def test_a_model_of_format_1_says_how_it_was_fitted(Model, name):
     model = Model(GROUPS, **{name: False})
     assert reloaded(model).get_params()[name]
     loaded = reloaded(model.fit([0, 1, 39], [0, 0, 1]))
-    assert vars(loaded).keys() >= vars(model).keys()
     assert_array_equal(loaded.predict(range(40)), model.predict(range(40)))
+    assert vars(loaded).keys() >= vars(model).keys()
     assert_array_equal(clone(loaded).fit([0, 1, 39], [0, 0, 1]).values_, model.values_)
 
 

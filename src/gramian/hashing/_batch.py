@@ -41,8 +41,8 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, hashing: Hashing, content: Content, classes: Array) -> Self:
-        if count_machines(len(classes)) > 1 << int(n_bits := hashing.settings.n_bits):
-            raise ValueError(f"n_bits={n_bits} is too few for {len(classes)} classes.")
+        if count_machines(len(classes)) > 1 << hashing.n_bits:
+            raise ValueError(f"n_bits={hashing.n_bits} is too few for {len(classes)} classes.")
         # A stream's intercept must move as readily as the weights, whatever the features' unit.
         constant = content.unit if len(classes) == 2 else 1.0
         return cls(hashing, classes, np.ones(len(classes)), constant)
@@ -83,10 +83,10 @@ def prepare(
     if whole:
         check_two_classes(present)
 
-    bits = code_bits(hashing.settings.n_bits, count_machines(len(classes)))
+    bits = code_bits(hashing.n_bits, count_machines(len(classes)))
     arrays = hashing.csr_arrays(content, bits, resources)
     rows = sparse_rows(*arrays, 1 << bits, constant * bool(learning.fit_intercept))
-    if content.largest * max(hashing.settings.task_weight, 1) > _LARGEST_FEATURE:
+    if content.largest * max(hashing.task_weight, 1) > _LARGEST_FEATURE:
         raise ValueError(f"X has features larger than {_LARGEST_FEATURE:g}. Scale them.")
     examples = Examples(rows, codes, float(learning.C) * weights, Loss.named(learning.loss))
     design, counts = design._replace(class_weights=class_weights), weights > 0

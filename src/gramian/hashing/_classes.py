@@ -47,7 +47,7 @@ def count_machines(n_classes: int) -> int:
 
 def code_bits(n_bits: int, n_machines: int) -> int:
     """How many bits of each feature's hash the rows need."""
-    return int(n_bits) if n_machines == 1 else _CODE_BITS
+    return n_bits if n_machines == 1 else _CODE_BITS
 
 
 def table_of(weights: Array, intercepts: Array) -> Table:

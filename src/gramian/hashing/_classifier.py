@@ -20,14 +20,13 @@ from gramian._solvers.linear import Table, score
 from gramian.hashing._batch import Design, Learning, prepare
 from gramian.hashing._classes import code_bits, table_of
 from gramian.hashing._content import Content
-from gramian.hashing._fields import fields_after, report
 from gramian.hashing._hasher import HashingModel, MultitaskHasher
-from gramian.hashing._hashing import Hashing, Settings
+from gramian.hashing._hashing import Hashing
 from gramian.hashing._probability import Calibration
 from gramian.hashing._rows import end_to_end, row_offsets
 from gramian.hashing._table import Columns, Layout
 from gramian.hashing._tasks import only_seen
-from gramian.hashing._training import Solution, train, train_onward
+from gramian.hashing._training import Solution, fields_after, report, train, train_onward
 
 
 class Contribution(NamedTuple):
@@ -193,7 +192,9 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        return Hashing.fix(Settings.of(self, int(seed))).read_first(X, resources)
+        hashing = Hashing.of(self, int(seed))
+        hashing.report()
+        return hashing.read_first(X, resources)
 
     @fitting
     def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -298,7 +299,7 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
 
     def _scores_of(self, hashing: Hashing, content: Content, resources: Resources) -> Array:
         content.tasks = only_seen(self._seen_tasks, content.tasks)
-        bits = code_bits(hashing.settings.n_bits, len(self.intercept_))
+        bits = code_bits(hashing.n_bits, len(self.intercept_))
         decide = partial(_score, table_of(self.coef_, self.intercept_))
         scores = np.concatenate(hashing.map(decide, content, bits, resources))
         if scores.shape[1] > 1 and not self._present.all():
@@ -364,18 +365,18 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
         else:
             raise ValueError(f"label={label!r} is not one of the classes {classes}.")
 
-        *_, keys, values = message.features(slice(1), analysis := hashing.settings.analysis())
+        *_, keys, values = message.features(slice(1), hashing.analysis)
         keys, values = keys[values != 0], values[values != 0]
         # Each feature as a message of its own: a row for its shared place, then its personal one.
         alone = end_to_end(keys, np.ones(len(keys)), np.array([0, len(keys)]))
-        placed = hashing.place(alone, message.tasks, code_bits(hashing.settings.n_bits, n_machines))
+        placed = hashing.place(alone, message.tasks, code_bits(hashing.n_bits, n_machines))
         placed = end_to_end(placed.keys, placed.values, np.arange(len(placed.keys) + 1))
         found = _score(table_of(self.coef_, np.zeros(n_machines)), placed)
         weights = np.zeros(2 * len(keys))
         weights[: len(found)] = (
             found[:, chosen] if n_machines > 1 else found[:, 0] * (2 * chosen - 1)
         )
-        names = message.names(analysis, labels)
+        names = message.names(hashing.analysis, labels)
         tokens = [names[key] for key in keys.tolist()]
         items = map(Contribution, tokens, values.tolist(), *weights.reshape(2, -1).tolist())
         return sorted(items, key=lambda item: -abs(item.value * (item.shared + item.personal)))

@@ -1,6 +1,6 @@
 """The cells of a table's content columns, and their features."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ class _Cells(NamedTuple):
     """One column, sorted by kind. A list has an empty cell where another list has the real one."""
 
     texts: list[str] | None = None
-    tokens: list[Sequence[str]] | None = None
+    tokens: list[Any] | None = None
     dicts: list[dict[object, float]] | None = None
     vectors: list[Any] | None = None
 

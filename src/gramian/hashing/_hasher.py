@@ -22,7 +22,7 @@ from gramian._base import (
 )
 from gramian._runtime import Array, Resources
 from gramian.hashing._content import Content
-from gramian.hashing._hashing import Hashing, Header, Settings
+from gramian.hashing._hashing import Hashing, Header
 from gramian.hashing._table import Columns, by_position, find_layout
 
 
@@ -55,7 +55,7 @@ class HashingModel(Saved):
         return tags
 
     def _hashing(self) -> Hashing:
-        return Hashing(Settings(**self._fixed), Header(**self._header) if self._header else None)
+        return Hashing.restored(self._fixed, self._header)
 
     def _migrate_hashing(self, hasher: "MultitaskHasher") -> None:
         """Format 1 had only a hasher's parameters, and the number and names of its columns."""
@@ -63,7 +63,7 @@ class HashingModel(Saved):
         columns = (by_position(each, names) for each in (hasher.text_column, hasher.task_column))
         layout = find_layout(np.empty((0, hasher.n_features_in_)), *columns)
         self._header = Header(hasher.n_features_in_, names, bool(names), *layout, False)._asdict()
-        self._fixed = Settings.of(hasher, hasher.random_state)._asdict()
+        self._fixed = Hashing.of(hasher, hasher.random_state).parameters()
 
 
 class MultitaskHasher(TransformerMixin, HashingModel):
@@ -166,7 +166,9 @@ class MultitaskHasher(TransformerMixin, HashingModel):
 
     def _prepare(self) -> Hashing:
         self._validate_params()
-        return Hashing.fix(Settings.of(self, self.random_state))
+        hashing = Hashing.of(self, self.random_state)
+        hashing.report()
+        return hashing
 
     def fit(self, X: object = None, y: object = None) -> Self:
         """Check the parameters and X, and note its columns so that later input can be checked."""
@@ -192,7 +194,7 @@ class MultitaskHasher(TransformerMixin, HashingModel):
             hashing = self._hashing()
         else:
             self._validate_params()
-            hashing = Hashing(Settings.of(self, self.random_state))
+            hashing = Hashing.of(self, self.random_state)
         resources = Resources.of(self.n_jobs)
         return _matrix(hashing, hashing.read(X, type(self).__name__, resources), resources)
 
@@ -200,11 +202,10 @@ class MultitaskHasher(TransformerMixin, HashingModel):
 def _matrix(
     hashing: Hashing, content: Content, resources: Resources
 ) -> sp.csr_array | sp.csr_matrix:
-    n_bits = int(hashing.settings.n_bits)
-    values, columns, offsets = hashing.csr_arrays(content, n_bits, resources)
+    values, columns, offsets = hashing.csr_arrays(content, hashing.n_bits, resources)
     # Some of scikit-learn's estimators refuse 64-bit indices.
     offsets = offsets.astype(sp.get_index_dtype(maxval=len(values)))
-    matrix = sp.csr_array((values, columns, offsets), (len(content), 1 << n_bits))
+    matrix = sp.csr_array((values, columns, offsets), (len(content), 1 << hashing.n_bits))
     matrix.sort_indices()
     matrix.eliminate_zeros()
     return matrix if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix(matrix)

@@ -1,9 +1,9 @@
 """The way from X to signed places in a table, as a value that the hasher and classifier share."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -23,48 +23,6 @@ Result = TypeVar("Result")
 _CHUNK = 1 << 18
 
 
-def _checked_range(name: str, value: Sequence[int] | None) -> tuple[int, int] | None:
-    if value is None:
-        return None
-    whole = len(value) == 2 and all(isinstance(end, Integral) for end in value)
-    if not (whole and 1 <= value[0] <= value[1]):
-        raise ValueError(f"{name} must be (low, high) with 1 <= low <= high. Got {value!r}.")
-    return int(value[0]), int(value[1])
-
-
-class Settings(NamedTuple):
-    """The parameters of `MultitaskHasher` that decide its result."""
-
-    n_bits: int
-    text_column: Columns
-    task_column: str | int | None
-    task_weight: float
-    ngram_range: tuple[int, int] | None
-    char_ngram_range: tuple[int, int] | None
-    max_edits: int
-    lowercase: bool
-    binary: bool
-    normalize: bool
-    random_state: int
-
-    @classmethod
-    def of(cls, model: object, seed: int) -> Self:
-        """A copy of the model's, which later changes to its lists can't reach."""
-        return cls._make(
-            [*(copy.deepcopy(getattr(model, name)) for name in cls._fields[:-1]), seed]
-        )
-
-    def analysis(self) -> Analysis:
-        words = _checked_range("ngram_range", self.ngram_range)
-        characters = _checked_range("char_ngram_range", self.char_ngram_range)
-        if not (words or characters or self.max_edits):
-            raise ValueError(
-                "ngram_range and char_ngram_range are both None: text has no features."
-            )
-        flags = map(bool, (self.lowercase, self.binary, self.normalize))
-        return Analysis(words, characters, int(self.max_edits), *flags)
-
-
 class Header(NamedTuple):
     """The columns that a fit saw: their names, and the positions of the content and the tasks."""
 
@@ -77,22 +35,37 @@ class Header(NamedTuple):
 
 
 class Hashing(NamedTuple):
-    """The settings, and the columns of the first X if there has been one."""
+    """The parameters of `MultitaskHasher`, and the columns of the first X if there has been one."""
 
-    settings: Settings
+    n_bits: int
+    text_column: Columns
+    task_column: str | int | None
+    task_weight: float
+    random_state: int
+    analysis: Analysis
     header: Header | None = None
 
     @classmethod
-    def fix(cls, settings: Settings) -> Self:
-        """Check the settings of a fit."""
-        settings.analysis()
-        if settings.task_column is None and settings.task_weight not in (0, 1):
-            warn(f"task_weight={settings.task_weight} has no effect with task_column=None.")
-        return cls(settings)
+    def of(cls, model: object, seed: int) -> Self:
+        n_bits, text, task, weight = (getattr(model, name) for name in cls._fields[:4])
+        return cls(int(n_bits), copy.deepcopy(text), task, weight, int(seed), Analysis.of(model))
+
+    @classmethod
+    def restored(cls, parameters: Mapping[str, Any], header: Mapping[str, Any] | None) -> Self:
+        own = {name: parameters[name] for name in cls._fields[:5]}
+        analysis = Analysis._make(parameters[name] for name in Analysis._fields)
+        return cls(**own, analysis=analysis, header=Header(**header) if header else None)
+
+    def parameters(self) -> dict[str, Any]:
+        return dict(zip(self._fields[:5], self, strict=False)) | self.analysis._asdict()
+
+    def report(self) -> None:
+        if self.task_column is None and self.task_weight not in (0, 1):
+            warn(f"task_weight={self.task_weight} has no effect with task_column=None.")
 
     def read_first(self, X: object, resources: Resources) -> tuple[Self, Content]:
         """The same hashing for tables with the columns of X, and the content of X."""
-        text, task = self.settings.text_column, self.settings.task_column
+        text, task = self.text_column, self.task_column
         table, token_lists = as_table(X, text, task is not None, None, resources)
         check_default_columns(table, text, task)
         content = Content(table, layout := find_layout(table, text, task))
@@ -102,7 +75,7 @@ class Hashing(NamedTuple):
 
     def read(self, X: object, owner: str, resources: Resources) -> Content:
         """Columns chosen by name may move. Others must be where they were in `fit`."""
-        text, task, header = self.settings.text_column, self.settings.task_column, self.header
+        text, task, header = self.text_column, self.task_column, self.header
         known, token_lists = (header.names, header.token_lists) if header else (None, None)
         table, _ = as_table(X, text, task is not None, token_lists, resources)
         if (names := names_of(table)) and not known:
@@ -124,9 +97,8 @@ class Hashing(NamedTuple):
         return Content(table, Layout(header.content, header.task))
 
     def place(self, features: SparseRows, tasks: Array, n_bits: int) -> SparseRows:
-        weight, seed = float(self.settings.task_weight), int(self.settings.random_state)
-        tasks = tasks if weight else np.full(len(tasks), NO_TASK)
-        return place(features, tasks, weight, seed, int(n_bits))
+        tasks = tasks if self.task_weight else np.full(len(tasks), NO_TASK)
+        return place(features, tasks, float(self.task_weight), self.random_state, n_bits)
 
     def map(
         self,
@@ -136,13 +108,12 @@ class Hashing(NamedTuple):
         resources: Resources,
     ) -> list[Result]:
         """Apply a function to the placed features of each chunk of rows, on several threads."""
-        analysis = self.settings.analysis()
-        size = _CHUNK >> 2 * analysis.max_edits
+        size = _CHUNK >> 2 * self.analysis.max_edits
         chunks = list(Ragged(content.tasks, offsets_of(content.sizes())).batches(size))
         results: dict[int, Result] = {}
 
         def work(number: int) -> None:
-            features = content.features(chunks[number], analysis)
+            features = content.features(chunks[number], self.analysis)
             results[number] = function(self.place(features, content.tasks[chunks[number]], n_bits))
 
         resources.run(work, len(chunks))
@@ -163,7 +134,7 @@ class Hashing(NamedTuple):
 
     def fields(self) -> Fields:
         """Those of a `HashingModel`. Saved files hold plain dicts, and none of our own types."""
-        fields: dict[str, object] = {"_fixed": self.settings._asdict(), "_header": None}
+        fields: dict[str, object] = {"_fixed": self.parameters(), "_header": None}
         if header := self.header:
             fields.update(_header=header._asdict(), n_features_in_=header.width)
             if header.has_feature_names:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,25 @@ class Analysis(NamedTuple):
     lowercase: bool
     binary: bool
     normalize: bool
+
+    @classmethod
+    def of(cls, model: object) -> "Analysis":
+        max_edits, *flags = (getattr(model, name) for name in cls._fields[2:])
+        words, characters = (_checked_range(name, getattr(model, name)) for name in cls._fields[:2])
+        if not (words or characters or max_edits):
+            raise ValueError(
+                "ngram_range and char_ngram_range are both None: text has no features."
+            )
+        return cls(words, characters, int(max_edits), *map(bool, flags))
+
+
+def _checked_range(name: str, value: Sequence[int] | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    whole = len(value) == 2 and all(isinstance(end, Integral) for end in value)
+    if not (whole and 1 <= value[0] <= value[1]):
+        raise ValueError(f"{name} must be (low, high) with 1 <= low <= high. Got {value!r}.")
+    return int(value[0]), int(value[1])
 
 
 def decoded(text: str | bytes | bytearray) -> str:

@@ -1,12 +1,15 @@
-"""Training on a batch: from the start, beside the models that judge its confidence, or onward."""
+"""Training on a batch, from the start or onward, and the fields that the classifier keeps of it."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gramian._arrays import compact, inner, multiply
+from gramian._base import Fields, adopt, warn
 from gramian._estimator import Monitor
 from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.linear import (
@@ -23,6 +26,7 @@ from gramian._solvers.linear import (
 )
 from gramian.hashing._batch import Batch, Design
 from gramian.hashing._classes import count_machines, table_of
+from gramian.hashing._hasher import MultitaskHasher
 from gramian.hashing._probability import Calibration, enough_samples, moments
 from gramian.hashing._tasks import empty_filter, remember
 
@@ -48,7 +52,7 @@ class Solution(NamedTuple):
 
     @classmethod
     def blank(cls, design: Design) -> Self:
-        n_bits, n_classes = int(design.hashing.settings.n_bits), len(design.classes)
+        n_bits, n_classes = design.hashing.n_bits, len(design.classes)
         coef, intercepts = np.zeros(1 << n_bits), np.zeros(count_machines(n_classes))
         stiffness = np.zeros(len(coef) + len(intercepts), np.float32)
         seen = empty_filter(n_bits), np.zeros(n_classes, bool)
@@ -66,7 +70,7 @@ def train(batch: Batch, resources: Resources, monitor: Monitor[Solution]) -> Sol
 
 def train_onward(batch: Batch, before: Solution) -> Solution:
     """Learn a batch in the arrays of `before`, which stay as they were if that fails."""
-    examples, seed = batch.examples, batch.design.hashing.settings.random_state
+    examples, seed = batch.examples, batch.design.hashing.random_state
     table, calibration = table_of(before.coef, before.intercepts), before.calibration
     with undone_on_failure(table, examples.rows, before.stiffness):
         order, scores, n_passes = learn_batch(
@@ -77,6 +81,43 @@ def train_onward(batch: Batch, before: Solution) -> Solution:
         remember(before.seen_tasks, batch.tasks)
     present = before.present | batch.present
     return before._replace(present=present, calibration=calibration, n_iter=n_passes)
+
+
+def report(solution: Solution, tol: float) -> None:
+    if not (gap := relative_gap(*solution.history[-1])) <= tol and not solution.stopped:
+        warn(
+            f"The solver stopped with a relative duality gap of {gap:.2g}, above tol={tol:g}. "
+            "Consider scaling numeric features, lowering C or raising max_iter.",
+            ConvergenceWarning,
+        )
+
+
+def fields_after(batch: Batch, solution: Solution, hasher: MultitaskHasher | None = None) -> Fields:
+    hashing, classes, class_weights, constant = batch.design
+    if hasher is None:
+        hasher = adopt(MultitaskHasher(**copy.deepcopy(hashing.parameters())), hashing.fields())
+    fields = {
+        **hashing.fields(),
+        "hasher_": hasher,
+        "classes_": classes,
+        "class_weight_": class_weights,
+        "coef_": solution.coef,
+        "intercept_": solution.intercepts,
+        "n_iter_": solution.n_iter,
+        "_constant": constant,
+        "_stiffness": solution.stiffness,
+        "_seen_tasks": solution.seen_tasks,
+        "_present": solution.present,
+        "_calibration": solution.calibration._asdict(),
+    }
+    if solution.history:
+        objectives, bounds = map(np.array, zip(*solution.history, strict=True))
+        gaps = np.array([relative_gap(*pair) for pair in solution.history])
+        iterations = np.arange(1.0, len(gaps) + 1)
+        fields["convergence_"] = {"iteration": iterations, "gap": gaps, "objective": objectives}
+        fields["objective_"], fields["dual_objective_"] = float(objectives[-1]), -float(bounds[-1])
+        fields["duality_gap_"] = float(gaps[-1])
+    return fields
 
 
 class _HeldOut(NamedTuple):
@@ -99,10 +140,12 @@ def _identities(examples: Examples) -> Array:
 
 
 class _Training:
+    """The model on all the samples, and beside it those that judge its confidence."""
+
     def __init__(self, batch: Batch) -> None:
-        settings = batch.design.hashing.settings
+        hashing = batch.design.hashing
         self.batch, self.examples, self.weights = batch, batch.examples, batch.weights
-        self.size, self.seed = 1 << int(settings.n_bits), settings.random_state
+        self.size, self.seed = 1 << hashing.n_bits, hashing.random_state
         self.n_machines = count_machines(len(batch.design.classes))
         self._held_out: list[_HeldOut] = []
         self._identities = np.empty(0, np.uint64)
@@ -187,18 +230,18 @@ class _Training:
         for progress in islice(solutions, learning.max_iter):
             self.last = progress
             self.history.append((progress.objective, progress.bound))
-            if monitor.step("iteration", lambda: self.solution(copy=True)):
+            if monitor.step("iteration", lambda: self.solution(copied=True)):
                 self.stopped = True
                 return
 
-    def solution(self, copy: bool = False) -> Solution:
+    def solution(self, copied: bool = False) -> Solution:
         """Unless its weights are copied, more training may change them."""
         last, blank = self.last, Solution.blank(self.batch.design)
         if self.n_machines == 1:
             coef = blank.coef
             coef[self._columns[:-1]] = last.weights
         else:
-            coef = last.weights.copy() if copy else last.weights
+            coef = last.weights.copy() if copied else last.weights
         stiffen(table_of(coef, last.intercepts), self.examples.rows, last.dual, blank.stiffness)
         remember(blank.seen_tasks, self.batch.tasks)
         return blank._replace(

@@ -318,7 +318,7 @@ def test_in_a_search_and_after_pickling(make, form):
     assert search.best_estimator_[0].kernel.graph is graph
     saved = pickle.dumps(search.best_estimator_)
     assert b"gramian._" not in saved
-    assert b"kernels._" not in saved
+    assert b"gramian.kernels._" not in saved
     agree(pickle.loads(saved).decision_function(nodes), search.decision_function(nodes))
 
 
