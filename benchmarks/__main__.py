@@ -13,6 +13,7 @@ BENCHMARKS = {
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
+    "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
     "trees": "tree kernels, beside plain Python",
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
     "lowrank": "approximations, beside scikit-learn's",
@@ -53,7 +54,7 @@ def main() -> None:
     if not arguments.data:
         print("No data folder was given, so this runs on bundled and generated data.")
     for name in BENCHMARKS if arguments.name == "all" else [arguments.name]:
-        module = importlib.import_module(f"benchmarks.{name}")
+        module = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
         module.main(Run(arguments.data, arguments.quick, arguments.only))
 
 

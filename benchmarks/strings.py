@@ -59,6 +59,10 @@ def _load(run: Run, name: str, stem: str, stand_in: Callable[[], Split]) -> tupl
     return name, _every(5, split) if run.quick else split
 
 
+def binding_sites(run: Run) -> tuple[str, Split]:
+    return _load(run, "EP300", "tf_binding/EP300", partial(_generated, 2000, 100, DNA))
+
+
 def _warm_time(call: Callable[[], Any], run: Run) -> tuple[float, Any]:
     call()
     return median_time(call, run.repeats)
@@ -153,7 +157,7 @@ def _machines(run: Run, name: str, split: Split, kernels: list[Any]) -> None:
 
 
 def main(run: Run) -> None:
-    name, dna = _load(run, "EP300", "tf_binding/EP300", partial(_generated, 2000, 100, DNA))
+    name, dna = binding_sites(run)
     if run.wants("peers"):
         _peers(run, name, dna.X_train + dna.X_test)
     if run.wants("suffix lengths"):

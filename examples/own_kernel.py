@@ -1,10 +1,23 @@
-"""Write a kernel on Python sets, check it, and tune it in a grid search."""
+"""Write two kernels on Python sets, check them, and tune them in a grid search."""
+
+from itertools import combinations
 
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
 from gramian import SVC
-from gramian.kernels import Kernel, check_kernel, check_mercer
+from gramian.kernels import FeatureKernel, Kernel, check_kernel, check_mercer
+
+
+class Subsets(FeatureKernel):
+    """Counts the subsets of up to `size` items that two sets share."""
+
+    def __init__(self, size=2):
+        self.size = size
+
+    def features(self, items):
+        for size in range(1, self.size + 1):
+            yield from combinations(sorted(items), size)
 
 
 class Jaccard(Kernel):
@@ -23,9 +36,11 @@ goods = ["tea", "coffee", "milk", "bread", "jam", "rice", "salt", "soap"]
 baskets = [set(rng.choice(goods, rng.integers(2, 6))) for _ in range(300)]
 labels = [("tea" in basket) != ("coffee" in basket) for basket in baskets]
 
-check_kernel(Jaccard(), baskets[:40])
-print(check_mercer(Jaccard(), baskets))
-
-search = GridSearchCV(SVC(kernel=Jaccard()), {"kernel__power": [1, 2, 4], "C": [1, 10]})
-search.fit(baskets, labels)
-print(f"{search.best_params_}: cross-validated accuracy {search.best_score_:.3f}")
+for kernel, grid in [
+    (Subsets(), {"kernel__size": [1, 2, 3]}),
+    (Jaccard(), {"kernel__power": [1, 2, 4]}),
+]:
+    check_kernel(kernel, baskets[:40])
+    print(kernel, check_mercer(kernel, baskets))
+    search = GridSearchCV(SVC(kernel=kernel), {**grid, "C": [1, 10]}).fit(baskets, labels)
+    print(f"{search.best_params_}: cross-validated accuracy {search.best_score_:.3f}")

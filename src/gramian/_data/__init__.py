@@ -2,7 +2,7 @@
 
 from gramian._data import frames
 from gramian._data.adjacency import check_adjacency, is_networkx
-from gramian._data.arcs import Neighbours, are_symmetric, group_arcs, is_symmetric
+from gramian._data.arcs import Neighbours, are_symmetric, group_arcs, is_symmetric, node_data
 from gramian._data.column_order import both_in_order, in_order, names_of, squared_up
 from gramian._data.columns import (
     column_name,
@@ -12,7 +12,7 @@ from gramian._data.columns import (
     table_width,
     take_table,
 )
-from gramian._data.graph import Graph, as_column
+from gramian._data.graph import Graph, GraphArrays, as_column
 from gramian._data.labelled import labelled_matrix, row_names
 from gramian._data.samples import (
     Copier,

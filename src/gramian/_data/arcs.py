@@ -1,5 +1,6 @@
 """A graph's edges, grouped by the node that they leave."""
 
+from collections.abc import Mapping
 from itertools import chain
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -37,6 +38,11 @@ def _imbalances(starts: Array, offsets: Array, targets: Array, marks: Array) -> 
     return totals
 
 
+def node_data(graph: Any) -> Mapping[object, Mapping[object, object]]:
+    """A networkx graph's attributes by node."""
+    return graph._node  # noqa: SLF001 - the public view is slower, and is cached in the graph
+
+
 class Neighbours(NamedTuple):
     """A networkx graph's arcs. An undirected edge gives two, unless it is a loop."""
 
@@ -46,11 +52,11 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, graph: Any, with_data: bool) -> "Neighbours":
-        if not isinstance(graph._adj, dict):
+        # networkx's public views of its dictionaries take several times as long to read.
+        if not isinstance(adjacency := graph._adj, dict):  # noqa: SLF001
             # A filtered view, whose rows may report other lengths than they have.
-            graph = graph.copy()
-        # The public views of these dictionaries take several times as long to read.
-        nodes, rows = list(graph._adj), list(graph._adj.values())
+            adjacency = dict(graph.copy().adjacency())
+        nodes, rows = list(adjacency), list(adjacency.values())
         data: list[Any] = []
         if with_data or graph.is_multigraph():
             data = list(chain.from_iterable(map(_VALUES, rows)))

@@ -1,8 +1,9 @@
 """A light graph, and reading the edges of a matrix or a networkx graph."""
 
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,10 +18,24 @@ from gramian._data.column_order import squared_up
 from gramian._data.samples import as_samples
 from gramian._runtime import Array
 
-_FIELDS = (
-    *("n_nodes", "edges", "directed", "weights"),
-    *("node_labels", "edge_labels", "node_attributes", "node_ids"),
-)
+
+class GraphArrays(NamedTuple):
+    """What a `Graph` holds, already checked. Its constructor takes these as they are."""
+
+    n_nodes: int
+    edges: Array
+    directed: bool
+    weights: Array | None
+    node_labels: Array | None
+    edge_labels: Array | None
+    node_attributes: Array | None
+    node_ids: Array | None
+    # In a model's copy of a networkx graph: what its kernels read under other names than those.
+    node_data: dict[str, Array] | None = None
+    edge_data: dict[str, Array] | None = None
+
+
+_FIELDS = GraphArrays._fields[:-2]
 _NAMED_FIELDS = ("_node_data", "_edge_data")
 
 
@@ -66,7 +81,6 @@ class Graph(metaclass=Published):
     edge_labels: Array | None
     node_attributes: Array | None
     node_ids: Array | None
-    # In a model's copy of a networkx graph: what its kernels read under other names than those.
     _node_data: dict[str, Array]
     _edge_data: dict[str, Array]
 
@@ -74,10 +88,13 @@ class Graph(metaclass=Published):
         self,
         adjacency: Any,
         *,
-        node_labels: Any = None,
+        node_labels: Iterable[Hashable] | None = None,
         node_attributes: ArrayLike | None = None,
-        node_ids: Any = None,
+        node_ids: Iterable[Hashable] | None = None,
     ) -> None:
+        if isinstance(adjacency, GraphArrays):
+            self._hold(adjacency)
+            return
         if is_networkx(adjacency):
             raise TypeError("A networkx graph needs no conversion: pass it as it is.")
         if is_frame(adjacency) and node_ids is None:
@@ -89,7 +106,7 @@ class Graph(metaclass=Published):
         sources = np.repeat(np.arange(n_nodes, dtype=np.int32), np.diff(matrix.indptr))
         kept = slice(None) if directed else sources <= matrix.indices
         edges, weights = np.column_stack([sources[kept], matrix.indices[kept]]), matrix.data[kept]
-        graph = self.from_edges(
+        graph = Graph.from_edges(
             edges,
             n_nodes=n_nodes,
             directed=directed,
@@ -98,7 +115,12 @@ class Graph(metaclass=Published):
             node_attributes=node_attributes,
             node_ids=node_ids,
         )
-        self.__dict__.update(graph.__dict__)
+        self._hold(GraphArrays(*(getattr(graph, name) for name in _FIELDS)))
+
+    def _hold(self, arrays: GraphArrays) -> None:
+        for name, value in zip(_FIELDS, arrays, strict=False):
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+        vars(self).update(_node_data=arrays.node_data or {}, _edge_data=arrays.edge_data or {})
 
     @classmethod
     def from_edges(
@@ -108,10 +130,10 @@ class Graph(metaclass=Published):
         n_nodes: int | None = None,
         directed: bool = False,
         weights: ArrayLike | None = None,
-        node_labels: Any = None,
-        edge_labels: Any = None,
+        node_labels: Iterable[Hashable] | None = None,
+        edge_labels: Iterable[Hashable] | None = None,
         node_attributes: ArrayLike | None = None,
-        node_ids: Any = None,
+        node_ids: Iterable[Hashable] | None = None,
     ) -> Self:
         """Make a graph from pairs of node numbers, which count from 0.
 
@@ -123,10 +145,8 @@ class Graph(metaclass=Published):
         labels, ids = _column(node_labels, "node_labels"), _column(node_ids, "node_ids")
         attributes = _numbers(node_attributes, "node_attributes", 2)
         by_node = {"node_labels": labels, "node_attributes": attributes, "node_ids": ids}
-        by_edge = {
-            "weights": _numbers(weights, "weights", 1),
-            "edge_labels": _column(edge_labels, "edge_labels"),
-        }
+        weights, edge_labels = _numbers(weights, "weights", 1), _column(edge_labels, "edge_labels")
+        by_edge = {"weights": weights, "edge_labels": edge_labels}
         needed = int(pairs.max()) + 1 if len(pairs) else 0
         if n_nodes is None:
             n_nodes = next((len(given) for given in by_node.values() if given is not None), needed)
@@ -140,10 +160,17 @@ class Graph(metaclass=Published):
                     raise ValueError(f"{name} has {len(given)} entries for {size} {kind}.")
         if ids is not None and len(set(ids.tolist())) < n_nodes:
             raise ValueError("node_ids must be distinct.")
-        graph = cls.__new__(cls)
-        shape = {"n_nodes": int(n_nodes), "edges": pairs.astype(np.int32, order="C")}
-        graph.__setstate__({**shape, "directed": bool(directed), **by_node, **by_edge})
-        return graph
+        shape = int(n_nodes), pairs.astype(np.int32, order="C"), bool(directed)
+        return cls(GraphArrays(*shape, weights, labels, edge_labels, attributes, ids))
+
+    # The attributes of its nodes and edges, under the names that kernels ask for.
+    @property
+    def by_node(self) -> dict[str, Array | None]:
+        return {"label": self.node_labels, "attributes": self.node_attributes, **self._node_data}
+
+    @property
+    def by_edge(self) -> dict[str, Array | None]:
+        return {"label": self.edge_labels, "weight": self.weights, **self._edge_data}
 
     def to_sparse(self) -> sp.csr_array:
         """Return the adjacency matrix. The weights of parallel edges add up; a loop counts once."""
@@ -181,11 +208,8 @@ class Graph(metaclass=Published):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (version := state.get("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
             raise ValueError(f"This Graph was saved in format {version}. Upgrade gramian.")
-        for key in _FIELDS:
-            value = state[key]
-            vars(self)[key] = read_only(value) if isinstance(value, np.ndarray) else value
-        for key in _NAMED_FIELDS:
-            vars(self)[key] = state.get(key, {})
+        named = (state.get(key) for key in _NAMED_FIELDS)
+        self._hold(GraphArrays._make([*(state[key] for key in _FIELDS), *named]))
 
 
 def _pairs(edges: Any) -> Array:
@@ -221,13 +245,13 @@ def _column(values: Any, name: str) -> Array | None:
     return np.array(values)
 
 
-def as_column(values: list[Any]) -> Array:
+def as_column(values: Sequence[object]) -> Array:
     if all(type(value) is int and abs(value) < 2**63 for value in values):
         return np.array(values, np.int64)
     return np.fromiter(values, object, len(values))
 
 
-def _numbers(values: Any, name: str, ndim: int) -> Array | None:
+def _numbers(values: ArrayLike | None, name: str, ndim: int) -> Array | None:
     if values is None:
         return None
     try:

@@ -2,7 +2,7 @@
 
 from gramian._gram import evaluate, forms
 from gramian._gram.cache import RowCache
-from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum
+from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum, inverse_roots
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import Encoding, Fill, Score
 from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows

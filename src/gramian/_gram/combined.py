@@ -14,6 +14,10 @@ from gramian._runtime import SERIAL, Array
 _PARTS_BLOCK = 1 << 20
 
 
+def inverse_roots(squares: Array) -> Array:
+    return 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+
+
 def _filled(fill: Fill, rows: Encoding, n_columns: int) -> Array:
     block = np.empty((len(rows), n_columns))
     fill(rows, block)
@@ -28,6 +32,7 @@ class _Several(Encoding):
     def __post_init__(self) -> None:
         self.cost = sum(part.cost + 1 for part in self.parts)
         self.threaded = all(part.threaded for part in self.parts)
+        self.trusted = all(part.trusted for part in self.parts)
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -102,11 +107,11 @@ class UnitLength(Encoding):
                 f"The kernel {inner.kernel!r} can't be normalised: k(x, x) is negative for "
                 f"sample {np.argmax(diagonal < 0)}."
             )
-        return cls(kernel, inner, 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf)))
+        return cls(kernel, inner, inverse_roots(diagonal))
 
     def __post_init__(self) -> None:
-        self.cost = self.inner.cost + 1
-        self.threaded, self.collapses = self.inner.threaded, self.inner.collapses
+        self.cost, self.collapses = self.inner.cost + 1, self.inner.collapses
+        self.threaded, self.trusted = self.inner.threaded, self.inner.trusted
 
     def __len__(self) -> int:
         return len(self.scales)
@@ -147,7 +152,8 @@ class Bags(Encoding):
 
     def __post_init__(self) -> None:
         if self.parts is not None:
-            self.threaded, self.collapses = self.parts.threaded, self.parts.collapses
+            self.threaded, self.trusted = self.parts.threaded, self.parts.trusted
+            self.collapses = self.parts.collapses
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -175,7 +181,7 @@ class Bags(Encoding):
             sums[i] = Expansion(parts, np.ones((len(parts), 1)))(parts, SERIAL).sum()
         return sums * self.scales**2
 
-    def _pooled(self, score: Score, n_outputs: int, width: int) -> Array:
+    def pooled(self, score: Score, n_outputs: int, width: int) -> Array:
         """Sum `score` over each sample's parts, taking a bounded number of them at a time."""
         out = np.zeros((len(self), n_outputs))
         if unpacked := self._unpack():
@@ -194,7 +200,7 @@ class Bags(Encoding):
         def score(row_parts: Encoding) -> Array:
             return (pool @ _filled(fill_parts, row_parts, len(parts)).T).T
 
-        return lambda rows, out: np.copyto(out, rows._pooled(score, len(self), len(parts)))
+        return lambda rows, out: np.copyto(out, rows.pooled(score, len(self), len(parts)))
 
     def scorer(self, weights: Array) -> Score:
         if not (unpacked := self._unpack()):
@@ -202,4 +208,4 @@ class Bags(Encoding):
         parts, pool = unpacked
         score = parts.scorer(pool.T @ weights)
         width = 1 if parts.collapses else len(parts)
-        return lambda rows: rows._pooled(score, weights.shape[1], width)
+        return lambda rows: rows.pooled(score, weights.shape[1], width)

@@ -1,7 +1,8 @@
 """Samples as a kernel has parsed them: the one thing that kernels and solvers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -29,13 +30,25 @@ class Encoding(ABC):
     """Rough nanoseconds for one kernel value. It sizes tasks and decides what is worth caching."""
 
     threaded = True
-    """Whether the work frees the GIL and starts no threads. False for a user's own code."""
+    """Whether the work may run in several threads at once, and starts none of its own."""
+
+    trusted = True
+    """Whether k(x, y) is sure to equal k(y, x). False for a user's own code, which is checked."""
 
     collapses = False
     """Whether `scorer` takes about the same time however many samples are summed into it."""
 
     bounded = False
     """Whether every value is sure to be finite, which saves a pass over each block."""
+
+    counted: Sequence[object] | None = None
+    """If the kernel counts what samples share, those whose letters may explain a 0. Not taken."""
+
+    def counting(self, samples: Sequence[object]) -> Self:
+        """The same encoding, known to be what a counting kernel made of these samples."""
+        known = copy(self)
+        known.counted = samples
+        return known
 
     @abstractmethod
     def __len__(self) -> int: ...

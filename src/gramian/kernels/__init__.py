@@ -2,20 +2,12 @@
 
 from gramian._base import publish
 from gramian._data import Graph
-from gramian.kernels._base import Kernel
+from gramian.kernels._base import Kernel, Product, Scaled, Sum
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
-from gramian.kernels._compose import (
-    Convolution,
-    Multitask,
-    Normalized,
-    OnColumns,
-    Product,
-    Scaled,
-    Sum,
-)
-from gramian.kernels._compose import with_names as with_names
+from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns
 from gramian.kernels._custom import Blockwise, Pairwise, Stationary
+from gramian.kernels._features import FeatureKernel
 from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
 from gramian.kernels._graphs import ATTRIBUTES as ATTRIBUTES
 from gramian.kernels._graphs import LABEL as LABEL
@@ -23,6 +15,7 @@ from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._graphs import _pieces as _pieces
 from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
 from gramian.kernels._nodes import NodeKernel as NodeKernel
@@ -87,6 +80,7 @@ __all__ = [
     "ConditionalExpectation",
     "Convolution",
     "Diffusion",
+    "FeatureKernel",
     "FuzzyWords",
     "GappedKmer",
     "Graph",

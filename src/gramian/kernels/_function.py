@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from gramian._arrays import Ids
-from gramian._data import Samples, count, dense, find_missing, take
+from gramian._data import Samples, as_samples, count, dense, find_missing, take
 from gramian._gram import Encoding, Fill, check_finite
 from gramian._runtime import Array
 
@@ -20,13 +20,16 @@ _DIAGONAL_BLOCK = 16
 class FunctionOfSamples(Encoding):
     kernel: object
     samples: Samples
-    gram: Callable[[Samples, Samples], Any]
-    diagonal: Callable[[Samples], Any] | None = None
+    gram: Callable[[Samples, Samples], object]
+    diagonal: Callable[[Samples], object] | None = None
     cost: float = 20.0
     # All the samples, and the table's column that they are if they are one, for error messages.
     source: Samples = None
     column: str | None = None
-    threaded = False
+    # What `gram` takes in place of the samples, if the kernel has parsed them.
+    parsed: Samples = None
+    threaded: bool = False
+    trusted = False
 
     def __post_init__(self) -> None:
         if self.source is None:
@@ -36,9 +39,25 @@ class FunctionOfSamples(Encoding):
         return count(self.samples)
 
     def take(self, ids: Ids) -> Self:
-        return replace(self, samples=take(self.samples, ids))
+        parsed = None if self.parsed is None else take(self.parsed, ids)
+        return replace(self, samples=take(self.samples, ids), parsed=parsed)
 
-    def _checked(self, result: Any, shape: tuple[int, ...]) -> Array:
+    def parsed_by(self, parse: Callable[[Samples], object]) -> Self:
+        with self._blaming_gaps(self):
+            result = parse(self.samples)
+        what = f"parse_samples of {self.kernel!r} must return an entry for each sample"
+        try:
+            parsed = as_samples(result)
+        except ValueError:
+            raise ValueError(
+                f"{what}, in a list, an array, a sparse matrix or a data frame. "
+                f"Got {type(result).__name__}."
+            ) from None
+        if count(parsed) != len(self):
+            raise ValueError(f"{what}. Got {count(parsed)} for {len(self)} samples.")
+        return replace(self, parsed=parsed)
+
+    def _checked(self, result: object, shape: tuple[int, ...]) -> Array:
         try:
             values = np.asarray(dense(result))
             values = values.astype(np.float64, casting="same_kind", copy=False)
@@ -68,9 +87,10 @@ class FunctionOfSamples(Encoding):
                     ) from error
             raise
 
-    def _block(self, rows: "FunctionOfSamples") -> Array:
-        with self._blaming_gaps(rows, self):
-            return self._checked(self.gram(rows.samples, self.samples), (len(rows), len(self)))
+    def _block(self, rows: Self, columns: Self) -> Array:
+        X, Y = (side.samples if side.parsed is None else side.parsed for side in (rows, columns))
+        with self._blaming_gaps(rows, columns):
+            return self._checked(self.gram(X, Y), (len(rows), len(columns)))
 
     def diag(self) -> Array:
         if self.diagonal:
@@ -79,8 +99,8 @@ class FunctionOfSamples(Encoding):
         out = np.empty(len(self))
         for start in range(0, len(self), _DIAGONAL_BLOCK):
             some = self.take(slice(start, start + _DIAGONAL_BLOCK))
-            out[start : start + _DIAGONAL_BLOCK] = some._block(some).diagonal()
+            out[start : start + _DIAGONAL_BLOCK] = self._block(some, some).diagonal()
         return out
 
     def index(self) -> Fill:
-        return lambda rows, out: np.copyto(out, self._block(rows))
+        return lambda rows, out: np.copyto(out, self._block(rows, self))

@@ -1,6 +1,6 @@
 """The copy of its samples that a model keeps, so that no later edit of them can change it."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from gramian._base import is_frame
 from gramian._data import Copier, Samples, copy_of, count, frames, take
 from gramian._runtime import Array
-from gramian.kernels._base import Kernel, overrides
+from gramian.kernels._base import Kernel, Reader
 
 
 def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
@@ -21,13 +21,15 @@ def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
         return np.asarray(kept)
     if sp.issparse(kept) or count(kept) == 0:
         return kept
-    readers = list(kernel._readers(kept)) if isinstance(kernel, Kernel) else [(Kernel(), None)]
+    readers = (
+        list(kernel.sample_readers(kept)) if isinstance(kernel, Kernel) else [Reader(Kernel())]
+    )
 
     def copier(column: int | None) -> Copier:
-        own = [reader for reader, columns in readers if columns is None or column in columns]
+        own = [one for one in readers if one.columns is None or column in one.columns]
         return common_copier(own) if own else _unread
 
-    def copy_column(column: int | None, values: Any) -> list[Any]:
+    def copy_column(column: int | None, values: Iterable[object]) -> list[object]:
         return list(map(copier(column), values))
 
     if is_frame(kept):
@@ -38,9 +40,9 @@ def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
         return kept
     if isinstance(kept, np.ndarray) and kept.ndim > 2:
         return copy_of(kept)
-    if all(columns is None for _, columns in readers):
+    if all(reader.columns is None for reader in readers):
         copies = copy_column(None, kept)
-    elif any(columns is None for _, columns in readers):
+    elif any(reader.columns is None for reader in readers):
         copies = list(map(copy_of, kept))
     else:
         by_column = map(copy_column, range(len(kept[0])), zip(*kept, strict=True))
@@ -51,12 +53,12 @@ def kept_samples(kernel: object, samples: Samples, positions: Array) -> Samples:
     return frames.objects(copies) if isinstance(kept, np.ndarray) else copies
 
 
-def common_copier(readers: list[Kernel]) -> Copier:
+def common_copier(readers: list[Reader]) -> Copier:
     """How to copy a sample that all of these kernels read."""
-    kinds = {type(reader)._copier for reader in readers}
-    if len(kinds) > 1 or any(overrides(reader, "gram") for reader in readers):
+    first, _, copier = readers[0]
+    if copier is None or any(reader.copier is not copier for reader in readers):
         return copy_of
-    return readers[0]._copier(readers)
+    return copier(first, [reader.kernel for reader in readers])
 
 
 def _unread(cell: object) -> object:

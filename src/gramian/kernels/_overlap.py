@@ -15,16 +15,10 @@ _FEW_ROWS, _FEW_COLUMNS = 2, 16
 _BLOCK_ROWS = 64
 
 
-def mark(encoded: Encoding, samples: Samples) -> Encoding:
-    """Record that a counting kernel made this encoding, and from what."""
-    vars(encoded)["counted_samples"] = samples
-    return encoded
-
-
 def _counted(encoded: Encoding | None, path: str = "") -> Iterator[tuple[str, Encoding, Samples]]:
-    """The marked parts of an encoding, each with its place in the whole and its samples."""
-    if encoded is not None and "counted_samples" in vars(encoded):
-        yield path, encoded, vars(encoded)["counted_samples"]
+    """The parts that counting kernels made, each with its place in the whole and its samples."""
+    if encoded is not None and encoded.counted is not None:
+        yield path, encoded, encoded.counted
     elif isinstance(encoded, WeightedSum | Multiplied):
         for number, part in enumerate(encoded.parts):
             yield from _counted(part, f"{path}/{number}")

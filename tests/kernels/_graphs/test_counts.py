@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from benchmarks.graphs import FOLDS, peer_matrix, to_networkx
 from gramian import SVC, Graph
 from gramian.io import read_tu
 from gramian.kernels import KernelFeatures, ShortestPath, WeisfeilerLehman, _pieces
 from tests.kernels._graphs import naive
+from tests.kernels._graphs.peer import grakel_matrix, to_networkx
 
 NODE_LABEL, EDGE_LABEL = st.sampled_from(["label", None]), st.sampled_from(["bond", None])
 
@@ -112,12 +112,13 @@ def test_names_of_deep_trees_are_short_and_distinct():
     ],
 )
 def test_equals_grakel_on_mutag(data, kernel, name):
-    pytest.importorskip("grakel")
-    graphs = [to_networkx(graph) for graph in read_tu(data / "MUTAG")[0]]
-    assert_allclose(kernel(graphs), peer_matrix(name, {}, graphs, "label"), atol=1e-12)
+    graphs, _ = read_tu(data / "MUTAG")
+    theirs = grakel_matrix(name, graphs, "label")
+    assert_allclose(kernel(list(map(to_networkx, graphs))), theirs, atol=1e-12)
 
 
 def test_accuracy_on_nci1(data):
     graphs, y = read_tu(data / "NCI1")
-    scores = cross_val_score(SVC(kernel=WeisfeilerLehman(), C=10), graphs, y, cv=FOLDS)
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
+    scores = cross_val_score(SVC(kernel=WeisfeilerLehman(), C=10), graphs, y, cv=folds)
     assert np.mean(scores) >= 0.84

@@ -6,15 +6,46 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 
-from benchmarks.graphs import attributed_classes, peer_matrix, to_networkx, tuned_accuracy
 from gramian import SVC, Graph
 from gramian.kernels import Propagation, WeisfeilerLehman
 from tests.kernels._graphs import naive
+from tests.kernels._graphs.peer import grakel_matrix
+
+
+def attributed_classes(kind, n_graphs, seed=0):
+    """Chains with branches and rings, whose two classes differ only in their nodes' attributes."""
+    rng = np.random.default_rng(seed)
+    graphs, y = [], np.arange(n_graphs) % 2
+    for label in y:
+        size = rng.integers(15, 30)
+        values = rng.normal(size=(size, 3))
+        if kind == "mean":
+            values += 0.4 * label
+        elif kind == "spread":
+            values *= 1 + 0.4 * label
+        elif label:
+            values[:, 0].sort()
+        nodes = np.arange(1, size)
+        tree = np.column_stack([np.maximum(nodes - rng.integers(1, 3, size - 1), 0), nodes])
+        rings = rng.choice(size - 5, size // 10, replace=False)[:, None] + [0, 5]
+        graphs.append(Graph.from_edges(np.vstack([tree, rings]), node_attributes=values))
+    return graphs, y
+
+
+def tuned_accuracy(matrix, y):
+    search = GridSearchCV(SVC(kernel="precomputed"), {"C": [0.1, 1, 10, 100, 1000]}, cv=3)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return cross_val_score(search, matrix, y, cv=folds).mean()
 
 
 def bin_counts(graph, kernel):
-    directions, offsets = kernel._grids(2)
+    # Saved models rely on these very draws.
+    generator, shape = np.random.RandomState(kernel.random_state), (3, kernel.n_hashes, 2)
+    directions = generator.normal(size=(*shape, 2))
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    offsets = generator.uniform(size=shape)
     vectors = {node: np.divide(x, kernel.bin_width) for node, x in graph.nodes("attributes")}
     leaving = {node: [arc[1:] for arc in naive.arcs(graph) if arc[0] == node] for node in graph}
     counts = Counter()
@@ -117,7 +148,5 @@ def test_is_as_accurate_as_grakel(kind):
     graphs, y = attributed_classes(kind, 160, seed=1)
     accuracy = tuned_accuracy(Propagation()(graphs), y)
     assert accuracy > tuned_accuracy(WeisfeilerLehman(node_label=None)(graphs), y) + 0.15
-    pytest.importorskip("grakel")
-    graphs = [to_networkx(graph) for graph in graphs]
-    theirs = peer_matrix("PropagationAttr", {"random_state": 0}, graphs, "attributes")
+    theirs = grakel_matrix("PropagationAttr", graphs, "attributes", random_state=0)
     assert accuracy >= tuned_accuracy(theirs, y) - 0.02

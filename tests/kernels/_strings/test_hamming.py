@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gramian._runtime import SERIAL
 from gramian.kernels import GappedKmer, Mismatch, Spectrum, _hamming
 from tests.kernels._strings import naive
 
@@ -90,8 +91,8 @@ def test_neither_masks_nor_neighbours_are_listed():
 
 def test_long_sequences_take_the_linear_method(rng):
     X = naive.random_texts(rng, 2, 100_000, 100_000)
-    encoding = GappedKmer(4, 1, normalize=False)._encode(X)
-    assert encoding._index_time() < encoding._scan_time()
+    encoding = GappedKmer(4, 1, normalize=False).encode_samples(X, SERIAL)
+    assert encoding.index_time() < encoding.scan_time()
 
 
 def test_the_alphabet_is_frozen_from_the_training_samples():

@@ -1,6 +1,7 @@
 """Kernels on some of a table's columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from numbers import Integral, Number
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from gramian._data import (
 )
 from gramian._gram import Dot, Encoding, Form, Multiplied, Vectors
 from gramian._runtime import Array, Resources
-from gramian.kernels._base import Kernel, Readers
+from gramian.kernels._base import Kernel, Reader
 from gramian.kernels._function import FunctionOfSamples
 
 
@@ -40,14 +41,16 @@ def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> S
         raise ValueError(f"In column {column_name(X, positions[0])}: {error}") from error
 
 
-def _readers_of(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Readers:
+def _readers_of(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Iterator[Reader]:
     if len(positions) == 1 and (single or kernel.sample_kind == "objects"):
-        for reader, columns in kernel._readers(column_values(X, positions[0])):
+        for reader in kernel.sample_readers(column_values(X, positions[0])):
             # A reader of part of a cell says nothing about how to copy the whole of it.
-            yield reader if columns is None else Kernel(), positions
+            whole = reader.columns is None
+            yield Reader(reader.kernel, positions, reader.copier if whole else None)
         return
-    for reader, columns in kernel._readers(take_table(X, positions)):
-        yield reader, positions if columns is None else [positions[at] for at in columns]
+    for reader in kernel.sample_readers(take_table(X, positions)):
+        own = positions if reader.columns is None else [positions[at] for at in reader.columns]
+        yield reader._replace(columns=own)
 
 
 def _read(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
@@ -90,19 +93,18 @@ class OnColumns(Kernel):
         self.columns = columns
 
     @property
-    def _reads_by_name(self) -> bool:
+    def reads_by_name(self) -> bool:
         chosen = self.columns if isinstance(self.columns, Iterable) else [self.columns]
         return all(isinstance(column, str) for column in chosen)
 
-    def _readers(self, X: Samples) -> Readers:
-        return _readers_of(
-            X, column_positions(X, self.columns), is_single_column(self.columns), self.kernel
-        )
+    def _chosen(self, X: Samples) -> tuple[list[int], bool]:
+        return column_positions(X, self.columns), is_single_column(self.columns)
+
+    def _readers(self, X: Samples) -> Iterator[Reader]:
+        return _readers_of(X, *self._chosen(X), self.kernel)
 
     def _selected(self, X: Samples) -> Samples:
-        return _select(
-            X, column_positions(X, self.columns), is_single_column(self.columns), self.kernel
-        )
+        return _select(X, *self._chosen(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(kernel=self.kernel.resolve_on(self._selected(X), weights))
@@ -110,7 +112,7 @@ class OnColumns(Kernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         encoded = self.kernel.encode_samples(self._selected(X), resources)
         if isinstance(encoded, FunctionOfSamples) and is_single_column(self.columns):
-            encoded.column = column_name(X, column_positions(X, self.columns)[0])
+            return replace(encoded, column=column_name(X, column_positions(X, self.columns)[0]))
         return encoded
 
 
@@ -153,8 +155,8 @@ class Multitask(Kernel):
     def _content(self, X: Samples) -> Samples:
         return _select(X, *self._others(X), self.kernel)
 
-    def _readers(self, X: Samples) -> Readers:
-        yield self, column_positions(X, self.task_column)
+    def _readers(self, X: Samples) -> Iterator[Reader]:
+        yield Reader(self, column_positions(X, self.task_column))
         yield from _readers_of(X, *self._others(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:

@@ -77,11 +77,11 @@ class Convolution(FunctionKernel):
     def sample_kind(self) -> Takes:
         return "objects"
 
-    def _copier(self, readers: list["Convolution"]) -> Copier:
+    def _copier(self, readers: list[Self]) -> Copier:
         if any(reader.parts for reader in readers):
             return copy_of
 
-        def copy(sample: Any) -> Any:
+        def copy(sample: object) -> object:
             if isinstance(sample, str | bytes | set | frozenset) or sp.issparse(sample):
                 return copy_of(sample)
             if isinstance(sample, np.ndarray) and not sample.dtype.hasobject:
@@ -90,14 +90,14 @@ class Convolution(FunctionKernel):
                 parts := _listed(in_order(sample, self._part_columns))
             ):
                 return [] if isinstance(sample, Iterable) else copy_of(sample)
-            inner = [pair for reader in readers for pair in reader.kernel._readers(parts)]
-            if any(columns is not None for _, columns in inner):
+            inner = [one for reader in readers for one in reader.kernel.sample_readers(parts)]
+            if any(reader.columns is not None for reader in inner):
                 return copy_of(parts)
-            return list(map(common_copier([reader for reader, _ in inner]), parts))
+            return list(map(common_copier(inner), parts))
 
         return copy
 
-    def _split(self, X: Samples) -> tuple[Samples | None, Array]:
+    def _split(self, X: Samples, columns: list[str] | None) -> tuple[Samples | None, Array]:
         """All the parts in a row, if there are any, and how many each object has."""
         parts: list[Any] = []
         sizes = []
@@ -108,7 +108,7 @@ class Convolution(FunctionKernel):
                     f"{self!r} needs a collection of parts for each sample, but got "
                     f"{type(own).__name__} for sample {position}."
                 )
-            own = _listed(in_order(own, self._part_columns))
+            own = _listed(in_order(own, columns))
             parts += own
             sizes.append(len(own))
         counts = np.array(sizes, np.int64)
@@ -121,18 +121,19 @@ class Convolution(FunctionKernel):
         return self.kernel.check_samples(parts), counts
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        if self._part_columns is None and count(X):
+        frozen: dict[str, object] = {}
+        if (columns := self._part_columns) is None and count(X):
             first = each(take(X, slice(1)))[0]
-            if names := names_of(self.parts(first) if self.parts else first):
-                return self._with(_part_columns=names)._resolve(X, weights)
-        parts, sizes = self._split(X)
-        if parts is None:
-            return self
-        weights = None if weights is None else np.repeat(weights, sizes)
-        return self._with(kernel=self.kernel.resolve_on(parts, weights))
+            if columns := names_of(self.parts(first) if self.parts else first) or None:
+                frozen["_part_columns"] = columns
+        parts, sizes = self._split(X, columns)
+        if parts is not None:
+            weights = None if weights is None else np.repeat(weights, sizes)
+            frozen["kernel"] = self.kernel.resolve_on(parts, weights)
+        return self._with(**frozen)
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        parts, sizes = self._split(X)
+        parts, sizes = self._split(X, self._part_columns)
         # If the kernel was resolved on objects without parts, its own parameters are still open.
         encoded = (
             None

@@ -10,7 +10,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._arrays import content_key, offsets_of
-from gramian._data import Graph, Neighbours, check_adjacency, group_arcs, is_missing, is_networkx
+from gramian._data import (
+    Graph,
+    Neighbours,
+    check_adjacency,
+    group_arcs,
+    is_missing,
+    is_networkx,
+    node_data,
+)
 from gramian._runtime import Array
 
 LABEL, WEIGHT, ATTRIBUTES = "label", "weight", "attributes"
@@ -24,17 +32,9 @@ class _Arrays:
         self.by_node: dict[str, Array | None] = {}
         self.by_edge: dict[str, Array | None]
         if isinstance(graph, Graph):
-            self.n_nodes, self.pairs, self.both_ways = (
-                graph.n_nodes,
-                graph.edges,
-                not graph.directed,
-            )
-            self.by_node = {
-                LABEL: graph.node_labels,
-                ATTRIBUTES: graph.node_attributes,
-                **graph._node_data,
-            }
-            self.by_edge = {LABEL: graph.edge_labels, WEIGHT: graph.weights, **graph._edge_data}
+            self.n_nodes, self.pairs = graph.n_nodes, graph.edges
+            self.by_node, self.by_edge = graph.by_node, graph.by_edge
+            self.both_ways = not graph.directed
             return
         matrix = check_adjacency(graph)
         self.n_nodes, self.both_ways = matrix.shape[0], False
@@ -53,7 +53,7 @@ class _Arrays:
             return [1.0] * len(self.pairs)
         return column if column is None or column.ndim > 1 else column.tolist()
 
-    def names(self, kind: str) -> set[Any]:
+    def names(self, kind: str) -> set[Hashable]:
         columns = self.by_node if kind == "node" else self.by_edge
         return {name for name, column in columns.items() if column is not None}
 
@@ -69,7 +69,7 @@ class Networkx:
 
     def __init__(self, graph: Any, with_data: bool) -> None:
         self.nodes, self.pairs, self.edge_data = Neighbours.of(graph, with_data)
-        self.n_nodes, self.node_data = len(self.nodes), graph._node
+        self.n_nodes, self.node_data = len(self.nodes), node_data(graph)
         self.graph = graph
 
     def weights(self) -> Any:
@@ -87,7 +87,7 @@ class Networkx:
             absent = 1.0 if kind == "edge" and name == WEIGHT else None
             return [data.get(name, absent) for data in self._data(kind)]
 
-    def names(self, kind: str) -> set[Any]:
+    def names(self, kind: str) -> set[Hashable]:
         return set(chain.from_iterable(self._data(kind)))
 
     def describe(self, kind: str, at: int) -> str:
@@ -136,7 +136,7 @@ class Batch:
         self.keys = _Keys()
 
     @cached_property
-    def _grouped(self) -> tuple[Array, Array, Array]:
+    def grouped(self) -> tuple[Array, Array, Array]:
         sizes = np.diff(self.edge_starts)
         blocks = [np.empty((0, 2), np.int32), *(part.pairs for part in self.parts)]
         pairs = np.concatenate(blocks, dtype=np.int32)
@@ -220,7 +220,7 @@ class Batch:
         return np.array(rows)
 
     def arcs(self, node_keys: Array | None, edge_label: str | None, weight: str | None) -> Arcs:
-        offsets, targets, origins = self._grouped
+        offsets, targets, origins = self.grouped
         edge_keys = self.label_keys("edge", edge_label, False)
         given = None
         if weight is not None:
@@ -248,6 +248,6 @@ class Batch:
         return {0: "*"} | {key: _spell(label) for label, key in self.keys.items()}
 
 
-def _spell(label: Any) -> str:
+def _spell(label: object) -> str:
     label = label.item() if isinstance(label, np.generic) else label
     return label if isinstance(label, str) and label.isidentifier() else repr(label)

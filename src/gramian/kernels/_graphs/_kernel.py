@@ -10,6 +10,7 @@ from gramian._base import BOOLEAN, is_frame, warn
 from gramian._data import (
     Copier,
     Graph,
+    GraphArrays,
     Samples,
     as_column,
     as_samples,
@@ -18,6 +19,7 @@ from gramian._data import (
     each,
     is_networkx,
     is_table,
+    node_data,
 )
 from gramian._runtime import Array
 from gramian.kernels._base import Kernel, Takes
@@ -51,7 +53,7 @@ class GraphKernel(Kernel):
             # Format 1 took graphs for unlabelled whatever other attributes their nodes had.
             self.node_label = None
 
-    def check_samples(self, X: Any) -> Samples:
+    def check_samples(self, X: object) -> Samples:
         single = isinstance(X, Graph) or is_networkx(X) or sp.issparse(X)
         if not single and is_table(samples := as_samples(X)):
             rows = each(samples)
@@ -66,16 +68,18 @@ class GraphKernel(Kernel):
         return each(samples)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        if self.node_label != LABEL or self._labelled is not None:
-            return self
-        for graph in X:
+        return self._with(**fields) if (fields := self._labelling(X)) else self
+
+    def _labelling(self, X: Samples) -> dict[str, bool]:
+        """The field `_labelled`, if it is still open and some graph has nodes."""
+        for graph in X if self.node_label == LABEL and self._labelled is None else ():
             if is_networkx(graph) and len(graph):
-                return self._with(_labelled=any(LABEL in data for data in graph._node.values()))
+                return {"_labelled": any(LABEL in data for data in node_data(graph).values())}
             if isinstance(graph, Graph) and graph.n_nodes:
-                return self._with(_labelled=graph.node_labels is not None)
+                return {"_labelled": graph.node_labels is not None}
             if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph):
-                return self._with(_labelled=False)
-        return self
+                return {"_labelled": False}
+        return {}
 
     def _read(self, X: Samples, edge_weight: str | None) -> tuple[Batch, Arcs]:
         batch = Batch(X, self.edge_label is not None or edge_weight is not None)
@@ -107,7 +111,7 @@ class GraphKernel(Kernel):
         return None
 
     def _check_density(self, batch: Batch) -> None:
-        sizes, n_arcs = np.diff(batch.starts), np.diff(batch._grouped[0][batch.starts])
+        sizes, n_arcs = np.diff(batch.starts), np.diff(batch.grouped[0][batch.starts])
         dense = np.flatnonzero((sizes > 2) & (n_arcs >= _DENSE * sizes * (sizes - 1)))
         if 2 * len(dense) <= len(sizes):
             return
@@ -123,7 +127,7 @@ class GraphKernel(Kernel):
                 f"{type(self).__name__} {fault}. Threshold the weights, or use RandomWalk."
             )
 
-    def _copier(self, readers: list[Any]) -> Copier:
+    def _copier(self, readers: list[Self]) -> Copier:
         def wanted(parameter: str) -> set[str]:
             return {getattr(reader, parameter, None) for reader in readers} - {None}  # type: ignore[return-value]
 
@@ -133,7 +137,7 @@ class GraphKernel(Kernel):
         by_edge = dict.fromkeys(wanted("edge_weight"), True)
         by_edge |= dict.fromkeys(wanted("edge_label"), False)
 
-        def copy(graph: Any) -> Any:
+        def copy(graph: object) -> object:
             if is_networkx(graph):
                 return _as_graph(graph, by_node, by_edge)
             return np.array(check_adjacency(graph)) if is_frame(graph) else copy_of(graph)
@@ -161,19 +165,7 @@ def _as_graph(graph: Any, by_node: dict[str, bool], by_edge: dict[str, bool]) ->
 
     nodes = columns("node", by_node)
     edges = {name: column[once] for name, column in columns("edge", by_edge).items()}
-    copy = Graph.__new__(Graph)
-    copy.__setstate__(
-        {
-            "n_nodes": part.n_nodes,
-            "edges": part.pairs[once],
-            "directed": directed,
-            "node_ids": None,
-            "node_labels": nodes.pop(LABEL, None),
-            "node_attributes": nodes.pop(ATTRIBUTES, None),
-            "edge_labels": edges.pop(LABEL, None),
-            "weights": edges.pop(WEIGHT, None),
-            "_node_data": nodes,
-            "_edge_data": edges,
-        }
-    )
-    return copy
+    shape = part.n_nodes, part.pairs[once], directed
+    labels = nodes.pop(LABEL, None), edges.pop(LABEL, None)
+    weights, attributes = edges.pop(WEIGHT, None), nodes.pop(ATTRIBUTES, None)
+    return Graph(GraphArrays(*shape, weights, *labels, attributes, None, nodes, edges))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gramian._arrays import SparseRows, count_keys, offsets_of
-from gramian._runtime import Array, run_tasks, thread_count
+from gramian._runtime import Array, Resources
 
 # Few enough keys for the cache, and for Ctrl-C.
 _PIECE = 1 << 18
@@ -27,7 +27,9 @@ def cut_nodes(starts: Array, work: Array) -> tuple[list[int], bool]:
     return np.unique([0, *cuts, starts[-1]]).tolist(), bool((cuts != starts[graphs]).any())
 
 
-def count_by_graph(starts: Array, work: Array, listing: Listing) -> SparseRows:
+def count_by_graph(
+    starts: Array, work: Array, listing: Listing, resources: Resources
+) -> SparseRows:
     """Count the keys that `listing` gives for the nodes of each graph."""
     cuts, splits_graphs = cut_nodes(starts, work)
     pieces: dict[int, tuple[int, SparseRows]] = {}
@@ -39,7 +41,7 @@ def count_by_graph(starts: Array, work: Array, listing: Listing) -> SparseRows:
         bounds = ends[starts[low : high + 1].clip(first, stop) - first]
         pieces[number] = int(low), count_keys(keys[: bounds[-1]], bounds)
 
-    run_tasks(task, len(cuts) - 1, thread_count())
+    resources.run(task, len(cuts) - 1)
     lengths = np.zeros(len(starts) - 1, np.int64)
     for low, rows in pieces.values():
         lengths[low : low + len(rows.starts)] += rows.stops - rows.starts

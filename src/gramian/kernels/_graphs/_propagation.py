@@ -13,16 +13,9 @@ from sklearn.utils import check_random_state
 from gramian._arrays import SparseRows, mix
 from gramian._base import ARRAY_LIKE, COUNT, POSITIVE, POSITIVE_COUNT, RANDOM_STATE, one_of
 from gramian._data import Samples
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 from gramian.kernels._features import FeatureKernel
-from gramian.kernels._graphs._batch import (
-    ATTRIBUTES,
-    LABEL,
-    NAME,
-    WEIGHT,
-    Arcs,
-    Batch,
-)
+from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph
 
@@ -119,7 +112,7 @@ class Propagation(GraphKernel, FeatureKernel):
         return None if values is None else batch.numbers("node", name, values, 2)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        frozen: dict[str, Any] = {}
+        frozen: dict[str, object] = {}
         if not isinstance(self.random_state, Integral):
             # Drawing from a copy leaves the caller's generator, and so this kernel, unchanged.
             generator = check_random_state(copy.deepcopy(self.random_state))
@@ -133,7 +126,7 @@ class Propagation(GraphKernel, FeatureKernel):
             frozen["bin_width"] = _deviations(vectors, np.diff(batch.starts), weights)
         elif np.ndim(self.bin_width) == 0 and len(vectors):
             frozen["bin_width"] = np.full(vectors.shape[1], self.bin_width, float).tolist()
-        return super()._resolve(X, weights)._with(**frozen)
+        return self._with(**frozen, **self._labelling(X))
 
     def _scaled(self, batch: Batch, arcs: Arcs) -> Array:
         """The attributes, in bin widths."""
@@ -168,17 +161,11 @@ class Propagation(GraphKernel, FeatureKernel):
     def _prepare(self, X: Samples) -> tuple[Batch, Arcs, Array, Array]:
         """The graphs, each node's kind, and its attributes after each step."""
         batch, arcs = self._read(X, self.edge_weight)
-        kinds = arcs.node_keys
-        if self.edge_label is not None:
-            kinds = _with_edges(arcs)
-        return (
-            batch,
-            arcs,
-            kinds,
-            np.stack([*_steps(arcs, self._scaled(batch, arcs), self.n_iter)], 1),
-        )
+        kinds = arcs.node_keys if self.edge_label is None else _with_edges(arcs)
+        states = np.stack([*_steps(arcs, self._scaled(batch, arcs), self.n_iter)], 1)
+        return batch, arcs, kinds, states
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         _, arcs, kinds, states = self._prepare(X)
         grids, per_node = self._grids(states.shape[2]), (self.n_iter + 1) * self.n_hashes
 
@@ -186,10 +173,10 @@ class Propagation(GraphKernel, FeatureKernel):
             keys = _bin_keys(states[first:stop], kinds[first:stop], *grids)
             return keys.reshape(-1), np.arange(stop - first + 1) * per_node
 
-        rows = count_by_graph(arcs.starts, np.full(len(X), per_node), listing)
+        rows = count_by_graph(arcs.starts, np.full(len(X), per_node), listing, resources)
         return rows._replace(values=rows.values / np.sqrt(self.n_hashes))
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs, kinds, states = self._prepare(X)
         directions, offsets = self._grids(states.shape[2])
         found, spelt = _bin_keys(states, kinds, directions, offsets), batch.spellings()

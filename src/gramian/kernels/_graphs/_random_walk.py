@@ -84,11 +84,11 @@ class RandomWalk(GraphKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         _, arcs = self._read(X, self.edge_weight)
         n_steps = -1 if self.n_steps is None else int(self.n_steps)
-        factors = _factors(arcs, max(_LANCZOS_STEPS, n_steps // 2 + 1))
+        factors = _factors(arcs, max(_LANCZOS_STEPS, n_steps // 2 + 1), resources)
         if n_steps < 0:
             self._check_decay(arcs, factors)
-        walks = _Walks(self, factors, np.arange(len(X)), float(self.decay), n_steps)
-        walks.cost = _cost(factors, n_steps)
+        ids, cost = np.arange(len(X)), _cost(factors, n_steps)
+        walks = _Walks(self, factors, ids, float(self.decay), n_steps, cost, resources)
         return UnitLength.of(self, walks) if self.normalize else walks
 
     def _check_decay(self, arcs: Arcs, factors: Factors) -> None:
@@ -120,7 +120,7 @@ class RandomWalk(GraphKernel):
             )
 
 
-def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
+def _factors(arcs: Arcs, lanczos_steps: int, resources: Resources) -> Factors:
     starts, offsets, targets, node_keys, arc_keys, weights = arcs
     n_graphs, sizes = len(starts) - 1, np.diff(starts)
     # A key is a random number, so this is a hash of the pair (key, weight).
@@ -143,22 +143,17 @@ def _factors(arcs: Arcs, lanczos_steps: int) -> Factors:
             sizes[graph], ends[0][own], ends[1][own], weights[own], lanczos_steps
         )
     spectrum_starts = offsets_of([part.shape[1] for part in parts])
-    _check_room(int(sizes[np.diff(spectrum_starts) == 0].max(initial=0)))
+    largest = int(sizes[np.diff(spectrum_starts) == 0].max(initial=0))
+    if (n_bytes := 8 * N_WORK_ROWS * largest**2) > resources.memory_bytes:
+        raise MemoryError(
+            f"RandomWalk needs {n_bytes / 1e9:,.1f} GB for a labelled or directed graph of "
+            f"{largest:,} nodes. WeisfeilerLehman needs only O(edges)."
+        )
     eigenvalues, masses = np.concatenate([spectra, *parts], axis=1).copy()
     return Factors(
         *(starts, node_keys, arc_starts, arc_keys[order], *ends, weights, symmetric),
         *(spectrum_starts, eigenvalues, masses),
     )
-
-
-def _check_room(n_nodes: int) -> None:
-    try:
-        Resources.of().require_matrix(N_WORK_ROWS * n_nodes, n_nodes)
-    except MemoryError:
-        raise MemoryError(
-            f"RandomWalk needs {8 * N_WORK_ROWS * n_nodes**2 / 1e9:,.1f} GB for a labelled or "
-            f"directed graph of {n_nodes:,} nodes. WeisfeilerLehman needs only O(edges)."
-        ) from None
 
 
 def _spectrum(size: int, sources: Array, targets: Array, weights: Array, n_steps: int) -> Array:
@@ -210,7 +205,9 @@ class _Walks(Encoding):
     ids: Array
     decay: float
     n_steps: int
-    cost: float = 0.0
+    cost: float
+    # For the diagonal, which no caller splits.
+    resources: Resources
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -218,7 +215,7 @@ class _Walks(Encoding):
     def take(self, ids: Ids) -> Self:
         return replace(self, ids=self.ids[ids])
 
-    def _count(self, rows: Array, others: Self, columns: Array) -> Array:
+    def count(self, rows: Array, others: Self, columns: Array) -> Array:
         out = np.empty(len(rows))
         part, step = slice(0, 0), 4
         while part.stop < len(out):
@@ -240,14 +237,14 @@ class _Walks(Encoding):
         out, ids = np.empty(len(self)), self.ids.copy()
 
         def task(part: slice) -> None:
-            out[part] = self._count(ids[part], self, ids[part])
+            out[part] = self.count(ids[part], self, ids[part])
 
-        Resources.of().split(task, len(ids), 1, self.cost, 1)
+        self.resources.split(task, len(ids), 1, self.cost, 1)
         return out
 
     def index(self) -> Fill:
         def fill(rows: _Walks, out: Array) -> None:
             left, right = rows.ids.repeat(len(self)), np.tile(self.ids, len(rows))
-            out[...] = rows._count(left, self, right).reshape(out.shape)
+            out[...] = rows.count(left, self, right).reshape(out.shape)
 
         return fill

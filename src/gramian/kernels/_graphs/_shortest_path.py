@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian._arrays import SparseRows, mix
 from gramian._data import Samples
-from gramian._runtime import Array, helper, jit
+from gramian._runtime import Array, Resources, helper, jit
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
 from gramian.kernels._graphs._kernel import GraphKernel
@@ -65,11 +65,13 @@ class ShortestPath(GraphKernel, FeatureKernel):
         ignored = self.edge_weight is None and self.edge_label is None
         return "is set to ignore weights, so their structure is all alike" if ignored else None
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         lister = _Lister(self._read(X, self.edge_weight)[1], self.edge_label is not None)
-        return count_by_graph(lister.arcs.starts, lister.work, lambda *nodes: lister(*nodes)[:2])
+        return count_by_graph(
+            lister.arcs.starts, lister.work, lambda *nodes: lister(*nodes)[:2], resources
+        )
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs = self._read(X, self.edge_weight)
         lister, spelt = _Lister(arcs, self.edge_label is not None), batch.spellings()
         names: dict[int, str] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from gramian._arrays import SparseRows, count_keys, mix, offsets_of
 from gramian._base import BOOLEAN, COUNT
 from gramian._data import Samples
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, Arcs, Batch
 from gramian.kernels._graphs._kernel import GraphKernel
@@ -82,7 +82,7 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
             colours[:, iteration] = current = refine(arcs, current)
         return colours
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         _, arcs = self._read(X, None)
         rows = count_keys(self._colours(arcs).reshape(-1), arcs.starts * (self.n_iter + 1))
         if not self.optimal_assignment:
@@ -91,7 +91,7 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
         keys, _, _ = _ranked(rows)
         return count_keys(keys, arcs.starts * (self.n_iter + 1))
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs = self._read(X, None)
         colours = self._colours(arcs)
         names = _colour_names(batch, arcs, colours)

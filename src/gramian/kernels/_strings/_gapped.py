@@ -10,7 +10,7 @@ from gramian._arrays import Ragged, SparseRows, count_keys, join, locate, offset
 from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, UnitLength, Vectors, WeightedSum
-from gramian._runtime import Array, Resources
+from gramian._runtime import SERIAL, Array, Resources
 from gramian.kernels._strings._hamming import BARRIER, BATCH, Hamming, mask_groups, masked_keys
 from gramian.kernels._strings._kmers import pieces, spell_canonical, strands, windows
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
@@ -25,7 +25,6 @@ class InexactKernel(CountingKernel):
     _constraints: ClassVar[Constraints] = {
         "k": [POSITIVE_COUNT],
         "m": [COUNT],
-        "normalize": [BOOLEAN],
     }
 
     def _validate_params(self) -> None:
@@ -84,7 +83,8 @@ class GappedKmer(InexactKernel):
             barriers = Ragged(np.full(len(X), BARRIER), np.arange(len(X) + 1))
             probes = join([forward, barriers, mirrored.take(np.arange(len(X))[::-1])])
             # A pattern that is its own reverse complement is met on both strands, but counts once.
-            parts = [Hamming.of(self, k, weights, forward, probes), self._palindromes(sequences)]
+            palindromes = self._palindromes(sequences, resources)
+            parts = [Hamming.of(self, k, weights, forward, probes), palindromes]
             encoding = WeightedSum(self, parts, [1.0, -1.0])
         else:
             encoding = Hamming.of(self, k, weights, sequences, sequences)
@@ -99,12 +99,12 @@ class GappedKmer(InexactKernel):
         )
         return Ragged(forward, starts.offsets * len(masks)), backward
 
-    def _palindromes(self, sequences: Ragged) -> Encoding:
+    def _palindromes(self, sequences: Ragged, resources: Resources) -> Encoding:
         k, kept = int(self.k), int(self.k - self.m)
         keys, sizes = [np.empty(0, np.int64)], np.zeros(len(sequences), np.int64)
         # Only a symmetric mask gives any. To keep an odd number of places, it needs a middle one.
         if k % 2 or not kept % 2:
-            self._check_room(math.comb(k // 2, kept // 2) * k)
+            self._check_room(math.comb(k // 2, kept // 2) * k, resources)
             halves = combinations(range(k // 2), kept // 2)
             middle = [k // 2] * (kept % 2)
             masks = np.array([[*h, *middle, *(k - 1 - p for p in h)] for h in halves], np.int64)
@@ -116,11 +116,11 @@ class GappedKmer(InexactKernel):
         rows = count_keys(np.concatenate(keys), offsets_of(sizes))
         return Vectors.from_rows(self, Form(Dot()), rows, None)
 
-    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
+    def _keys(self, sequences: Ragged, resources: Resources) -> tuple[Ragged, Array]:
         """Every masked k-mer's key, by sample, mask and place, and the masks."""
         k, n_masks = int(self.k), math.comb(self.k, self.m)
         starts = windows(sequences, k)
-        self._check_room(n_masks * (len(starts.items) + k))
+        self._check_room(n_masks * (len(starts.items) + k), resources)
         masks = next(mask_groups(k, int(self.m), n_masks))
         if self.reverse_complement:
             forward, backward = self._strand_keys(sequences, masks)
@@ -128,13 +128,13 @@ class GappedKmer(InexactKernel):
         keys = masked_keys(sequences.items, starts.items, starts.offsets, masks, np.arange(k))
         return Ragged(keys, starts.offsets * n_masks), masks
 
-    def _features(self, X: Samples) -> SparseRows:
-        keys, _ = self._keys(parse(X))
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+        keys, _ = self._keys(parse(X), resources)
         return count_keys(keys.items, keys.offsets)
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         sequences = parse(X)
-        every, masks = self._keys(sequences)
+        every, masks = self._keys(sequences, SERIAL)
         found = locate(every.items, keys)
         owners = every.offsets.searchsorted(found, "right") - 1
         which, places = np.divmod(

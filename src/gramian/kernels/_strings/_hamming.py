@@ -110,7 +110,7 @@ class Hamming(Encoding):
         cls, kernel: object, k: int, weights: Sequence[int], sequences: Ragged, probes: Ragged
     ) -> Self:
         self = cls(kernel, k, weights, sequences, probes, len(distinct(sequences.items)))
-        times = min(self._scan_time(), self._index_time())
+        times = min(self.scan_time(), self.index_time())
         self.cost = 2 + times * probes.mean_length / max(len(self), 1)
         return self
 
@@ -146,11 +146,11 @@ class Hamming(Encoding):
 
     # These three estimate the nanoseconds to compare one k-mer with all of these samples.
 
-    def _scan_time(self) -> float:
+    def scan_time(self) -> float:
         vectors = len(self.sequences.items) / simd.VECTOR_BYTES
         return (vectors + 1) * self._vector_time()
 
-    def _index_time(self) -> float:
+    def index_time(self) -> float:
         length = self.sequences.mean_length
         # The share of a row's keys that a column has, where the row is as long as the columns.
         shared = sum(
@@ -200,21 +200,21 @@ class Hamming(Encoding):
         def task(part: slice) -> None:
             ids = np.arange(part.start, part.stop)
             if len(scanned := ids[short[part]]):
-                out[scanned] = self.take(scanned)._scanned_diagonal()
+                out[scanned] = self.take(scanned).scanned_diagonal()
             if len(masked := ids[~short[part]]):
-                out[masked] = self.take(masked)._masked_diagonal()
+                out[masked] = self.take(masked).masked_diagonal()
 
         costs = np.minimum(scanning, _COUNT_COST * self._n_masks()) * self.probes.lengths
         SERIAL.split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), multiple=1)
         return out
 
-    def _scanned_diagonal(self) -> Array:
+    def scanned_diagonal(self) -> Array:
         alphabet, out = distinct(self.sequences.items), np.zeros(len(self))
         rows, columns = self._kmers(self.probes, alphabet), self._kmers(self.sequences, alphabet)
         scan_diagonal(Scanner.of(self.k, self.weights, len(alphabet) + 1), rows, columns, out)
         return out
 
-    def _masked_diagonal(self) -> Array:
+    def masked_diagonal(self) -> Array:
         out = np.zeros(len(self))
         for coefficient, masks in self._groups():
             out += coefficient * self._counted(self.probes, masks).diag()
@@ -223,7 +223,7 @@ class Hamming(Encoding):
 
     def index(self) -> Fill:
         method = (
-            self._by_scanning() if self._scan_time() <= self._index_time() else self._by_masking()
+            self._by_scanning() if self.scan_time() <= self.index_time() else self._by_masking()
         )
 
         def fill(rows: Hamming, out: Array) -> None:
@@ -263,7 +263,7 @@ class Hamming(Encoding):
         return add
 
     def scorer(self, weights: Array) -> Score:
-        if self._scan_time() <= self._table_time():
+        if self.scan_time() <= self._table_time():
             return super().scorer(weights)
         tables = []
         for coefficient, masks in self._groups():

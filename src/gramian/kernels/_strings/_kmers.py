@@ -7,7 +7,7 @@ import numpy as np
 from gramian._arrays import Ragged, SparseRows, count_keys, locate, mix, ranges
 from gramian._base import BOOLEAN, POSITIVE_COUNT
 from gramian._data import Samples
-from gramian._runtime import Array, jit
+from gramian._runtime import Array, Resources, jit
 from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
 
 # IUPAC's nucleotide codes. Any other symbol, such as N, is its own complement.
@@ -100,7 +100,6 @@ class Spectrum(CountingKernel):
     _constraints = {
         "k": [POSITIVE_COUNT],
         "reverse_complement": [BOOLEAN],
-        "normalize": [BOOLEAN],
     }
 
     def __init__(
@@ -120,12 +119,12 @@ class Spectrum(CountingKernel):
             hash_windows(forward.items, k)[starts], backward[len(backward) - k - starts]
         )
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         sequences = parse(X)
         starts = windows(sequences, int(self.k))
         return count_keys(self._keys(sequences, starts.items), starts.offsets)
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         sequences = parse(X)
         starts = windows(sequences, int(self.k)).items
         found = pieces(X, sequences, starts[locate(self._keys(sequences, starts), keys)], self.k)

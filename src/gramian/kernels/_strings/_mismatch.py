@@ -12,7 +12,7 @@ import numpy as np
 from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, locate, mix
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightedSum
-from gramian._runtime import Array, Resources, jit
+from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._gapped import InexactKernel
 from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
 from gramian.kernels._strings._kmers import windows
@@ -91,13 +91,13 @@ class Mismatch(InexactKernel):
         encoding = WeightedSum(self, parts, [1.0, 1.0])
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
-    def _neighbours(self, X: Samples) -> tuple[Ragged, Array]:
+    def _neighbours(self, X: Samples, resources: Resources) -> tuple[Ragged, Array]:
         """The keys of each sample's neighbours, and for each the place and change that made it."""
         k, m = int(self.k), int(self.m)
         codes, n_letters = self._coded(X)
         starts = windows(codes, k)
         size = sum(math.comb(k, j) * n_letters**j for j in range(m + 1))
-        self._check_room(size * (len(starts.items) + k))
+        self._check_room(size * (len(starts.items) + k), resources)
         changes = np.full((size, k), -1)
         done = 0
         for places in (list(c) for j in range(m + 1) for c in combinations(range(k), j)):
@@ -107,13 +107,13 @@ class Mismatch(InexactKernel):
         keys = _neighbour_keys(codes.items, starts.items, changes, self._letters()[0])
         return Ragged(keys, starts.offsets * size), changes
 
-    def _features(self, X: Samples) -> SparseRows:
-        keys, _ = self._neighbours(X)
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+        keys, _ = self._neighbours(X, resources)
         keys = keys.where(keys.items != 0)
         return count_keys(keys.items, keys.offsets)
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
-        every, changes = self._neighbours(X)
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
+        every, changes = self._neighbours(X, SERIAL)
         (codes, _), (_, tokens) = self._coded(X), self._letters()
         kmers, which = np.divmod(locate(every.items, keys), len(changes))
         places = windows(codes, int(self.k)).items[kmers, None] + np.arange(self.k)
@@ -189,7 +189,7 @@ class _Foreign(SequenceEncoding):
         self.n_foreign = np.count_nonzero(self.sequences.items == BARRIER)
         self.cost = 2 * self.k**2 * self.sequences.mean_length * self.n_foreign / max(len(self), 1)
 
-    def _kmers(self) -> tuple[Kmers, Kmers]:
+    def kmers(self) -> tuple[Kmers, Kmers]:
         """The clear k-mers, and the others that still have neighbours."""
         starts = windows(self.sequences, self.k)
         foreign = barriers_in(self.sequences, starts.items, self.k)
@@ -206,18 +206,18 @@ class _Foreign(SequenceEncoding):
         self, rows: "_Foreign", columns: tuple[Kmers, Kmers], paired: bool, out: Array
     ) -> None:
         table = _shared_table(self.k, self.m, self.n_letters)
-        clear, marked = rows._kmers()
+        clear, marked = rows.kmers()
         for left, right in [(marked, columns[0]), (marked, columns[1]), (clear, columns[1])]:
             _add_pairs(table, left, right, paired, out)
 
     def diag(self) -> Array:
         out = np.zeros((len(self), 1))
         if self.n_foreign:
-            self._add(self, self._kmers(), True, out)
+            self._add(self, self.kmers(), True, out)
         return out[:, 0]
 
     def index(self) -> Fill:
-        columns = lru_cache(1)(self._kmers)
+        columns = lru_cache(1)(self.kmers)
 
         def fill(rows: _Foreign, out: Array) -> None:
             total = np.zeros(out.shape)

@@ -17,7 +17,7 @@ from gramian._arrays import Ids, Ragged, content_key, mix, offsets_of
 from gramian._base import interval
 from gramian._data import Copier, Samples, as_list, as_python, copy_of, is_missing
 from gramian._gram import Encoding
-from gramian._runtime import Array, helper, jit, memory_limit
+from gramian._runtime import Array, Resources, helper, jit
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._features import FeatureKernel
 
@@ -37,26 +37,23 @@ class SequenceKernel(Kernel):
     def sample_kind(self) -> Takes:
         return "objects"
 
-    def check_samples(self, X: Any) -> Samples:
+    def check_samples(self, X: object) -> Samples:
         samples = as_list(X, "strings")
         if set(map(type, samples)) <= {str, bytes}:
             return samples
         return [_checked(sample, position) for position, sample in enumerate(samples)]
 
-    def _copier(self, readers: list[Any]) -> Copier:
+    def _copier(self, readers: list[Self]) -> Copier:
         return lambda sample: copy_of(_checked(sample, 0))
 
 
 class CountingKernel(SequenceKernel, FeatureKernel):
     """A kernel on sequences that has explicit features."""
 
-    def _check_room(self, n_features: float) -> None:
-        size = _BYTES_A_FEATURE * n_features
-        if size > 1 << 26 and size > (limit := memory_limit()):
-            raise MemoryError(
-                f"Listing the features of {self!r} for these samples needs {size / 1e9:,.1f} GB, "
-                f"and there are {limit / 1e9:,.1f} GB of memory. Choose smaller parameters."
-            )
+    def _check_room(self, n_features: float, resources: Resources) -> None:
+        if (size := _BYTES_A_FEATURE * n_features) > resources.memory_bytes:
+            what = f"Listing the features of {self!r} for these samples"
+            resources.require(size, what, "Choose smaller parameters.")
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, join, locate, simd
-from gramian._base import ARRAY_LIKE, BOOLEAN, CALLABLE, POSITIVE, POSITIVE_COUNT
+from gramian._base import ARRAY_LIKE, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength
 from gramian._runtime import SERIAL, Array, Resources
@@ -73,7 +73,6 @@ class SuffixArray(CountingKernel):
         "min_length": [POSITIVE_COUNT],
         "max_length": [None, POSITIVE_COUNT],
         "weights": [None, ARRAY_LIKE, Mapping, CALLABLE],
-        "normalize": [BOOLEAN],
     }
 
     def __init__(
@@ -147,12 +146,15 @@ class SuffixArray(CountingKernel):
         encoding = _Substrings(self, sequences, totals, 2 + _MATCH_COST * length / width)
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
-    def _occurrences(self, sequences: Ragged) -> Iterator[tuple[int, Ragged, Array, Array]]:
+    def _occurrences(
+        self, sequences: Ragged, resources: Resources
+    ) -> Iterator[tuple[int, Ragged, Array, Array]]:
         """For each length that counts: it, and its substrings' starts, keys and weights."""
         if not self._lists_substrings():
             weights = self._by_length(int(sequences.lengths.max(initial=0)))
             lengths = np.flatnonzero(weights).tolist()
-            self._check_room(sum((sequences.lengths - n + 1).clip(0).sum() for n in lengths))
+            size = sum((sequences.lengths - n + 1).clip(0).sum() for n in lengths)
+            self._check_room(size, resources)
             for length in lengths:
                 starts = windows(sequences, length)
                 keys = hash_windows(sequences.items, length)[starts.items]
@@ -169,19 +171,19 @@ class SuffixArray(CountingKernel):
                 hits = places < len(known)
                 yield length, starts.where(hits), keys[hits], weights[ids[order][places[hits]]]
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         nothing = Ragged(np.empty(0, np.int64), np.zeros(len(X) + 1, np.int64))
         keys, roots = [nothing], [nothing.holding(np.empty(0))]
-        for _, starts, own, weights in self._occurrences(parse(X)):
+        for _, starts, own, weights in self._occurrences(parse(X), resources):
             keys.append(starts.holding(own))
             roots.append(starts.holding(np.sqrt(weights)))
         joined = join(keys)
         return count_keys(joined.items, joined.offsets, join(roots).items)
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         sequences = parse(X)
         names: dict[int, str] = {}
-        for length, starts, own, _ in self._occurrences(sequences):
+        for length, starts, own, _ in self._occurrences(sequences, SERIAL):
             present = distinct(own)
             found = pieces(X, sequences, starts.items[locate(own, present)], length)
             names.update(zip(present.tolist(), map(spell, found), strict=True))

@@ -1,6 +1,8 @@
 """The weighted degree kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,10 +19,10 @@ from gramian._arrays import (
     simd,
     where_equal,
 )
-from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._base import POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightTable
-from gramian._runtime import Array, Resources, jit
+from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, panels, zeros
 from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, parse, spell
 
@@ -51,7 +53,7 @@ class WeightedDegree(CountingKernel):
     array([[2.3333, 0.    ]])
     """
 
-    _constraints = {"k": [POSITIVE_COUNT], "normalize": [BOOLEAN]}
+    _constraints = {"k": [POSITIVE_COUNT]}
 
     def __init__(self, k: int, *, normalize: bool = True) -> None:
         self.k = k
@@ -59,33 +61,34 @@ class WeightedDegree(CountingKernel):
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         sequences = parse(X)
-        encoding = _Aligned(self, sequences, 1 + _POSITION_COST * sequences.mean_length)
+        listed = partial(self._listed, resources=resources)
+        encoding = _Aligned(self, sequences, listed, 1 + _POSITION_COST * sequences.mean_length)
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
-    def _keys(self, sequences: Ragged) -> tuple[Ragged, Array]:
+    def _keys(self, sequences: Ragged, resources: Resources) -> tuple[Ragged, Array]:
         """The keys by position and then by length, and the number at each position."""
         left = sequences.offsets[1:].repeat(sequences.lengths) - np.arange(len(sequences.items))
         sizes = np.minimum(left, int(self.k))
-        self._check_room(sizes.sum())
+        self._check_room(sizes.sum(), resources)
         firsts = offsets_of(sizes)
         keys = _placed_keys(sequences.items, sequences.offsets, firsts)
         return Ragged(keys, firsts[sequences.offsets]), sizes
 
-    def _listed(self, sequences: Ragged) -> SparseRows:
+    def _listed(self, sequences: Ragged, resources: Resources) -> SparseRows:
         """The features, not yet sorted."""
-        keys, sizes = self._keys(sequences)
+        keys, sizes = self._keys(sequences, resources)
         k = float(self.k)
         roots = np.sqrt(2 * (k - np.arange(sizes.max(initial=0))) / (k * (k + 1)))
         values = roots[ranges(np.zeros_like(sizes), sizes)[0]]
         return SparseRows(keys.offsets[:-1], keys.offsets[1:], keys.items, values)
 
-    def _features(self, X: Samples) -> SparseRows:
-        rows = self._listed(parse(X))
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+        rows = self._listed(parse(X), resources)
         return count_keys(rows.keys, np.append(0, rows.stops), rows.values)
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         sequences = parse(X)
-        every, sizes = self._keys(sequences)
+        every, sizes = self._keys(sequences, SERIAL)
         found, firsts = locate(every.items, keys), offsets_of(sizes)
         starts = firsts.searchsorted(found, "right") - 1
         owners = sequences.owners()[starts]
@@ -109,6 +112,7 @@ def _placed_keys(symbols: Array, offsets: Array, firsts: Array) -> Array:
 class _Aligned(SequenceEncoding):
     """A position at the end of r matches in a row adds β_1 + … + β_r, which is quadratic in r."""
 
+    listed: Callable[[Ragged], SparseRows]
     cost: float
 
     # `collapses` stays False although `scorer` does collapse: cached rows train more quickly.
@@ -135,11 +139,11 @@ class _Aligned(SequenceEncoding):
         kernel = self.kernel
         if len(self) * _POSITION_COST <= kernel.k * _LOOKUP_COST:
             return super().scorer(weights)
-        table = WeightTable(kernel._listed(self.sequences), np.array(weights, order="C"), None)
+        table = WeightTable(self.listed(self.sequences), np.array(weights, order="C"), None)
 
         def score(rows: _Aligned) -> Array:
             parts = map(rows.sequences.take, rows.sequences.batches(_BATCH / kernel.k))
-            return np.concatenate([table.dot(kernel._listed(part)) for part in parts])
+            return np.concatenate([table.dot(self.listed(part)) for part in parts])
 
         return score
 

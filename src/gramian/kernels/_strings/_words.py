@@ -11,7 +11,7 @@ import numpy as np
 from gramian._arrays import Ragged, SparseRows, count_keys, find, locate, mix, offsets_of, ranges
 from gramian._base import BOOLEAN, interval, one_of
 from gramian._data import Samples
-from gramian._runtime import Array, jit
+from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._sequences import (
     BYTES,
     DECAY,
@@ -77,7 +77,6 @@ class BagOfWords(CountingKernel):
         "delimiters": [None, str, bytes],
         "binary": [BOOLEAN],
         "weights": [None, one_of("idf"), Mapping],
-        "normalize": [BOOLEAN],
     }
 
     def __init__(
@@ -114,7 +113,7 @@ class BagOfWords(CountingKernel):
             return table.get(word.encode("latin-1"), table.get("", 1.0))
         return table.get("", 1.0)
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         words, numbered = _words(X, self.delimiters)
         keys = symbols_of(words)
         rows = count_keys(keys[numbered.items], numbered.offsets)
@@ -126,7 +125,7 @@ class BagOfWords(CountingKernel):
             rows.values[:] *= roots[order][find(keys[order], rows.keys)]
         return rows
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         words, _ = _words(X, self.delimiters)
         return [str(words[place]) for place in locate(symbols_of(words), keys)]
 
@@ -162,7 +161,6 @@ class FuzzyWords(CountingKernel):
     _constraints = {
         "max_edits": [interval(Integral, 0, EDIT_BITS, closed="both")],
         "decay": [DECAY],
-        "normalize": [BOOLEAN],
     }
 
     def __init__(self, max_edits: int = 1, *, decay: float = 0.5, normalize: bool = True) -> None:
@@ -170,7 +168,7 @@ class FuzzyWords(CountingKernel):
         self.decay = decay
         self.normalize = normalize
 
-    def _fragments(self, X: Samples) -> tuple[list[str], Ragged, Ragged]:
+    def _fragments(self, X: Samples, resources: Resources) -> tuple[list[str], Ragged, Ragged]:
         """The distinct words, the samples' words by number, and the words' fragments."""
         words, numbered = _words(X)
         for number, word in enumerate(words):
@@ -182,13 +180,13 @@ class FuzzyWords(CountingKernel):
         points = Ragged.of_text(words)
         lengths, kinds = np.unique(points.lengths, return_inverse=True)
         sizes = np.array([n_fragments(n, self.max_edits) for n in lengths.tolist()], float)[kinds]
-        self._check_room(sizes[numbered.items].sum())
+        self._check_room(sizes[numbered.items].sum(), resources)
         offsets = offsets_of(sizes.astype(np.int64))
         keys = fragment_keys(points.items, points.offsets, int(self.max_edits), offsets)
         return words, numbered, Ragged(keys, offsets)
 
-    def _features(self, X: Samples) -> SparseRows:
-        _, numbered, fragments = self._fragments(X)
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+        _, numbered, fragments = self._fragments(X, resources)
         # A word that fits a fragment in several ways still counts once.
         starts, stops, keys, _ = count_keys(fragments.items, fragments.offsets)
         places, offsets = ranges(starts[numbered.items], (stops - starts)[numbered.items])
@@ -196,8 +194,8 @@ class FuzzyWords(CountingKernel):
         rows.values[:] *= (self.decay ** (np.arange(EDIT_BITS + 1) / 2))[rows.keys & EDIT_BITS]
         return rows
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
-        words, _, fragments = self._fragments(X)
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
+        words, _, fragments = self._fragments(X, SERIAL)
         names = [name for word in words for name in spell_fragments(word, self.max_edits)]
         return [names[place] for place in locate(fragments.items, keys)]
 

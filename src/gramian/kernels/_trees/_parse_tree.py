@@ -1,7 +1,7 @@
 """The kernel on parse trees."""
 
 import math
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -78,7 +78,6 @@ class ParseTree(FeatureKernel):
         "count_leaves": [BOOLEAN],
         "mu": [DECAY],
         "terminal_factor": [NON_NEGATIVE],
-        "normalize": [BOOLEAN],
     }
 
     def __init__(
@@ -107,11 +106,11 @@ class ParseTree(FeatureKernel):
                 f"ParseTree's binary=True needs fragments='subtree'. Got {self.fragments!r}."
             )
 
-    def check_samples(self, X: Any) -> Samples:
+    def check_samples(self, X: object) -> Samples:
         # Text can be pickled at any depth, which nested tuples can't.
         return bracketed(as_list(X, "trees"))
 
-    def _copier(self, readers: list[Any]) -> Copier:
+    def _copier(self, readers: list[Self]) -> Copier:
         return lambda tree: bracketed([tree])[0]
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
@@ -125,7 +124,7 @@ class ParseTree(FeatureKernel):
             rule = Rule(True, decay, mu, alone * factor, alone * math.sqrt(factor))
         return Fragments.of(self, rule, parse_trees(X), self.normalize)
 
-    def _features(self, X: Samples) -> SparseRows:
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         if self.fragments != "subtree":
             raise ValueError(
                 f"The kernel {self!r} has too many features to list: a tree has exponentially many "
@@ -142,7 +141,7 @@ class ParseTree(FeatureKernel):
             rows.values[:] /= count_keys(nodes[:, SUBTREE].copy(), forest.offsets).values
         return rows
 
-    def _feature_names(self, X: Samples, keys: Array) -> list[str]:
+    def name_features(self, X: Samples, keys: Array) -> list[str]:
         forest = parse_trees(X)
         nodes, owners = forest.items, forest.owners()
         return [
