@@ -22,6 +22,7 @@ from scipy.spatial.distance import cdist
 
 from gramian import SVC, KernelPerceptron, KernelRidge, MKLClassifier, Nystroem
 from gramian import kernels as k
+from gramian._base import put_together, take_apart
 from gramian._data import frames
 
 RNG = np.random.default_rng(0)
@@ -126,10 +127,10 @@ def test_unusual_columns_come_back():
     )
     objects = pl.DataFrame({"sets": pl.Series([{1}, {2}], dtype=pl.Object)})
     for given in (table, frame, objects, objects.with_columns(size=pl.Series([1, 2]))):
-        archive = skops.io.dumps(frames.take_apart(given))
+        archive = skops.io.dumps(take_apart(given))
         trusted = skops.io.get_untrusted_types(data=archive)
         assert all(name.startswith("numpy") for name in trusted)
-        loaded = frames.put_together(skops.io.loads(archive, trusted=trusted))
+        loaded = put_together(skops.io.loads(archive, trusted=trusted))
         assert type(loaded) is type(given)
         assert repr(frames.to_array(loaded).tolist()) == repr(frames.to_array(given).tolist())
 
@@ -141,7 +142,7 @@ def test_a_dictionary_column_of_format_1_opens():
         "columns": [{"values": ["x", "y"], "dtype": dtype}],
         "index": [[None, {"values": np.arange(2)}]],
     }
-    assert frames.put_together(parts)["kind"].tolist() == ["x", "y"]
+    assert put_together(parts)["kind"].tolist() == ["x", "y"]
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])

@@ -29,7 +29,7 @@ def _order(found: list[str], wanted: list[str]) -> list[int] | None:
     return None
 
 
-def in_order(X: Any, wanted: list[str] | None) -> Any:
+def in_order(X: object, wanted: list[str] | None) -> Any:
     """X with these columns in this order. Anything that has no names is left as it is."""
     if wanted is None or (found := names_of(X)) is None or found == wanted:
         return X

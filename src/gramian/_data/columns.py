@@ -27,7 +27,7 @@ def column_positions(X: Samples, columns: Any) -> list[int]:
     width = table_width(X)
     names = frames.column_names(X) if is_frame(X) else None
 
-    def position(column: Any) -> int:
+    def position(column: object) -> int:
         if isinstance(column, Integral):
             if not -width <= int(column) < width:
                 raise ValueError(f"X has {width} columns, so there is no column {column}.")
@@ -52,7 +52,7 @@ def column_positions(X: Samples, columns: Any) -> list[int]:
     return [position(column) for column in chosen]
 
 
-def is_single_column(columns: Any) -> bool:
+def is_single_column(columns: object) -> bool:
     return isinstance(columns, str | Integral)
 
 

@@ -231,7 +231,7 @@ def _pairs(edges: Any) -> Array:
     return pairs
 
 
-def _column(values: Any, name: str) -> Array | None:
+def _column(values: object, name: str) -> Array | None:
     """Copy labels or names. NumPy alone would turn 1 beside "a" into "1", and unpack tuples."""
     if values is None:
         return None

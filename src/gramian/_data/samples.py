@@ -23,7 +23,7 @@ def is_table(X: object) -> bool:
     return len(getattr(X, "shape", ())) == 2
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether this is None, NaN, or pandas' NA or NaT."""
     if isinstance(value, float | np.floating):
         return bool(value != value)
@@ -35,12 +35,12 @@ def _is_series(X: object) -> bool:
     return (hasattr(X, "to_list") or hasattr(X, "to_pylist")) and not is_frame(X)
 
 
-def as_python(value: Any) -> Any:
+def as_python(value: object) -> Any:
     """The value of one of Arrow's scalars, and anything else as it is."""
     return value.as_py() if hasattr(value, "as_py") else value
 
 
-def as_samples(X: Any) -> Samples:
+def as_samples(X: Samples) -> Samples:
     """Check that X is a sequence of samples. The samples themselves are never converted."""
     if isinstance(X, list):
         return list(map(as_python, X)) if X and hasattr(X[0], "as_py") else X
@@ -62,7 +62,7 @@ def as_samples(X: Any) -> Samples:
     raise ValueError(f"Expected a list or an array of samples, but got {type(X).__name__}.")
 
 
-def as_vectors(X: Any) -> Samples:
+def as_vectors(X: Samples) -> Samples:
     """Return finite float64 rows: an array, or a CSR matrix with sorted, distinct indices."""
     if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
         return X if np.isfinite(X).all() else check_array(X, input_name="X")
@@ -147,7 +147,7 @@ def find_missing(samples: Samples) -> tuple[int, str | None] | None:
     return None
 
 
-def as_list(X: Any, what: str) -> list[Any]:
+def as_list(X: Samples, what: str) -> list[Any]:
     """The samples of a kernel on objects. A table of one column stands for that column."""
     X = as_samples(X)
     if sp.issparse(X):

@@ -16,7 +16,7 @@ from gramian._runtime import Array
 from gramian.kernels._base import Kernel
 
 
-def check_kernel(kernel: Kernel, X: Any) -> None:
+def check_kernel(kernel: Kernel, X: object) -> None:
     """Check that a kernel keeps the promises that estimators rely on.
 
     These are: finite, symmetric values; `diag`, `matvec` and `distance` that agree with the
@@ -51,7 +51,7 @@ def check_kernel(kernel: Kernel, X: Any) -> None:
         _check(kernel, X, size)
 
 
-def _check(kernel: Kernel, X: Any, size: int) -> None:
+def _check(kernel: Kernel, X: object, size: int) -> None:
     kernel_before, data_before = _contents(kernel), _contents(X)
 
     def require(condition: bool, promise: str) -> None:

@@ -1,7 +1,6 @@
 """Whether a kernel is symmetric and positive semi-definite."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -42,7 +41,9 @@ class MercerReport(metaclass=Published):
         return self.is_mercer
 
 
-def check_mercer(kernel_or_matrix: Any, X: Any = None, *, n_features: int = 1) -> MercerReport:
+def check_mercer(
+    kernel_or_matrix: object, X: object = None, *, n_features: int = 1
+) -> MercerReport:
     """Test whether a kernel is symmetric and positive semi-definite.
 
     A failure proves that it isn't. A pass is evidence only: other data could still fail.
@@ -87,7 +88,7 @@ def check_mercer(kernel_or_matrix: Any, X: Any = None, *, n_features: int = 1) -
     return _check_spectrum(kernel_or_matrix, n_features)
 
 
-def _check_matrix(values: Any) -> MercerReport:
+def _check_matrix(values: object) -> MercerReport:
     single = getattr(values, "dtype", None) == np.float32
     matrix = as_vectors(squared_up(values) if is_frame(values) else dense(values))
     if matrix.shape[0] != matrix.shape[1]:

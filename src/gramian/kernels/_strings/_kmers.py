@@ -1,7 +1,5 @@
 """Kernels that count the substrings of a fixed length."""
 
-from typing import Any
-
 import numpy as np
 
 from gramian._arrays import Ragged, SparseRows, count_keys, locate, mix, ranges
@@ -27,7 +25,7 @@ def strands(sequences: Ragged) -> tuple[Ragged, Ragged]:
     return sequences.holding(forward), sequences.holding(_translated(forward, _COMPLEMENTS))
 
 
-def spell_canonical(piece: Any) -> str:
+def spell_canonical(piece: object) -> str:
     """The name of a k-mer and its reverse complement: whichever comes first in the alphabet."""
 
     def translate(token: object, table: dict[int, int]) -> object:

@@ -70,7 +70,7 @@ class SequenceEncoding(Encoding):
         return replace(self, sequences=self.sequences.take(ids))
 
 
-def _checked(sample: Any, position: int) -> Any:
+def _checked(sample: object, position: int) -> Any:
     if isinstance(sample := as_python(sample), (str, *BYTES)):
         return sample
     if isinstance(sample, np.ndarray):
@@ -97,12 +97,12 @@ def _checked(sample: Any, position: int) -> Any:
     return tokens
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: object) -> Any:
     """Bytes as the string with the same symbols, and anything else as it is."""
     return value.decode("latin-1") if isinstance(value, BYTES) else value
 
 
-def spell(piece: Any) -> str:
+def spell(piece: object) -> str:
     """Part of a sample, as a feature's name."""
     piece = as_text(piece)
     return piece if isinstance(piece, str) else " ".join(str(as_text(token)) for token in piece)

@@ -46,7 +46,7 @@ class Scores(NamedTuple):
     """The score of such a symbol against itself."""
 
 
-def read_scores(substitution: Any) -> Scores:
+def read_scores(substitution: object) -> Scores:
     if isinstance(substitution, tuple | list):
         if len(substitution) != 2 or not all(map(_is_score, substitution)):
             raise ValueError(
@@ -72,11 +72,11 @@ def read_scores(substitution: Any) -> Scores:
     return Scores(np.sort(symbols), table, float(np.median(table.diagonal()[:-1])))
 
 
-def _is_score(value: Any) -> bool:
+def _is_score(value: object) -> bool:
     return isinstance(value, Real) and bool(np.isfinite(float(value)))
 
 
-def _pairs(substitution: Any) -> dict[tuple[Any, Any], float]:
+def _pairs(substitution: object) -> dict[tuple[Any, Any], float]:
     if isinstance(substitution, str) and substitution.lower() == "blosum62":
         rows = [line.split() for line in _BLOSUM62.splitlines()]
         return {(a, rows[j][0]): int(score) for a, *own in rows for j, score in enumerate(own)}

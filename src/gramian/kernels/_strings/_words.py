@@ -26,13 +26,13 @@ from gramian.kernels._strings._sequences import (
 EDIT_BITS = 7
 
 
-def _words(X: Samples, delimiters: Any = None) -> tuple[list[Any], Ragged]:
+def _words(X: Samples, delimiters: object = None) -> tuple[list[Any], Ragged]:
     """The distinct words of X, bytes decoded, and each sample's words by number."""
     word = None
     if delimiters is not None:
         word = re.compile(f"[^{re.escape(as_text(delimiters))}]+" if delimiters else "(?s).+")
 
-    def split(sample: Any) -> Any:
+    def split(sample: object) -> Any:
         if not isinstance(sample, (str, *BYTES)):
             return sample
         if word:
@@ -106,7 +106,7 @@ class BagOfWords(CountingKernel):
         idf = 1 + np.log((1 + weights.sum()) / (1 + frequencies))
         return self._with(weights=dict(zip([*words, ""], (idf**2).tolist(), strict=True)))
 
-    def _weight(self, word: Any, table: Mapping[Any, float]) -> float:
+    def _weight(self, word: object, table: Mapping[Any, float]) -> float:
         if word in table:
             return table[word]
         if isinstance(word, str) and max(word, default="") <= "\xff":

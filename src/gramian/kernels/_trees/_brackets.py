@@ -25,7 +25,7 @@ _FAULTS = {
 }
 
 
-def _label(value: Any, position: int) -> str:
+def _label(value: object, position: int) -> str:
     if type(value) is not str:
         value = as_text(as_python(value))
         if is_missing(value) or type(value).__repr__ is object.__repr__:
@@ -34,7 +34,7 @@ def _label(value: Any, position: int) -> str:
     return value if value.isalnum() else value.translate(_HIDE)
 
 
-def _bracketed(tree: Any, position: int) -> str:
+def _bracketed(tree: object, position: int) -> str:
     if isinstance(tree := as_text(as_python(tree)), str):
         return str(tree)
     if isinstance(tree, np.ndarray) and tree.ndim:
