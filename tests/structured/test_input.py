@@ -241,3 +241,24 @@ def test_a_huge_width_is_refused(limit_memory):
     ]:
         with pytest.raises(MemoryError, match="Use fewer features"):
             model.fit(*data)
+
+
+def test_a_sparse_matrix_of_zeros_is_not_taken_for_a_dense_one():
+    zeros = sp.csr_array((4, 50))
+    assert not SequenceSVM().fit([zeros], [[0, 1, 0, 0]]).coef_.any()
+    assert not InvariantSVC(kernel=None).fit(zeros, [0, 1, 0, 0]).coef_.any()
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "chi2", "cosine", "polynomial"])
+def test_every_kernel_name_works(kernel):
+    rows, labels = np.eye(3) + 0.1, [0, 1, 2]
+    assert InvariantSVC(kernel=kernel, C=100).fit(rows, labels).predict(rows).tolist() == labels
+    assert SequenceSVM(100, kernel=kernel).fit([rows], [labels]).predict([rows]) == [labels]
+
+
+def test_a_function_still_gets_matrices_from_a_refitted_feature_map():
+    rows, labels = np.eye(3), [0, 1, 2]
+    model = InvariantSVC(kernel=lambda A, B: (A @ B.T + 1) ** 2).fit(rows.tolist(), labels)
+    assert model.predict(rows.tolist()).tolist() == labels
+    features = model.feature_map_.fit_transform(rows)
+    assert np.allclose(features @ features.T, (rows + 1) ** 2)

@@ -177,3 +177,9 @@ def test_a_callback_sees_the_model_and_stops_the_fit(points):
             return len(seen) == 2
 
     assert StructuredSVM(Ordinal()).set_callbacks(Stop()).fit(*points).n_iter_ == 2
+
+
+def test_a_saved_model_keeps_all_its_attributes():
+    model = Ordinal()
+    vars(model).update(_table=[1, 2], size_=3)
+    assert vars(pickle.loads(pickle.dumps(model))) == vars(model)

@@ -12,11 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from benchmarks.structured.matching import house, shuffled_pairs
 from gramian import Graph, GraphMatchingSVM
-from gramian._solvers.structured import Arcs, Problem, edge_slopes
-from gramian.structured import shape_context
+from gramian._runtime import SERIAL
+from gramian._solvers.structured import Arcs, edge_slopes
+from gramian.structured import MatchingSettings, prepare, shape_context
 from tests.structured import exhaustive, outputs
+from tests.structured.corpora import house, shuffled_pairs
 
 SEEDS = st.integers(0, 10**6)
 BOTH = pytest.mark.parametrize("inference", ["linear", "graduated"])
@@ -121,14 +122,15 @@ def test_edges_decide_where_attributes_cannot(directed, rng):
 
 def test_the_search_reports_the_edge_features_of_its_matching(rng):
     X, y = graphs(rng, 1, n=3, attributes=False)
-    oracle, weights, layout = GraphMatchingSVM(inference="graduated")._training_problem(X, y, None)
-    loss, change = Problem(oracle, weights).plane(np.array([0, 0, 1e-3, 1e-3]))
+    settings = MatchingSettings.of(GraphMatchingSVM(inference="graduated"))
+    examples = prepare(settings, X, y, None, SERIAL)
+    loss, change = examples.problem(SERIAL).plane(np.array([0, 0, 1e-3, 1e-3]))
     a, b = (graph.to_sparse().toarray() for graph in X[0])
 
     def edge_features(partners):
         moved = b[np.ix_(partners, partners)]
         both = (a > 0) & (moved > 0)
-        return np.array([both.sum(), -((a - moved)[both] ** 2).sum()]) * layout["_units"][2:]
+        return np.array([both.sum(), -((a - moved)[both] ** 2).sum()]) * examples.layout.units[2:]
 
     wrong = [each for each in outputs.matchings(3, 3, False) if (y[0] != each).all()]
     assert loss == 3

@@ -11,9 +11,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.structured.ranking import mq2008
 from gramian import RankingSVM
 from tests.structured import exhaustive, outputs
+from tests.structured.corpora import mq2008
 
 TRUTH = np.array([0.8, -0.6, 0.0])
 
@@ -132,5 +132,5 @@ def test_bad_input_is_named(y, qid, message):
 
 
 def test_mq2008(data):
-    train, _, test = mq2008(data)
+    train, test = mq2008(data)
     assert RankingSVM().fit(*train).score(*test) >= 0.475

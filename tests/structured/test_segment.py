@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_score
 
-from benchmarks.structured import corpora
 from gramian import SegmentSVM
+from tests.structured import corpora
 from tests.structured.exhaustive import SemiMarkov, assert_solves, constraints
 from tests.structured.test_sequence import SEEDS, random_model
 

@@ -14,13 +14,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks.structured import corpora
 from gramian import SegmentSVM, SequenceSVM
-from gramian._solvers.structured import CuttingPlanes, Plane, Problem, minimize
+from gramian._base import adopt
+from gramian._runtime import SERIAL
+from gramian._solvers.structured import CuttingPlanes, Plane, Problem, Solution, minimize
 from gramian.kernels import RBF, Spectrum
+from gramian.structured import SegmentSettings, SequenceSettings, fitted_fields, prepare
+from tests.structured import corpora
 from tests.structured.exhaustive import Chain, assert_solves, constraints, objective
 
 SEEDS = st.integers(0, 2**32)
+SETTINGS = {SequenceSVM: SequenceSettings, SegmentSVM: SegmentSettings}
 
 
 def sequences(rng, lengths, n_features=3, n_tags=3):
@@ -32,10 +36,10 @@ def sequences(rng, lengths, n_features=3, n_tags=3):
 
 def random_model(rng, model, X, y):
     """Give the estimator random weights, and return them with the problem that they are for."""
-    oracle, weights, layout = model._training_problem(X, y, None)
-    w = rng.normal(size=oracle.n_weights) * rng.choice([0.03, 0.3, 3])
-    vars(model).update(layout, **model._weight_attributes(w, layout), n_iter_=0, _derived={})
-    return Problem(oracle, weights), w
+    examples = prepare(SETTINGS[type(model)].of(model), X, y, None, SERIAL)
+    w = rng.normal(size=examples.oracle.n_weights) * rng.choice([0.03, 0.3, 3])
+    adopt(model, fitted_fields(examples.layout, Solution(w)))
+    return Problem(examples.oracle, examples.weights, SERIAL), w
 
 
 @given(SEEDS, st.integers(1, 4), st.integers(1, 4), st.sampled_from([2, 70]), st.booleans())
@@ -198,8 +202,9 @@ def test_planes_of_shards_add_up(estimator):
     X, y, _, _ = corpora.made_up_text(8)
     y = list(map(corpora.chunk_tags, y))
     model, shards = estimator(1.0, tol=1e-3), [(X[:1], y[:1]), (X[1:], y[1:])]
-    layout = model._merge_layouts([model._training_problem(*each, None)[2] for each in shards])
-    problems = [Problem(*model._training_problem(*each, None, layout)[:2]) for each in shards]
+    settings = SETTINGS[estimator].of(model)
+    layout = settings.merge([prepare(settings, *each, None, SERIAL).layout for each in shards])
+    problems = [prepare(settings, *each, None, SERIAL, layout).problem(SERIAL) for each in shards]
 
     def plane(w):
         return Plane(*map(sum, zip(*(problem.plane(w) for problem in problems), strict=True)))

@@ -19,10 +19,20 @@ from gramian._base.params import (
     REAL,
     SPLITTING,
     VERBOSE,
+    Choices,
     Constraints,
     constraints_of,
     interval,
     one_of,
 )
-from gramian._base.saved import FORMAT_VERSION, Fields, Saved, adopt, fields_of, is_fitted, validate
+from gramian._base.saved import (
+    FORMAT_VERSION,
+    Fields,
+    Saved,
+    adopt,
+    derived,
+    fields_of,
+    is_fitted,
+    validate,
+)
 from gramian._base.warning import warn

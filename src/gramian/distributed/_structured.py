@@ -4,72 +4,83 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-from gramian._base import require
-from gramian._estimator import Tasks
-from gramian._runtime import Array
-from gramian._solvers.structured import CuttingPlanes, Plane, Problem, minimize
-from gramian.distributed._cluster import Cluster, Shard, bare
-from gramian.structured import Layout, defines
+from gramian._base import Fields, adopt
+from gramian._estimator import Monitor
+from gramian._runtime import Array, Resources
+from gramian._solvers.structured import CuttingPlanes, Plane, Problem
+from gramian.distributed._cluster import Cluster, Shard
+from gramian.structured import (
+    GraphMatchingSVM,
+    Layout,
+    ListSettings,
+    ListStructured,
+    MatchingSettings,
+    ModelSettings,
+    SegmentSettings,
+    SegmentSVM,
+    SequenceSettings,
+    SequenceSVM,
+    StructuredSVM,
+    fitted_fields,
+    prepare,
+    report,
+    solve,
+)
+
+_SETTINGS: dict[type, type[ListSettings[Any]]] = {
+    StructuredSVM: ModelSettings,
+    SequenceSVM: SequenceSettings,
+    SegmentSVM: SegmentSettings,
+    GraphMatchingSVM: MatchingSettings,
+}
+
+Setup = tuple[ListSettings[Any], Layout]
 
 
-def _layout(shard: Shard, model: Any) -> Layout | None:
+def _layout(shard: Shard, settings: ListSettings[Any]) -> Layout | None:
     if not shard.weights.any():
         return None
-    return model._training_problem(shard.X, shard.y, shard.weights)[2]
+    return prepare(settings, shard.X, shard.y, shard.weights, Resources.of(1)).layout
 
 
-def _problem(shard: Shard, setup: tuple[Any, Layout]) -> Problem:
+def _problem(shard: Shard, setup: Setup) -> Problem:
     if "problem" not in shard.derived:
-        model, layout = setup
-        oracle, weights, _ = model._training_problem(shard.X, shard.y, shard.weights, layout)
-        shard.derived["problem"] = Problem(oracle, model.C * weights)
+        (settings, layout), resources = setup, Resources.of(1)
+        examples = prepare(settings, shard.X, shard.y, shard.weights, resources, layout)
+        shard.derived["problem"] = examples.problem(resources)
     return shard.derived["problem"]
 
 
-def _shape(shard: Shard, setup: tuple[Any, Layout]) -> tuple[int, Array, bool]:
+def _shape(shard: Shard, setup: Setup) -> tuple[int, Array]:
     problem = _problem(shard, setup)
-    return problem.n_weights, problem.lower, problem.oracle.exact
+    return problem.n_weights, problem.lower
 
 
-def _plane(shard: Shard, setup: tuple[Any, Layout], w: Array, augmented: bool) -> Plane:
+def _plane(shard: Shard, setup: Setup, w: Array, augmented: bool) -> Plane:
     return _problem(shard, setup).plane(w, augmented)
 
 
-def _check_models(layouts: list[Layout]) -> None:
-    """A user's model that reads sizes or labels from the data must find the same on each shard."""
-    tokenize = require("dask.base", "dask").tokenize
-    models = [layout["model_"] for layout in layouts if "model_" in layout]
-    if len({tokenize(vars(model)) for model in models if defines(model, "initialize")}) > 1:
-        raise ValueError(
-            f"{type(models[0]).__name__}.initialize gave different models on different shards. "
-            "Pass what it reads from the data as parameters of the model instead."
-        )
-
-
-def fit_structured(model: Any, cluster: Cluster, tasks: Tasks) -> None:
-    cluster.share(bare(model))
+def fit_structured(model: ListStructured, cluster: Cluster, tasks: Monitor[Fields]) -> None:
+    settings = next(kind for cls, kind in _SETTINGS.items() if isinstance(model, cls)).of(model)
+    cluster.share(settings)
     layouts = cluster.call(_layout)
     cluster.keep(layout is not None for layout in layouts)
-    layouts = [layout for layout in layouts if layout is not None]
-    _check_models(layouts)
-    layout = model._merge_layouts(layouts)
-    cluster.share((bare(model), layout))
-    shapes = cluster.call(_shape)
-    if len(sizes := {size for size, _, _ in shapes}) > 1:
-        raise ValueError(f"The shards' joint features differ in size: {sorted(sizes)}.")
-    size, lower, _ = shapes[0]
-    exact = all(shape[2] for shape in shapes)
+    layout = settings.merge([layout for layout in layouts if layout is not None])
+    cluster.share((settings, layout))
+    sizes, lowers = zip(*cluster.call(_shape), strict=True)
+    if len(set(sizes)) > 1:
+        raise ValueError(f"The shards' joint features differ in size: {sorted(set(sizes))}.")
 
     def plane(w: Array, augmented: bool = True) -> Plane:
         offsets, slopes = zip(*cluster.call(_plane, w, augmented), strict=True)
         return Plane(sum(offsets), reduce(add, slopes))
 
-    solution = minimize(
-        CuttingPlanes(plane, size, lower, model.cache_size * 2.0**20),
-        size,
-        model.tol,
-        model.max_iter,
-        partial(plane, augmented=False) if model.surrogate == "ramp" else None,
-        lambda now: tasks.step("round", lambda: model._attributes(now, layout, exact)),
+    fields = partial(fitted_fields, layout)
+    solver = CuttingPlanes(
+        plane, sizes[0], lowers[0], Resources.of(1, model.cache_size).cache_bytes
     )
-    model._adopt(solution, layout, exact)
+    solution = solve(
+        settings, solver, sizes[0], plane, lambda now: tasks.step("round", partial(fields, now))
+    )
+    report(settings, solution)
+    adopt(model, {**fields(solution), "communication_": cluster.traffic})

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
@@ -11,11 +12,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from gramian._base import Saved
-from gramian._estimator import atomic_fit, check_weights
-from gramian._runtime import Array
-from gramian._solvers.structured import UNIT, Oracle, Rows, Terms, check_weights_fit
-from gramian.structured._base import Layout, ListStructured, check_examples
+from gramian._base import Fields, Saved, require
+from gramian._estimator import fitting
+from gramian._runtime import Array, Resources
+from gramian._solvers.structured import UNIT, Oracle, StridedRows, Terms, check_weights_fit
+from gramian.structured._lists import ListSettings, ListStructured
+from gramian.structured._training import Layout, Seed
 
 _REQUIRED = ("joint_feature", "loss", "inference", "loss_augmented_inference")
 
@@ -55,7 +57,7 @@ class StructuredModel(Saved):
     """
 
     exact: bool = True
-    positive: Any = False
+    positive: ArrayLike = False
 
     def initialize(self, X: list[Any], y: list[Any]) -> None:
         """Optionally read sizes or labels from the training data. It is called on a copy."""
@@ -107,11 +109,11 @@ class StructuredModel(Saved):
         return self
 
 
-def defines(model: StructuredModel, name: str) -> bool:
+def _defines(model: StructuredModel, name: str) -> bool:
     return getattr(getattr(model, name), "__func__", None) is not getattr(StructuredModel, name)
 
 
-def _entries(model: StructuredModel, x: Any, y: Any) -> tuple[Array, Array, int]:
+def _entries(model: StructuredModel, x: object, y: object) -> tuple[Array, Array, int]:
     """The places and values of the joint feature's nonzero entries, and its size."""
     feature = model.joint_feature(x, y)
     if sp.issparse(feature):
@@ -127,11 +129,17 @@ class _Search:
     """Asks a Python model for the worst output, and checks its answers."""
 
     def __init__(
-        self, model: StructuredModel, X: list[Any], y: list[Any], positions: Array, slack: bool
+        self,
+        model: StructuredModel,
+        X: list[Any],
+        y: list[Any],
+        positions: Array,
+        slack: bool,
+        resources: Resources,
     ) -> None:
         self.model, self.X, self.y, self.positions, self.slack = model, X, y, positions, slack
         self.size = _entries(model, X[0], y[0])[2]
-        check_weights_fit(self.size)
+        check_weights_fit(self.size, resources)
         self.truths = [self._feature(item, output) for item, output in enumerate(y)]
         self.difference = np.zeros(self.size)
         for item, output in enumerate(y):
@@ -142,7 +150,7 @@ class _Search:
         name = type(self.model).__name__
         return ValueError(f"For example {self.positions[item]}, {name}.{method} returned {what}.")
 
-    def _feature(self, item: int, output: Any) -> tuple[Array, Array]:
+    def _feature(self, item: int, output: object) -> tuple[Array, Array]:
         places, values, size = _entries(self.model, self.X[item], output)
         if size != self.size:
             raise self._fault(item, "joint_feature", f"{size} values instead of {self.size}")
@@ -150,13 +158,15 @@ class _Search:
             raise self._fault(item, "joint_feature", "NaN or infinity")
         return places, values
 
-    def _loss(self, item: int, output: Any) -> float:
+    def _loss(self, item: int, output: object) -> float:
         loss = float(self.model.loss(self.y[item], output))
         if not 0 <= loss < np.inf:
             raise self._fault(item, "loss", f"{loss}, but a loss must be finite and not negative")
         return loss
 
-    def search(self, rows: Rows, item: int, w: Array, scale: float, terms: Terms) -> Any:
+    def search(
+        self, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
+    ) -> tuple[int, float]:
         x, y = self.X[item], self.y[item]
         # The model gets a copy, which it is free to change.
         if not scale:
@@ -178,6 +188,60 @@ class _Search:
         terms.coefficients[:count] = self.difference[changed] * (loss if self.slack else 1.0)
         self.difference[changed] = 0.0
         return count, loss
+
+
+@dataclass(frozen=True)
+class ModelLayout(Layout):
+    model: StructuredModel
+
+    def fields(self, w: Array) -> Fields:
+        return {"model_": self.model, "coef_": w}
+
+
+@dataclass(frozen=True)
+class ModelSettings(ListSettings[ModelLayout]):
+    model: StructuredModel
+
+    @staticmethod
+    def tables(X: object, inputs: list[Any]) -> Iterable[object]:
+        # The inputs themselves are the model's business.
+        return [X]
+
+    def encode(
+        self,
+        X: list[Any],
+        y: list[Any],
+        positions: Array,
+        layout: ModelLayout | None,
+        resources: Resources,
+    ) -> tuple[Oracle, ModelLayout]:
+        slack, name = self.rescaling == "slack", type(self.model).__name__
+        needed = _REQUIRED[:-1] if slack else _REQUIRED
+        if missing := [method for method in needed if not _defines(self.model, method)]:
+            raise TypeError(f"{name} must define {' and '.join(missing)}.")
+        if layout is None:
+            (model := clone(self.model)).initialize(X, y)
+            # What it has kept of the samples must be its own.
+            layout = ModelLayout(clone(model), exact=bool(model.exact))
+        search = _Search(layout.model, X, y, positions, slack, resources)
+        positive, size = np.asarray(layout.model.positive), search.size
+        if positive.dtype != bool or positive.shape not in ((), (size,)):
+            raise ValueError(
+                f"{name}.positive must be a bool, or one for each of the {size} weights."
+            )
+        lower = np.where(positive, np.zeros(size), -np.inf) if positive.any() else None
+        return Oracle(search, len(X), size, size, lower=lower, revisits=5), layout
+
+    def merge(self, layouts: list[ModelLayout]) -> ModelLayout:
+        # A model that reads sizes or labels from the data must find the same on each shard.
+        if _defines(self.model, "initialize"):
+            tokenize = require("dask.base", "dask").tokenize
+            if len({tokenize(vars(layout.model)) for layout in layouts}) > 1:
+                raise ValueError(
+                    f"{type(self.model).__name__}.initialize gave different models on different "
+                    "shards. Pass what it reads from the data as parameters of the model instead."
+                )
+        return layouts[0]
 
 
 class StructuredSVM(ListStructured):
@@ -249,8 +313,8 @@ class StructuredSVM(ListStructured):
     """
 
     model_: StructuredModel
-    coef_: Array
 
+    _settings = ModelSettings
     _constraints = {"model": [StructuredModel]}
 
     def __init__(
@@ -261,11 +325,11 @@ class StructuredSVM(ListStructured):
         solver: str = "frank-wolfe",
         rescaling: str = "margin",
         surrogate: str = "hinge",
-        invariances: Any = None,
+        invariances: Sequence[object] | None = None,
         tol: float = 1e-2,
         max_iter: int = 1000,
         cache_size: float = 200.0,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.model = model
         self.C = C
@@ -279,51 +343,23 @@ class StructuredSVM(ListStructured):
         self.random_state = random_state
 
     def _slack_obstacle(self) -> str | None:
-        if defines(self.model, "slack_rescaled_inference"):
+        if _defines(self.model, "slack_rescaled_inference"):
             return None
         return f"{type(self.model).__name__} does not define slack_rescaled_inference(x, y, w)"
 
-    def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
-        # The inputs themselves are the model's business.
-        return [X]
-
-    def _encode(
-        self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
-    ) -> tuple[Oracle, Layout]:
-        slack = self.rescaling == "slack"
-        needed = _REQUIRED[:-1] if slack else _REQUIRED
-        if missing := [name for name in needed if not defines(self.model, name)]:
-            raise TypeError(f"{type(self.model).__name__} must define {' and '.join(missing)}.")
-        if layout is None:
-            (model := clone(self.model)).initialize(X, y)
-            # What it has kept of the samples must be its own.
-            layout = {"model_": clone(model)}
-        model = layout["model_"]
-        search = _Search(model, X, y, positions, slack)
-        positive = np.asarray(model.positive)
-        if positive.dtype != bool or positive.shape not in ((), (search.size,)):
-            raise ValueError(
-                f"{type(model).__name__}.positive must be a bool, or one for each of the "
-                f"{search.size} weights."
-            )
-        lower = np.where(positive, np.zeros(search.size), -np.inf) if positive.any() else None
-        size, exact = search.size, bool(model.exact)
-        return Oracle(search, len(X), size, size, exact=exact, lower=lower, revisits=5), layout
-
-    @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from a list of inputs and a list of outputs. A weight multiplies C."""
-        self._fit(X, y, sample_weight)
-        return self
+        return self._fit(X, y, sample_weight)
 
-    def predict(self, X: Any) -> list[Any]:
+    def predict(self, X: object) -> list[Any]:
         """Return the list of the best outputs."""
         inputs = self._test_inputs(X)
         return [self.model_.inference(x, self.coef_.copy()) for x in inputs]
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean loss Δ of the predictions, so that higher is better."""
-        inputs, outputs = check_examples(self, self._test_inputs(X), y)
+        inputs, outputs, weights = self._test_examples(X, y, sample_weight)
         pairs = zip(outputs, self.predict(inputs), strict=True)
         losses = [float(self.model_.loss(true, predicted)) for true, predicted in pairs]
-        return 0.0 - float(np.average(losses, weights=check_weights(sample_weight, len(inputs))))
+        return 0.0 - float(np.average(losses, weights=weights))

@@ -1,6 +1,5 @@
 """Minimising ½‖w‖² + Σᵢ Cᵢ ξᵢ(w), where an oracle finds the output that sets each ξᵢ."""
 
-from gramian._solvers.structured import oracle
 from gramian._solvers.structured.assignment import assign, best_matching, descending
 from gramian._solvers.structured.chain import Chains, decode_chains, n_best
 from gramian._solvers.structured.graduated import Arcs, edge_slopes
@@ -32,4 +31,12 @@ from gramian._solvers.structured.solvers import (
     Subgradient,
     minimize,
 )
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
+from gramian._solvers.structured.terms import (
+    UNIT,
+    StridedRows,
+    Terms,
+    make_rows,
+    plain,
+    put,
+    row_dot,
+)

@@ -17,7 +17,7 @@ import numpy as np
 from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.simplex import ascend
 from gramian._solvers.structured.terms import (
-    Rows,
+    StridedRows,
     Terms,
     add,
     clip,
@@ -167,7 +167,7 @@ def _find(blocks: Blocks, mask: int, row: int, offset: int, count: int) -> int:
 
 @borrowing
 def _insert(
-    blocks: Blocks, i: int, rows: Rows, terms: Terms, count: int, loss: float, value: float
+    blocks: Blocks, i: int, rows: StridedRows, terms: Terms, count: int, loss: float, value: float
 ) -> None:
     """Write the record anew with one more atom, and without the atoms and parts out of use."""
     pool, parts, kept, origins = blocks.pool, blocks.parts, blocks.kept, blocks.origins
@@ -235,7 +235,7 @@ def _insert(
 def step(
     blocks: Blocks,
     i: int,
-    rows: Rows,
+    rows: StridedRows,
     terms: Terms,
     count: int,
     loss: float,

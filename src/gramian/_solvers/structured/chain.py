@@ -13,7 +13,7 @@ from gramian._arrays import DOUBLE_LANES, element, load, store
 from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, int64, put
+from gramian._solvers.structured.terms import UNIT, StridedRows, Terms, int64, put
 
 
 class Chains(NamedTuple):
@@ -109,7 +109,7 @@ def _worst_by_slack(data: Chains, first: int, length: int, scale: float) -> None
 
 @searches(Chains)
 def _worst(
-    data: Chains, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+    data: Chains, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
 ) -> tuple[int, float]:
     K, first, path = len(data.costs), data.starts[item], data.path
     length, intercepts = data.starts[item + 1] - first, data.links_at + (K + 2) * K

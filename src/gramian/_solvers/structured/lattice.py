@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian._arrays import DOUBLE_LANES, element, fma, load, maximum, splat, store, total
 from gramian._runtime import Array, borrowing, helper
-from gramian._solvers.structured.terms import Rows
+from gramian._solvers.structured.terms import StridedRows
 
 # The widest vector of any processor, so that the weights' layout is the same on all.
 PADDING = 32
@@ -19,30 +19,31 @@ def padded(*arrays: Array) -> Array:
 
 
 @helper
-def column_offset(rows: Rows, column: int) -> int:
+def column_offset(rows: StridedRows, column: int) -> int:
     """Where a column of the weight table starts.
 
     For sparse rows the table is stored by feature, so that a nonzero meets adjacent weights. For
     dense rows it is stored by column.
     """
-    return column if len(rows.indptr) else column * rows.dense.shape[1]
+    return column if rows.stride else column * rows.matrix.width
 
 
 @borrowing
-def score_rows(rows: Rows, first: int, count: int, w: Array, width: int, scores: Array) -> None:
+def score_rows(
+    rows: StridedRows, first: int, count: int, w: Array, width: int, scores: Array
+) -> None:
     """Fill the count × width matrix of these rows' products with the table's first columns."""
-    if len(rows.indptr):
+    X = rows.matrix
+    if rows.stride:
         for t in range(count):
             for k in range(0, width, DOUBLE_LANES):
                 sums = splat(w, 0.0)
-                for p in range(
-                    element(rows.indptr, first + t), element(rows.indptr, first + t + 1)
-                ):
-                    weights = load(w, k + rows.stride * element(rows.indices, p))
-                    sums = fma(weights, element(rows.values, p), sums)
+                for p in range(element(X.indptr, first + t), element(X.indptr, first + t + 1)):
+                    weights = load(w, k + rows.stride * element(X.indices, p))
+                    sums = fma(weights, element(X.values, p), sums)
                 store(scores, t * width + k, sums)
         return
-    X, d = rows.dense, rows.dense.shape[1]
+    values, d = X.values, X.width
     whole = d - d % DOUBLE_LANES
     # Two rows by two columns at a time halve the loads. An odd one out is done twice.
     for k in range(0, width, 2):
@@ -53,15 +54,15 @@ def score_rows(rows: Rows, first: int, count: int, w: Array, width: int, scores:
             s00 = s01 = s10 = s11 = splat(w, 0.0)
             for j in range(0, whole, DOUBLE_LANES):
                 w0, w1 = load(w, k * d + j), load(w, other_k * d + j)
-                x0, x1 = load(X, x + j), load(X, other_x + j)
+                x0, x1 = load(values, x + j), load(values, other_x + j)
                 s00, s01 = fma(x0, w0, s00), fma(x0, w1, s01)
                 s10, s11 = fma(x1, w0, s10), fma(x1, w1, s11)
             r00, r01, r10, r11 = total(s00), total(s01), total(s10), total(s11)
             for j in range(whole, d):
-                r00 += element(X, x + j) * element(w, k * d + j)
-                r01 += element(X, x + j) * element(w, other_k * d + j)
-                r10 += element(X, other_x + j) * element(w, k * d + j)
-                r11 += element(X, other_x + j) * element(w, other_k * d + j)
+                r00 += element(values, x + j) * element(w, k * d + j)
+                r01 += element(values, x + j) * element(w, other_k * d + j)
+                r10 += element(values, other_x + j) * element(w, k * d + j)
+                r11 += element(values, other_x + j) * element(w, other_k * d + j)
             scores[t * width + k], scores[t * width + other_k] = r00, r01
             scores[other_t * width + k], scores[other_t * width + other_k] = r10, r11
 

@@ -8,7 +8,7 @@ from gramian._runtime import Array, jit
 from gramian._solvers.structured.assignment import best_matching
 from gramian._solvers.structured.graduated import Arcs, graduated_matching
 from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, put
+from gramian._solvers.structured.terms import UNIT, StridedRows, Terms, put
 
 FREE = -2
 # The weights of the node features come first, and these four last.
@@ -138,7 +138,7 @@ def add_features(pairs: Pairs, pair: int, partners: Array, factor: float, out: A
 
 @searches(Matchings, allocates=True)
 def _worst_matching(
-    data: Matchings, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+    data: Matchings, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
 ) -> tuple[int, float]:
     """Δ is the number of the first graph's nodes whose partner, or lack of one, is wrong."""
     coef, change = np.empty(w.size, np.float64), np.empty(w.size, np.float64)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numba
@@ -13,8 +13,8 @@ from gramian._runtime import (
     INLINE_OPTIONS,
     Array,
     Function,
+    Resources,
     borrowing,
-    memory_limit,
     stop_if_cancelled,
 )
 from gramian._solvers.structured.blocks import (
@@ -29,7 +29,7 @@ from gramian._solvers.structured.blocks import (
     with_room,
 )
 from gramian._solvers.structured.terms import (
-    Rows,
+    StridedRows,
     Terms,
     add,
     clip,
@@ -46,7 +46,7 @@ _SECONDS_PER_CALL = 0.1
 _N_VECTORS = 16
 
 
-@dataclass
+@dataclass(frozen=True)
 class Oracle:
     """Encoded examples, in which `search` finds the worst output.
 
@@ -62,16 +62,20 @@ class Oracle:
     searches; they pay where a search costs far more than scoring its result.
     """
 
-    data: Any
+    data: object
     n_items: int
     n_weights: int
     max_terms: int
-    rows: Rows = field(default_factory=make_rows)
-    exact: bool = True
+    rows: StridedRows = field(default_factory=make_rows)
     starts: Array | None = None
     costs: Array | None = None
     lower: Array | None = None
     revisits: int = 0
+
+    def in_groups(self, costs: list[float]) -> "Oracle":
+        """Make an example of each run of items that have these costs."""
+        starts = np.arange(0, self.n_items + 1, len(costs))
+        return replace(self, starts=starts, costs=np.tile(costs, len(starts) - 1))
 
 
 def searches(data_class: type, *, allocates: bool = False) -> Callable[[Function], Function]:
@@ -91,7 +95,9 @@ def searches(data_class: type, *, allocates: bool = False) -> Callable[[Function
     return register
 
 
-def search(data: Any, rows: Rows, item: int, w: Array, scale: float, terms: Terms) -> Any:
+def search(
+    data: Any, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
+) -> tuple[int, float]:
     return data.search(rows, item, w, scale, terms)
 
 
@@ -106,8 +112,8 @@ class _Examples(NamedTuple):
 
 @borrowing
 def _sweep(
-    data: Any,
-    rows: Rows,
+    data: object,
+    rows: StridedRows,
     examples: _Examples,
     order: Array,
     w: Array,
@@ -154,7 +160,7 @@ def _sweep(
 
 @borrowing
 def _revisit(
-    rows: Rows, order: Array, w: Array, v: Array, lower: Array, blocks: Blocks, totals: Array
+    rows: StridedRows, order: Array, w: Array, v: Array, lower: Array, blocks: Blocks, totals: Array
 ) -> int:
     for done in range(len(order)):
         none = int64(0)
@@ -171,20 +177,17 @@ class Plane(NamedTuple):
     slope: Array
 
 
-def check_weights_fit(n_weights: int) -> None:
+def check_weights_fit(n_weights: int, resources: Resources) -> None:
     """Call it before making anything as long as the weights."""
-    if (size := 8 * _N_VECTORS * n_weights) > 2**26 and size > memory_limit():
-        raise MemoryError(
-            f"Training {n_weights:,} weights needs {size / 1e9:,.1f} GB, which is more than there "
-            "is. Use fewer features."
-        )
+    what = f"Training {n_weights:,} weights"
+    resources.require(8 * _N_VECTORS * n_weights, what, "Use fewer features.")
 
 
 class Problem:
     """An oracle and each example's bound Cᵢ, which is C times its weight."""
 
-    def __init__(self, oracle: Oracle, bounds: Array) -> None:
-        check_weights_fit(oracle.n_weights)
+    def __init__(self, oracle: Oracle, bounds: Array, resources: Resources) -> None:
+        check_weights_fit(oracle.n_weights, resources)
         self.oracle = oracle
         self.bounds = plain(bounds)
         self.active = np.flatnonzero(self.bounds).astype(np.int64)

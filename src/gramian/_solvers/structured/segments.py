@@ -16,7 +16,7 @@ from gramian._runtime import Array, borrowing, helper
 from gramian._solvers.structured.chain import bar_links, link_index
 from gramian._solvers.structured.lattice import best_link, column_offset, relax, score_rows
 from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, int64, put
+from gramian._solvers.structured.terms import UNIT, StridedRows, Terms, int64, put
 
 
 class Segments(NamedTuple):
@@ -39,7 +39,7 @@ class Segments(NamedTuple):
 
 
 @borrowing
-def _segment(data: Segments, rows: Rows, item: int, w: Array, scale: float) -> None:
+def _segment(data: Segments, rows: StridedRows, item: int, w: Array, scale: float) -> None:
     """Write the codes that maximise the score plus `scale` times the loss to `data.path`."""
     K, L, first = data.n_labels, data.max_length, data.starts[item]
     n, by_length = data.starts[item + 1] - first, data.links_at + (K + 2) * K
@@ -84,7 +84,7 @@ def _segment(data: Segments, rows: Rows, item: int, w: Array, scale: float) -> N
 
 @helper
 def _put_features(
-    data: Segments, rows: Rows, item: int, sign: float, terms: Terms, count: int
+    data: Segments, rows: StridedRows, item: int, sign: float, terms: Terms, count: int
 ) -> int:
     """Write the terms of the path (+1) or the truth (−1), less the segments that they share."""
     K, first = data.n_labels, data.starts[item]
@@ -117,7 +117,7 @@ def _put_features(
 
 @searches(Segments)
 def _worst(
-    data: Segments, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+    data: Segments, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
 ) -> tuple[int, float]:
     first = data.starts[item]
     count, loss = int64(0), 0.0
@@ -130,7 +130,7 @@ def _worst(
     return count, loss
 
 
-def decode_segments(data: Segments, rows: Rows, w: Array) -> list[Array]:
+def decode_segments(data: Segments, rows: StridedRows, w: Array) -> list[Array]:
     """Each sequence's best codes."""
     paths = []
     for item, length in enumerate(np.diff(data.starts).tolist()):

@@ -5,8 +5,7 @@ dual point is a mixture of each example's outputs. With v = tangent.slope − Σ
 w = max(v, lower), its value is Σ mass · loss − tangent.offset − ½‖w‖².
 """
 
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -276,8 +275,7 @@ class CuttingPlanes:
             yield Iterate(self.best, primal, dual)
 
 
-@dataclass
-class Solution:
+class Solution(NamedTuple):
     """Where a fit stands. For the ramp, `dual` and `gap` are those of the last convex problem."""
 
     w: Array
@@ -285,10 +283,9 @@ class Solution:
     dual: float = np.nan
     gap: float = np.nan
     n_iter: int = 0
-    converged: bool = False
-    stopped: bool = False
     # The pass, gap and objective of each evaluation.
-    history: list[tuple[int, float, float]] = field(default_factory=list)
+    history: Sequence[tuple[int, float, float]] = ()
+    stopped: bool = False
 
 
 def minimize(
@@ -303,36 +300,38 @@ def minimize(
 
     `on_pass` may return True to stop.
     """
-    solution = Solution(np.zeros(n_weights))
+    history: list[tuple[int, float, float]] = []
 
-    def solve(tangent: Plane, best: Iterate) -> None:
-        dual = 0.0
+    def solve(solution: Solution, tangent: Plane, primal: float) -> Solution:
+        best, dual = Iterate(solution.w, primal), 0.0
         for now in solver.iterate(tangent, max_iter):
-            solution.n_iter += 1
+            n_iter = solution.n_iter + 1
             if np.isnan(now.primal):
-                solution.w, solution.objective, solution.gap = now.w, np.nan, np.nan
+                solution = Solution(now.w, dual=solution.dual, n_iter=n_iter, history=history)
             else:
                 best = now if now.primal < best.primal else best
                 dual = max(dual, now.dual)
-                solution.w, solution.objective, solution.dual = best.w, best.primal, dual
-                solution.gap = max(1 - dual / best.primal, 0.0) if best.primal > 0 else 0.0
-                solution.history.append((solution.n_iter, solution.gap, best.primal))
-            solution.converged = solution.gap <= tol
-            solution.stopped = on_pass(solution)
-            if solution.converged or solution.stopped:
-                return
+                gap = max(1 - dual / best.primal, 0.0) if best.primal > 0 else 0.0
+                history.append((n_iter, gap, best.primal))
+                solution = Solution(best.w, best.primal, dual, gap, n_iter, history)
+            if on_pass(solution):
+                return solution._replace(stopped=True)
+            if solution.gap <= tol:
+                break
+        return solution
 
     tangent = Plane(0.0, np.zeros(n_weights))
-    solve(tangent, Iterate(solution.w, np.inf))
+    solution = solve(Solution(np.zeros(n_weights)), tangent, np.inf)
     previous = np.inf
     for remaining in range(_MAX_ROUNDS, -1, -1):
         if concave is None or solution.stopped:
             break
         w, old, tangent = solution.w, tangent, concave(solution.w)
-        solution.objective += old.offset - tangent.offset + inner(w, old.slope - tangent.slope)
+        change = old.offset - tangent.offset + inner(w, old.slope - tangent.slope)
+        solution = solution._replace(objective=solution.objective + change)
         if previous - solution.objective <= tol * solution.objective or not remaining:
             break
         # The new convex bound touches the ramp at w, so starting from it no round can go uphill.
         previous = solution.objective
-        solve(tangent, Iterate(w, previous))
+        solution = solve(solution, tangent, previous)
     return solution

@@ -9,26 +9,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike, DTypeLike
 
-from gramian._arrays import DOUBLE_LANES, aligned_zeros, element, fma, load, splat, store, total
+from gramian._arrays import (
+    DOUBLE_LANES,
+    Rows,
+    aligned_zeros,
+    as_rows,
+    element,
+    fma,
+    load,
+    splat,
+    store,
+    total,
+)
 from gramian._runtime import Array, borrowing, helper
 
 UNIT = -1
+_NO_ROWS = np.empty((0, 0))
 
 # For constants. numba compiles a function a second time if it is passed a plain literal.
 int64: Any = np.int64
 
 
-class Rows(NamedTuple):
-    """A dense or a sparse matrix, in one type so that each loop is compiled once.
+class StridedRows(NamedTuple):
+    """A feature matrix, whose column j meets the weight at offset + stride * j if it is sparse.
 
-    Column j meets the weight at offset + j if it is dense, and at offset + stride * j if sparse.
+    A stride of 0 marks a dense one, whose column j meets the weight at offset + j.
     """
 
-    dense: Array
-    indptr: Array
-    indices: Array
-    values: Array
+    matrix: Rows
     stride: int
 
 
@@ -40,7 +50,7 @@ class Terms(NamedTuple):
     coefficients: Array
 
 
-def plain(array: Any, dtype: Any = np.float64) -> Array:
+def plain(array: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     """The one kind of array that the loops are compiled for."""
     return np.require(array, dtype, ["C", "W", "A", "E"])
 
@@ -50,15 +60,10 @@ def new_weights(size: int) -> Array:
     return aligned_zeros(size, np.float64)
 
 
-def make_rows(X: Any = None, stride: int = 1) -> Rows:
+def make_rows(X: Any = _NO_ROWS, stride: int = 1) -> StridedRows:
     if sp.issparse(X):
-        if X.shape[1] >= 2**31:
-            raise ValueError(f"X has {X.shape[1]:,} features, and the limit is 2**31 - 1.")
-        X = X.tocsr()
-        indptr, indices = plain(X.indptr, np.int64), plain(X.indices, np.int32)
-        return Rows(np.empty((0, 0)), indptr, indices, plain(X.data), int(stride))
-    dense = np.empty((0, 0)) if X is None else plain(X)
-    return Rows(dense, np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0), 1)
+        return StridedRows(as_rows(X.tocsr().astype(np.float64, copy=False), 0.0), int(stride))
+    return StridedRows(as_rows(plain(X), 0.0), 0)
 
 
 def make_terms(size: int) -> Terms:
@@ -75,46 +80,47 @@ def put(terms: Terms, count: int, row: int, offset: int, coefficient: float) -> 
 
 
 @helper
-def row_dot(rows: Rows, row: int, w: Array, offset: int) -> float:
+def row_dot(rows: StridedRows, row: int, w: Array, offset: int) -> float:
     if row == UNIT:
         return element(w, offset)
-    result = 0.0
-    if len(rows.indptr):
-        for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
-            weight = element(w, offset + rows.stride * element(rows.indices, p))
-            result += element(rows.values, p) * weight
+    X, result = rows.matrix, 0.0
+    if rows.stride:
+        for p in range(element(X.indptr, row), element(X.indptr, row + 1)):
+            weight = element(w, offset + rows.stride * element(X.indices, p))
+            result += element(X.values, p) * weight
         return result
-    width = rows.dense.shape[1]
+    width = X.width
     whole = width - width % DOUBLE_LANES
     sums = splat(w, 0.0)
     for j in range(0, whole, DOUBLE_LANES):
-        sums = fma(load(rows.dense, row * width + j), load(w, offset + j), sums)
+        sums = fma(load(X.values, row * width + j), load(w, offset + j), sums)
     for j in range(whole, width):
-        result += element(rows.dense, row * width + j) * element(w, offset + j)
+        result += element(X.values, row * width + j) * element(w, offset + j)
     return result + total(sums)
 
 
 @helper
-def row_add(rows: Rows, row: int, factor: float, w: Array, offset: int) -> None:
+def row_add(rows: StridedRows, row: int, factor: float, w: Array, offset: int) -> None:
+    X = rows.matrix
     if row == UNIT:
         w[offset] += factor
-    elif len(rows.indptr):
-        for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
+    elif rows.stride:
+        for p in range(element(X.indptr, row), element(X.indptr, row + 1)):
             # An unsigned index is spared the test for a negative one.
-            at = np.uint64(offset + rows.stride * element(rows.indices, p))
-            w[at] += factor * element(rows.values, p)
+            at = np.uint64(offset + rows.stride * element(X.indices, p))
+            w[at] += factor * element(X.values, p)
     else:
-        width = rows.dense.shape[1]
+        width = X.width
         whole = width - width % DOUBLE_LANES
         for j in range(0, whole, DOUBLE_LANES):
-            piece = load(rows.dense, row * width + j)
+            piece = load(X.values, row * width + j)
             store(w, offset + j, fma(piece, factor, load(w, offset + j)))
         for j in range(whole, width):
-            w[offset + j] += factor * element(rows.dense, row * width + j)
+            w[offset + j] += factor * element(X.values, row * width + j)
 
 
 @borrowing
-def dot(rows: Rows, terms: Terms, count: int, w: Array, products: Array) -> float:
+def dot(rows: StridedRows, terms: Terms, count: int, w: Array, products: Array) -> float:
     """The product of the terms' sum with w. Each row's own product is left in `products`."""
     result = 0.0
     for t in range(count):
@@ -124,26 +130,27 @@ def dot(rows: Rows, terms: Terms, count: int, w: Array, products: Array) -> floa
 
 
 @borrowing
-def add(rows: Rows, terms: Terms, count: int, factor: float, w: Array) -> None:
+def add(rows: StridedRows, terms: Terms, count: int, factor: float, w: Array) -> None:
     for t in range(count):
         if terms.coefficients[t] != 0.0:
             row_add(rows, terms.rows[t], factor * terms.coefficients[t], w, terms.offsets[t])
 
 
 @borrowing
-def erase(rows: Rows, terms: Terms, count: int, w: Array) -> None:
+def erase(rows: StridedRows, terms: Terms, count: int, w: Array) -> None:
     """Zero the weights that `add` touches. Subtracting again would leave its rounding errors."""
+    X = rows.matrix
     for t in range(count):
         row, offset = terms.rows[t], terms.offsets[t]
         if terms.coefficients[t] == 0.0:
             continue
         if row == UNIT:
             w[offset] = 0.0
-        elif len(rows.indptr):
-            for p in range(element(rows.indptr, row), element(rows.indptr, row + 1)):
-                w[np.uint64(offset + rows.stride * element(rows.indices, p))] = 0.0
+        elif rows.stride:
+            for p in range(element(X.indptr, row), element(X.indptr, row + 1)):
+                w[np.uint64(offset + rows.stride * element(X.indices, p))] = 0.0
         else:
-            for j in range(rows.dense.shape[1]):
+            for j in range(X.width):
                 w[np.uint64(offset + j)] = 0.0
 
 

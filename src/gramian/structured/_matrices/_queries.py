@@ -4,21 +4,21 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from gramian._base import is_frame
-from gramian._data import as_samples, is_missing
+from gramian._base import Frame, is_frame
+from gramian._data import as_samples, frames, is_missing
 from gramian._estimator import check_targets
 from gramian._runtime import Array
+from gramian.structured._training import require_y
 
 _QUERY_NAMES = re.compile(r"qids?|(query|group)([ _]?id)?", re.I)
 _GRADE_NAMES = re.compile(r"y|rel|(relevance|grade|label|target)s?", re.I)
 
 
-def _named_columns(frame: nw.DataFrame[Any]) -> tuple[list[Any], list[Any]]:
-    first, second = frame.columns
-    columns = frame.get_column(first).to_list(), frame.get_column(second).to_list()
+def _named_columns(frame: Frame) -> tuple[list[Any], list[Any]]:
+    first, second = frames.column_names(frame)
+    columns = frames.cells(frame, 0), frames.cells(frame, 1)
 
     def says(grades: object, queries: object) -> bool:
         return bool(_GRADE_NAMES.fullmatch(str(grades)) or _QUERY_NAMES.fullmatch(str(queries)))
@@ -36,7 +36,7 @@ def _named_columns(frame: nw.DataFrame[Any]) -> tuple[list[Any], list[Any]]:
 def _two_columns(y: Any) -> tuple[Any, Any] | None:
     """The grades and the queries, if y has both. Each keeps its own type where y allows."""
     if is_frame(y):
-        return _named_columns(nw.from_native(y, eager_only=True)) if y.shape[1] == 2 else None
+        return _named_columns(y) if y.shape[1] == 2 else None
     if isinstance(y, str) or not np.iterable(y):
         return None
     if isinstance(rows := as_samples(y), list):
@@ -46,13 +46,13 @@ def _two_columns(y: Any) -> tuple[Any, Any] | None:
     return (rows[:, 0], rows[:, 1]) if rows.shape[1:] == (2,) else None
 
 
-def _check_present(values: list[Any], name: str) -> None:
+def _check_present(values: list[object], name: str) -> None:
     for row, value in enumerate(values):
         if is_missing(value):
             raise ValueError(f"{name} is missing for row {row}: it is None, NaN or NA.")
 
 
-def _number_queries(qid: Any, n: int) -> Array:
+def _number_queries(qid: object, n: int) -> Array:
     # NumPy alone would turn 1 beside "1" into the same string.
     ids = np.fromiter(qid, object) if isinstance(qid, list | tuple) else np.asarray(qid)
     if ids.shape != (n,):
@@ -76,17 +76,17 @@ def _number_queries(qid: Any, n: int) -> Array:
     return np.array([number[value] for value in values])
 
 
-def read_queries(estimator: object, y: Any, qid: Any, n: int) -> tuple[Array, Array | None]:
+def read_queries(owner: str, y: object, qid: object, n: int) -> tuple[Array, Array | None]:
     """Each row's grade, and the number of its query if there are queries."""
     if (columns := _two_columns(y)) is not None:
         if qid is not None:
             raise ValueError("Pass the queries as qid or as a second column of y, not both.")
         y, qid = columns
-    if y is not None:
-        grades = np.asarray(y)
-        if grades.dtype == object or (grades.dtype.kind == "f" and np.isnan(grades).any()):
-            _check_present(grades.ravel().tolist(), "The grade in y")
-    relevance = check_targets(estimator, y, n)
+    require_y(owner, y)
+    grades = np.asarray(y)
+    if grades.dtype == object or (grades.dtype.kind == "f" and np.isnan(grades).any()):
+        _check_present(grades.ravel().tolist(), "The grade in y")
+    relevance = check_targets(owner, y, n)
     if relevance.min() < 0:
         raise ValueError(f"Relevance grades count from 0, but y contains {relevance.min():g}.")
     return relevance, None if qid is None else _number_queries(qid, n)

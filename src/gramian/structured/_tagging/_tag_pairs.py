@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from gramian._base import is_frame, warn
+from gramian._base import Frame, is_frame, warn, wrapped
+from gramian._data import frames
 from gramian._runtime import Array
-from gramian.structured._tokens import locate, numbering
+from gramian.structured._tagging._tags import numbering
+from gramian.structured._tagging._tokens import locate
 
 
-def _frame_costs(frame: nw.DataFrame[Any], tags: list[Any]) -> Array:
+def _frame_costs(frame: Frame, tags: list[Any]) -> Array:
     """Rows that have no names are in the order of the columns."""
-    costs, columns, index = frame.to_numpy(), list(frame.columns), nw.maybe_get_index(frame)
+    costs, columns = wrapped(frame).to_numpy(), frames.column_names(frame)
     numbers = list(range(len(costs)))
-    rows = columns if index is None else list(index)
+    rows = frames.row_names(frame) or columns
     if rows == numbers and set(columns) != set(numbers):
         rows = columns
     if rows == columns == numbers and not set(tags) <= set(numbers):
@@ -36,7 +37,7 @@ def _frame_costs(frame: nw.DataFrame[Any], tags: list[Any]) -> Array:
     return costs[np.ix_(*places)]
 
 
-def cost_matrix(cost: Any, classes: Array) -> Array:
+def cost_matrix(cost: object, classes: Array) -> Array:
     K = len(classes)
     costs = 1 - np.eye(K)
     if isinstance(cost, Mapping):
@@ -46,7 +47,7 @@ def cost_matrix(cost: Any, classes: Array) -> Array:
                 costs[codes[true], codes[found]] = value
     elif cost is not None:
         if is_frame(cost):
-            cost = _frame_costs(nw.from_native(cost, eager_only=True), classes.tolist())
+            cost = _frame_costs(cost, classes.tolist())
         costs = np.array(cost, float, order="C")
     if costs.shape != (K, K):
         raise ValueError(

@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.utils import Tags
 
-from gramian._base import BOOLEAN, FRACTION, POSITIVE_COUNT, one_of
-from gramian._estimator import Tasks, atomic_fit, check_labels, check_two_classes, check_weights
-from gramian._runtime import Array
+from gramian._base import BOOLEAN, FRACTION, POSITIVE_COUNT, Fields, one_of
+from gramian._data import Samples
+from gramian._estimator import Monitor, check_labels, check_two_classes, check_weights, fitting
+from gramian._runtime import Array, Resources
 from gramian._solvers.structured import (
     UNIT,
     Oracle,
-    Problem,
-    Rows,
     Solution,
+    StridedRows,
     Terms,
     check_weights_fit,
     minimize,
@@ -29,8 +30,21 @@ from gramian._solvers.structured import (
     worst_for_f1,
     worst_for_precision,
 )
-from gramian.structured._base import Layout, warn_unused
-from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
+from gramian.structured._matrices._base import (
+    MatrixStructured,
+    read_matrix,
+    row_scores,
+    share_among_ties,
+)
+from gramian.structured._training import (
+    Examples,
+    Layout,
+    Settings,
+    make_solver,
+    passes,
+    require_y,
+    warn_unused,
+)
 
 # Given the scores, the weight of Δ and room for the coefficients, it returns Δ.
 Worst = Callable[..., float]
@@ -45,7 +59,7 @@ class Labellings:
 
     worst: Worst
 
-    def __init__(self, X: Any, positive: Array) -> None:
+    def __init__(self, X: Samples, positive: Array) -> None:
         self.P, self.N = int(positive.sum()), int((~positive).sum())
         self.X = X[np.argsort(~positive, kind="stable")]
         self.mean = self.pending = np.asarray(X.mean(axis=0)).ravel()
@@ -62,7 +76,7 @@ class Labellings:
         return row_scores(self.X, w[:-1]) + (self.constant * w[-1] - self.pending @ w[:-1])
 
     def search(
-        self, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+        self, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
     ) -> tuple[int, float]:
         loss = self.worst(self.scores(w), weight=float(scale), out=self.lead)
         total = self.lead.sum()
@@ -79,6 +93,131 @@ class Labellings:
         last = np.flatnonzero(ranked[:-1] != ranked[1:])
         hits = np.cumsum(order < self.P)[last]
         return (ranked[last] + ranked[last + 1]) / 2, hits, last + 1 - hits
+
+
+@dataclass(frozen=True)
+class MeasureSettings(Settings):
+    measure: str
+    k: float | None
+    pos_label: object
+
+
+@dataclass(frozen=True)
+class MeasureLayout(Layout):
+    """`top` is the k of precision at k."""
+
+    data: Labellings
+    classes: Array
+    positive: int
+    measure: str
+    top: float
+
+    def _cut(self, w: Array) -> float:
+        P, N = self.data.P, self.data.N
+        thresholds, hits, alarms = self.data.cuts(w)
+        if self.measure == "f1":
+            merits = hits / (P + hits + alarms)
+        elif self.measure == "roc_auc":
+            merits = hits / P - alarms / N
+        else:
+            merits = -np.abs(hits + alarms - self.top)
+        return float(thresholds[merits.argmax()])
+
+    def fields(self, w: Array) -> Fields:
+        intercept = self.data.constant * w[-1] - self.data.mean @ w[:-1] - self._cut(w)
+        sign = 1.0 if self.positive else -1.0
+        return {
+            "classes_": self.classes,
+            "pos_label_": self.classes.tolist()[self.positive],
+            "coef_": sign * w[None, :-1],
+            "intercept_": np.array([sign * intercept]),
+        }
+
+
+def _top(k: float | None, n_samples: float, n_positives: float) -> float:
+    if k is None:
+        return n_positives or 1
+    return min(k if k >= 1 else max(round(k * n_samples), 1), n_samples)
+
+
+def _classes(settings: MeasureSettings, labels: Array) -> tuple[Array, int]:
+    """The two classes, and the position of the one to be found."""
+    classes, counts = np.unique(labels, return_counts=True)
+    check_two_classes(counts)
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported, but y has {len(classes)} classes. "
+            "Wrap MultivariateSVC in OneVsRestClassifier."
+        )
+    names, wanted = classes.tolist(), settings.pos_label
+    if wanted is not None and wanted not in names:
+        raise ValueError(f"pos_label={wanted!r} is not one of the classes, {names}.")
+    if wanted is None and settings.measure != "roc_auc" and names not in ([0, 1], [-1, 1]):
+        raise ValueError(
+            f"The labels {names} don't say which class is positive, and measure="
+            f"{settings.measure!r} depends on it. Pass the class to be found as pos_label, such as "
+            f"pos_label={names[counts.argmin()]!r}."
+        )
+    return classes, 1 if wanted is None else names.index(wanted)
+
+
+def _prepare(settings: MeasureSettings, X: object, y: object, resources: Resources) -> Examples:
+    matrix, columns = read_matrix(X)
+    require_y(settings.owner, y)
+    labels = check_labels(settings.owner, y, matrix.shape[0])
+    classes, positive = _classes(settings, labels)
+    if settings.measure != "precision_at_k":
+        warn_unused(settings, {"k": None}, 'unless measure="precision_at_k"')
+    check_weights_fit(matrix.shape[1], resources)
+    data, size = Labellings(matrix, labels == classes[positive]), matrix.shape[1] + 1
+    top = _top(settings.k, len(labels), data.P)
+    layout = MeasureLayout(data, classes, positive, settings.measure, top, columns=columns)
+    return Examples(settings, layout, Oracle(data, 1, size, size), np.ones(1))
+
+
+def _train(examples: Examples, resources: Resources, monitor: Monitor[Solution]) -> Solution:
+    """Solve for one bound after another, until the solution is better than w = 0."""
+    settings, layout = examples.settings, cast(MeasureLayout, examples.layout)
+    data, problem = layout.data, examples.problem(resources)
+
+    def solve(worst: Worst, tol: float) -> Solution:
+        data.worst = worst
+        solver = make_solver(settings, problem, resources)
+        return minimize(solver, problem.n_weights, tol, settings.max_iter, None, passes(monitor))
+
+    if layout.measure == "precision_at_k":
+        bounds = _precision_bounds(data, layout.top)
+    else:
+        rough = layout.measure == "f1"
+        solution = solve(partial(worst_for_auc, P=data.P), max(settings.tol, 0.05 * rough))
+        bounds = _f1_bounds(data, solution.w) if rough and not solution.stopped else iter(())
+    for worst in bounds:
+        solution = solve(worst, settings.tol)
+        if solution.stopped or problem.risk(solution.w) < problem.risk(np.zeros_like(solution.w)):
+            break
+    return solution
+
+
+def _f1_bounds(data: Labellings, w: Array) -> Iterator[Worst]:
+    """Bounds in which the negatives count less and less, down to where the classes balance."""
+    _, hits, alarms = data.cuts(w)
+    # This is F / (2 − F).
+    ratio = float((hits / (data.P + alarms)).max())
+    while True:
+        yield partial(worst_for_f1, P=data.P, ratio=ratio)
+        if ratio <= data.P / data.N / 2:
+            return
+        ratio /= 2
+
+
+def _precision_bounds(data: Labellings, k: float) -> Iterator[Worst]:
+    """Bounds for ever larger k, up to where they compare the classes' means."""
+    top = min(int(k), max(data.P, data.N))
+    while True:
+        yield partial(worst_for_precision, P=data.P, k=top)
+        if top >= data.N:
+            return
+        top = min(2 * top, data.N)
 
 
 class MultivariateSVC(ClassifierMixin, MatrixStructured):
@@ -131,8 +270,7 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
     """
 
     classes_: Array
-    pos_label_: Any
-    coef_: Array
+    pos_label_: object
     intercept_: Array
 
     _constraints = {
@@ -147,7 +285,7 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         *,
         C: float = 1.0,
         k: float | None = None,
-        pos_label: Any = None,
+        pos_label: object = None,
         solver: str = "cutting-plane",
         tol: float = 1e-3,
         max_iter: int = 1000,
@@ -167,57 +305,23 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         tags.classifier_tags.multi_class = False
         return tags
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any) -> Self:
+    @fitting
+    def fit(self, X: object, y: object) -> Self:
         """Learn from a dense or sparse matrix and labels of two classes."""
-        matrix = self._matrix(X, reset=True)
-        labels = check_labels(self, y, matrix.shape[0])
-        layout = self._classes(labels)
-        if self.measure != "precision_at_k":
-            warn_unused(self, {"k": None}, 'unless measure="precision_at_k"')
-        check_weights_fit(matrix.shape[1])
-        data = Labellings(matrix, labels == layout["pos_label_"])
-        sign = 1.0 if layout["pos_label_"] == layout["classes_"][1] else -1.0
-        size, tasks = matrix.shape[1] + 1, Tasks(self, X, y, None, None)
-        problem = Problem(Oracle(data, 1, size, size), np.array([self.C], float))
+        resources = self._resources()
+        examples = _prepare(MeasureSettings.of(self), X, y, resources)
+        return self._learn(examples, resources, (X, y, None), _train)
 
-        def finished(now: Solution) -> Solution:
-            intercept = data.constant * now.w[-1] - data.mean @ now.w[:-1]
-            return replace(now, w=sign * np.append(now.w[:-1], intercept - self._cut(data, now.w)))
-
-        def on_pass(now: Solution) -> bool:
-            return tasks.step("pass", lambda: self._attributes(finished(now), layout, True))
-
-        def solve(worst: Worst, tol: float) -> Solution:
-            data.worst = worst
-            return minimize(self._make_solver(problem), size, tol, self.max_iter, None, on_pass)
-
-        if self.measure == "precision_at_k":
-            bounds = _precision_bounds(data, self._top(data.P + data.N, data.P))
-        else:
-            rough = self.measure == "f1"
-            solution = solve(
-                partial(worst_for_auc, P=data.P), max(self.tol, 0.05) if rough else self.tol
-            )
-            bounds = _f1_bounds(data, solution.w) if rough and not solution.stopped else iter(())
-        for worst in bounds:
-            solution = solve(worst, self.tol)
-            if solution.stopped or problem.risk(solution.w) < problem.risk(np.zeros(size)):
-                break
-        self._adopt(finished(solution), layout, True)
-        tasks.finish()
-        return self
-
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return scores, which are positive for ``classes_[1]``."""
-        return row_scores(self._matrix(X, reset=False), self.coef_[0]) + self.intercept_[0]
+        return row_scores(self._test_matrix(X), self.coef_[0]) + self.intercept_[0]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return labels. Each depends on its own row only."""
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(np.intp)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Return the measure. For precision at k, tied samples share their positions."""
         scores = self.decision_function(X)
         labels = check_labels(self, y, len(scores))
@@ -234,65 +338,5 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
         # A sample takes up as many positions as it weighs.
         ranked, weights, hits = scores[order], weights[order], (positive * weights)[order]
         weights, hits = share_among_ties(weights, ranked), share_among_ties(hits, ranked)
-        k = self._top(weights.sum(), hits.sum())
+        k = _top(self.k, weights.sum(), hits.sum())
         return float(np.interp(k, np.r_[0, weights.cumsum()], np.r_[0, hits.cumsum()]) / k)
-
-    def _classes(self, labels: Array) -> Layout:
-        classes, counts = np.unique(labels, return_counts=True)
-        check_two_classes(counts)
-        if len(classes) > 2:
-            raise ValueError(
-                f"Only binary classification is supported, but y has {len(classes)} classes. "
-                "Wrap MultivariateSVC in OneVsRestClassifier."
-            )
-        names = classes.tolist()
-        if self.pos_label is not None and self.pos_label not in names:
-            raise ValueError(f"pos_label={self.pos_label!r} is not one of the classes, {names}.")
-        if self.pos_label is None and self.measure != "roc_auc" and names not in ([0, 1], [-1, 1]):
-            raise ValueError(
-                f"The labels {names} don't say which class is positive, and measure="
-                f"{self.measure!r} depends on it. Pass the class to be found as pos_label, such as "
-                f"pos_label={names[counts.argmin()]!r}."
-            )
-        positive = 1 if self.pos_label is None else names.index(self.pos_label)
-        return {"classes_": classes, "pos_label_": names[positive]}
-
-    def _top(self, n_samples: float, n_positives: float) -> float:
-        if self.k is None:
-            return n_positives or 1
-        return min(self.k if self.k >= 1 else max(round(self.k * n_samples), 1), n_samples)
-
-    def _cut(self, data: Labellings, w: Array) -> float:
-        thresholds, hits, alarms = data.cuts(w)
-        if self.measure == "f1":
-            merits = hits / (data.P + hits + alarms)
-        elif self.measure == "roc_auc":
-            merits = hits / data.P - alarms / data.N
-        else:
-            merits = -np.abs(hits + alarms - self._top(data.P + data.N, data.P))
-        return float(thresholds[merits.argmax()])
-
-    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
-        return {"coef_": w[None, :-1], "intercept_": w[-1:]}
-
-
-def _f1_bounds(data: Labellings, w: Array) -> Iterator[Worst]:
-    """Bounds in which the negatives count less and less, down to where the classes balance."""
-    _, hits, alarms = data.cuts(w)
-    # This is F / (2 − F).
-    ratio = float((hits / (data.P + alarms)).max())
-    while True:
-        yield partial(worst_for_f1, P=data.P, ratio=ratio)
-        if ratio <= data.P / data.N / 2:
-            return
-        ratio /= 2
-
-
-def _precision_bounds(data: Labellings, k: float) -> Iterator[Worst]:
-    """Bounds for ever larger k, up to where they compare the classes' means."""
-    top = min(int(k), max(data.P, data.N))
-    while True:
-        yield partial(worst_for_precision, P=data.P, k=top)
-        if top >= data.N:
-            return
-        top = min(2 * top, data.N)

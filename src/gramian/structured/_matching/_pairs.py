@@ -1,22 +1,26 @@
 """Reading pairs of point sets or graphs, and their matchings, into arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.spatial import Delaunay, QhullError
 from scipy.spatial.distance import cdist
 
 from gramian._arrays import offsets_of
 from gramian._data import Graph, dense, is_networkx
-from gramian._runtime import Array, memory_limit
+from gramian._runtime import Array, Resources
 from gramian._solvers.structured import FREE, Pairs, plain
 from gramian.kernels import ATTRIBUTES, LABEL, Batch
 
 _N_NEIGHBOURS = 5
+
+Descriptor = Callable[[Array], ArrayLike]
+Features = Callable[[Array, Array], ArrayLike]
 
 
 class Side(NamedTuple):
@@ -41,10 +45,10 @@ class Reader(NamedTuple):
     node_attribute: str | None
     node_label: str | None
     edge_weight: str | None
-    descriptor: Callable[[Array], Any] | None
-    features: Callable[[Array, Array], Any] | None
+    descriptor: Descriptor | None
+    features: Features | None
 
-    def sides(self, X: list[Any], positions: Any) -> list[Side]:
+    def sides(self, X: list[Any], positions: Iterable[int]) -> list[Side]:
         sides = []
         for pair, position in zip(X, positions, strict=True):
             if not is_listed(pair) or len(pair) != 2:
@@ -55,7 +59,7 @@ class Reader(NamedTuple):
             sides += [self._side(pair[k], f"X[{position}][{k}]") for k in range(2)]
         return sides
 
-    def _side(self, given: Any, name: str) -> Side:
+    def _side(self, given: object, name: str) -> Side:
         if isinstance(given, Graph) or is_networkx(given):
             try:
                 side = self._graph(given, name)
@@ -100,7 +104,7 @@ def is_listed(pair: object) -> bool:
     return isinstance(pair, tuple | list) or (isinstance(pair, np.ndarray) and pair.ndim > 0)
 
 
-def _matrix(given: Any, name: str) -> Array:
+def _matrix(given: object, name: str) -> Array:
     try:
         array = np.asarray(dense(given))
         if array.dtype.kind == "c":
@@ -165,7 +169,7 @@ def check_alike(sides: list[Side], width: int | None, labelled: bool | None) -> 
 
 
 def _tabulate(
-    sides: list[Side], features: Callable[..., Any], width: int | None
+    sides: list[Side], features: Features, width: int | None, resources: Resources
 ) -> tuple[Array, Array]:
     """The user's features of every two nodes, pair after pair."""
     pairs = list(zip(sides[::2], sides[1::2], strict=True))
@@ -182,24 +186,29 @@ def _tabulate(
             if block.shape[1] != width:
                 raise ValueError(f"{name} has {block.shape[1]} values, and elsewhere {width}.")
             if not len(table):
-                if (size := 8.0 * starts[-1] * width) > memory_limit():
-                    raise MemoryError(
-                        f"The features of all pairs of nodes need {size / 1e9:,.1f} GB. Pass fewer "
-                        "pairs, or use descriptor= with the default features, which aren't stored."
-                    )
+                resources.require(
+                    8.0 * starts[-1] * width,
+                    "The table of the features of all pairs of nodes",
+                    "Pass fewer pairs, or use descriptor= with the default features, which "
+                    "aren't stored.",
+                )
                 table = np.empty((starts[-1], width))
             table[start + u * len(block) : start + (u + 1) * len(block)] = block
     return table, starts
 
 
 def pack(
-    sides: list[Side], width: int, features: Callable[..., Any] | None, n_features: int | None
+    sides: list[Side],
+    width: int,
+    features: Features | None,
+    n_features: int | None,
+    resources: Resources,
 ) -> Pairs:
     starts = offsets_of([side.n_nodes for side in sides])
     table, table_starts = np.empty((0, 0)), np.zeros(0)
     attributes = np.empty((width if features is None else 0, starts[-1]))
     if features is not None:
-        table, table_starts = _tabulate(sides, features, n_features)
+        table, table_starts = _tabulate(sides, features, n_features, resources)
     labels, degrees = np.zeros((2, starts[-1]), np.int64)
     for side, start, stop in zip(sides, starts, starts[1:], strict=False):
         if features is None and side.n_nodes:
@@ -221,7 +230,7 @@ def pack(
     )
 
 
-def check_partners(given: Any, n: int, m: int, name: str) -> Array:
+def check_partners(given: object, n: int, m: int, name: str) -> Array:
     """For each of n nodes, a distinct one of m nodes or -1."""
     try:
         partners = np.asarray(given)
@@ -247,7 +256,7 @@ def check_partners(given: Any, n: int, m: int, name: str) -> Array:
     return partners
 
 
-def check_clamped(given: Any, n: int, m: int, name: str) -> Array:
+def check_clamped(given: object, n: int, m: int, name: str) -> Array:
     """Each node's fixed partner, or `FREE`."""
     partners = np.full(n, FREE, np.int64)
     if given is None:

@@ -1,35 +1,147 @@
 """The SVM for tagging sequences."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from numbers import Integral
+from operator import eq
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
-from gramian._base import ARRAY_LIKE, BOOLEAN
+from gramian._base import ARRAY_LIKE, BOOLEAN, Fields
 from gramian._data import as_samples
-from gramian._estimator import atomic_fit, check_weights
-from gramian._runtime import Array, memory_limit
+from gramian._estimator import KernelLike, fitting
+from gramian._runtime import Array, Resources
 from gramian._solvers.structured import PADDING, Chains, Oracle, decode_chains, n_best, padded
-from gramian.structured._base import Layout, as_list, check_examples
-from gramian.structured._tag_pairs import barred_links, check_allowed, cost_matrix, warn_unknown
-from gramian.structured._token_model import (
+from gramian.structured._lists import as_examples
+from gramian.structured._tagging._tag_pairs import (
+    barred_links,
+    check_allowed,
+    cost_matrix,
+    warn_unknown,
+)
+from gramian.structured._tagging._tags import class_array, find_classes, numbering, tag_lists
+from gramian.structured._tagging._token_model import (
+    TokenMap,
     TokenModel,
+    TokenSettings,
     batches,
-    read_table,
-    table_height,
-    table_rows,
+    joined_classes,
+    joined_maps,
 )
-from gramian.structured._tokens import (
-    class_array,
-    find_classes,
-    numbering,
-    sequence_starts,
-    tag_lists,
-)
+from gramian.structured._tagging._tokens import sequence_starts
+from gramian.structured._training import Layout, Seed
+
+
+@dataclass(frozen=True)
+class SequenceLayout(Layout):
+    tokens: TokenMap
+    classes: Array
+    forbidden: object
+
+    def fields(self, w: Array) -> Fields:
+        K = len(self.classes)
+        coef = self.tokens.table(w, self.tokens.height, K)
+        rest = w[coef.size : -PADDING].reshape(K + 3, K)
+        links = rest[:-1] + barred_links(self.forbidden, self.classes)
+        return {
+            **self.tokens.fields(),
+            "classes_": self.classes,
+            "coef_": coef,
+            "transitions_": links[:K],
+            "start_": links[K],
+            "end_": links[K + 1],
+            "intercept_": rest[-1],
+        }
+
+
+@dataclass(frozen=True)
+class SequenceSettings(TokenSettings[SequenceLayout]):
+    cost: object
+    classes: object
+    forbidden_transitions: object
+    fit_intercept: bool
+
+    def _classes(self, y: list[list[Any]]) -> Array:
+        if self.classes is None:
+            return find_classes(y)
+        given = [
+            tag.item() if isinstance(tag, np.generic) else tag for tag in as_samples(self.classes)
+        ]
+        if len(find_classes([given])) < len(given):
+            raise ValueError("classes lists a tag twice.")
+        return class_array(given)
+
+    def _costs(self, classes: Array) -> Array:
+        costs = cost_matrix(self.cost, classes)
+        if self.rescaling == "slack" and (costs % 1).any():
+            raise ValueError(
+                'rescaling="slack" is exact only if every cost is a whole number. Scale the costs '
+                'up and C down, or use rescaling="margin".'
+            )
+        return costs
+
+    def encode(
+        self,
+        X: list[Any],
+        y: list[Any],
+        positions: Array,
+        layout: SequenceLayout | None,
+        resources: Resources,
+    ) -> tuple[Oracle, SequenceLayout]:
+        starts = sequence_starts(X, positions)
+        lengths = np.diff(starts)
+        y = tag_lists(y, lengths.tolist(), positions.tolist())
+        classes = self._classes(y) if layout is None else layout.classes
+        try:
+            codes = map(numbering(classes).__getitem__, chain.from_iterable(y))
+            tags = np.fromiter(codes, np.int64, starts[-1])
+        except KeyError as error:
+            raise ValueError(f"y has the tag {error}, which is not in classes.") from None
+        costs, barred = self._costs(classes), barred_links(self.forbidden_transitions, classes)
+        if layout is None and self.classes is None:
+            warn_unknown(self.cost if isinstance(self.cost, Mapping) else None, "cost", classes)
+            warn_unknown(self.forbidden_transitions, "forbidden_transitions", classes)
+        if barred.any():
+            check_allowed(tags, starts, positions, barred, classes)
+        if layout is None:
+            tokens, token_map = self.first_tokens(X, starts, positions)
+            layout = SequenceLayout(token_map, classes, self.forbidden_transitions)
+        else:
+            tokens = layout.tokens.read(X, starts, positions)
+
+        K, longest, slack = len(classes), int(lengths.max()), self.rescaling == "slack"
+        n_states = longest * K * (longest * int(costs.max()) + 1 if slack else 1)
+        if slack and 8 * n_states > resources.memory_bytes / 2:
+            raise MemoryError(
+                f'rescaling="slack" needs {8e-9 * n_states:,.1f} GB for a sequence of {longest} '
+                'tokens. Split the sequences, lower the costs or use rescaling="margin".'
+            )
+        links_at = layout.tokens.height * K
+        data = Chains(
+            starts=starts,
+            tags=tags,
+            costs=costs,
+            slack=slack,
+            intercept=float(self.fit_intercept),
+            links_at=int(links_at),
+            barred=padded(barred),
+            links=padded(barred),
+            scores=np.zeros(longest * K + PADDING),
+            best=np.zeros(n_states + K + PADDING),
+            path=np.zeros(longest, np.int64),
+        )
+        rows = layout.tokens.rows(tokens, K)
+        n_weights = links_at + (K + 3) * K + PADDING
+        return Oracle(data, len(X), n_weights, 6 * longest + 2, rows), layout
+
+    def merge(self, layouts: list[SequenceLayout]) -> SequenceLayout:
+        tokens = joined_maps([each.tokens for each in layouts])
+        classes = joined_classes([each.classes for each in layouts])
+        return replace(layouts[0], tokens=tokens, classes=classes)
 
 
 class SequenceSVM(TokenModel):
@@ -98,12 +210,9 @@ class SequenceSVM(TokenModel):
     [['DET', 'NOUN', 'VERB']]
     """
 
-    coef_: Array
     intercept_: Array
-    transitions_: Array
-    start_: Array
-    end_: Array
 
+    _settings = SequenceSettings
     _constraints = {
         "cost": [Mapping, ARRAY_LIKE, None],
         "classes": [ARRAY_LIKE, None],
@@ -115,11 +224,11 @@ class SequenceSVM(TokenModel):
         self,
         C: float = 1.0,
         *,
-        cost: Any = None,
-        classes: Any = None,
-        forbidden_transitions: Any = None,
+        cost: object = None,
+        classes: object = None,
+        forbidden_transitions: object = None,
         fit_intercept: bool = True,
-        kernel: Any = None,
+        kernel: KernelLike | None = None,
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -127,11 +236,11 @@ class SequenceSVM(TokenModel):
         solver: str = "frank-wolfe",
         rescaling: str = "margin",
         surrogate: str = "hinge",
-        invariances: Any = None,
+        invariances: Sequence[object] | None = None,
         tol: float = 1e-2,
         max_iter: int = 1000,
         cache_size: float = 200.0,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -157,105 +266,21 @@ class SequenceSVM(TokenModel):
     def _slack_obstacle(self) -> None:
         return None
 
-    def _classes(self, y: list[list[Any]]) -> Array:
-        if self.classes is None:
-            return find_classes(y)
-        given = [
-            tag.item() if isinstance(tag, np.generic) else tag for tag in as_samples(self.classes)
-        ]
-        if len(find_classes([given])) < len(given):
-            raise ValueError("classes lists a tag twice.")
-        return class_array(given)
-
-    def _costs(self, classes: Array) -> Array:
-        costs = cost_matrix(self.cost, classes)
-        if self.rescaling == "slack" and (costs % 1).any():
-            raise ValueError(
-                'rescaling="slack" is exact only if every cost is a whole number. Scale the costs '
-                'up and C down, or use rescaling="margin".'
-            )
-        return costs
-
-    def _encode(
-        self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
-    ) -> tuple[Oracle, Layout]:
-        starts = sequence_starts(X, positions)
-        lengths = np.diff(starts)
-        y = tag_lists(y, lengths.tolist(), positions.tolist())
-        classes = self._classes(y) if layout is None else layout["classes_"]
-        try:
-            codes = map(numbering(classes).__getitem__, chain.from_iterable(y))
-            tags = np.fromiter(codes, np.int64, starts[-1])
-        except KeyError as error:
-            raise ValueError(f"y has the tag {error}, which is not in classes.") from None
-        costs, barred = self._costs(classes), barred_links(self.forbidden_transitions, classes)
-        if layout is None and self.classes is None:
-            warn_unknown(self.cost if isinstance(self.cost, Mapping) else None, "cost", classes)
-            warn_unknown(self.forbidden_transitions, "forbidden_transitions", classes)
-        if barred.any():
-            check_allowed(tags, starts, positions, barred, classes)
-        if layout is None:
-            tokens, layout = self._first_tokens(X, starts, positions)
-            layout["classes_"] = classes
-        else:
-            tokens = self._tokens(X, starts, positions, layout, {})
-
-        K, longest, slack = len(classes), int(lengths.max()), self.rescaling == "slack"
-        n_states = longest * K * (longest * int(costs.max()) + 1 if slack else 1)
-        if slack and 8 * n_states > memory_limit() / 2:
-            raise MemoryError(
-                f'rescaling="slack" needs {8e-9 * n_states:,.1f} GB for a sequence of {longest} '
-                'tokens. Split the sequences, lower the costs or use rescaling="margin".'
-            )
-        links_at = table_height(layout) * K
-        data = Chains(
-            starts=starts,
-            tags=tags,
-            costs=costs,
-            slack=slack,
-            intercept=float(self.fit_intercept),
-            links_at=int(links_at),
-            barred=padded(barred),
-            links=padded(barred),
-            scores=np.zeros(longest * K + PADDING),
-            best=np.zeros(n_states + K + PADDING),
-            path=np.zeros(longest, np.int64),
-        )
-        rows = table_rows(tokens, layout["_sparse"], K)
-        n_weights = links_at + (K + 3) * K + PADDING
-        return Oracle(data, len(X), n_weights, 6 * longest + 2, rows), layout
-
-    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
-        K = len(layout["classes_"])
-        coef = read_table(w, table_height(layout), K, layout["_sparse"])
-        rest = w[coef.size : -PADDING].reshape(K + 3, K)
-        links = rest[:-1] + barred_links(self.forbidden_transitions, layout["classes_"])
-        return {
-            "coef_": coef,
-            "transitions_": links[:K],
-            "start_": links[K],
-            "end_": links[K + 1],
-            "intercept_": rest[-1],
-        }
-
-    @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from sequences and their tags. A sequence's weight multiplies C."""
-        self._fit(X, y, sample_weight)
-        return self
+        return self._fit(X, y, sample_weight)
 
-    def _lattices(self, X: Any, forced: Any) -> Iterator[tuple[Array, Array, Array, Array]]:
+    def _lattices(self, X: object, forced: Any) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For a batch of sequences at a time: token scores, links, starts and positions."""
-        X = self._test_inputs(X)
-        if forced is not None and len(forced := as_list(forced, "forced")) != len(X):
-            raise ValueError(f"forced has {len(forced)} entries, but X has {len(X)} sequences.")
-        everything = np.arange(len(X))
-        all_starts = sequence_starts(X, everything)
+        inputs = self._test_inputs(X)
+        if forced is not None and len(forced := as_examples(forced, "forced")) != len(inputs):
+            raise ValueError(
+                f"forced has {len(forced)} entries, but X has {len(inputs)} sequences."
+            )
         links = np.vstack([self.transitions_, self.start_, self.end_])
-        for batch in batches(all_starts, 8192):
-            positions = everything[batch]
-            starts = all_starts[batch.start : batch.stop + 1] - all_starts[batch.start]
-            tokens = self._tokens(X[batch], starts, positions, self.__dict__, self._derived)
+        for some, starts, positions in batches(inputs):
+            tokens = self._token_map().read(some, starts, positions)
             scores = tokens @ self.coef_.T + self.intercept_
             for i, position in enumerate(positions.tolist() if forced is not None else ()):
                 self._force(scores[starts[i] : starts[i + 1]], forced[position], position)
@@ -282,7 +307,7 @@ class SequenceSVM(TokenModel):
                 raise ValueError(f"forced[{position}] has the tag {tag!r}, not in classes_.")
             scores[int(t), np.arange(len(codes)) != codes[tag]] = -np.inf
 
-    def predict(self, X: Any, *, forced: Any = None) -> list[list[Any]]:
+    def predict(self, X: object, *, forced: object = None) -> list[list[Any]]:
         """Return the best list of tags for each sequence.
 
         `forced` has an entry for each sequence: None, a dict from positions to the tags that they
@@ -302,7 +327,7 @@ class SequenceSVM(TokenModel):
         return predictions
 
     def predict_nbest(
-        self, X: Any, n: int = 5, *, forced: Any = None
+        self, X: object, n: int = 5, *, forced: object = None
     ) -> list[list[tuple[list[Any], float]]]:
         """Return each sequence's n best (tags, score) pairs, best first, or all if it has fewer."""
         check_scalar(n, "n", Integral, min_val=1)
@@ -316,17 +341,13 @@ class SequenceSVM(TokenModel):
                 results.append(list(zip(tags, totals.tolist(), strict=True)))
         return results
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of tokens tagged correctly, each with its sequence's weight."""
-        X, y = check_examples(self, self._test_inputs(X), y)
-        weights, predictions = check_weights(sample_weight, len(X)), self.predict(X)
+        inputs, outputs, weights = self._test_examples(X, y, sample_weight)
+        predictions = self.predict(inputs)
         lengths = list(map(len, predictions))
-        right = [
-            sum(a == b for a, b in zip(tags, predicted, strict=True))
-            for tags, predicted in zip(
-                tag_lists(y, lengths, range(len(y))), predictions, strict=True
-            )
-        ]
+        pairs = zip(tag_lists(outputs, lengths, range(len(outputs))), predictions, strict=True)
+        right = [sum(map(eq, tags, predicted)) for tags, predicted in pairs]
         if not weights @ lengths:
             raise ValueError("X has no tokens to score.")
         return float(weights @ right / (weights @ lengths))

@@ -1,14 +1,13 @@
-"""Reading sequences of tokens into one matrix, and their tags into codes."""
+"""Reading sequences of tokens into one matrix."""
 
 from collections.abc import Callable, Iterable, Mapping, Set
-from itertools import chain
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._data import as_samples, as_vectors, is_missing
+from gramian._data import Samples, as_vectors, frames
 from gramian._runtime import Array, borrowing
 from gramian._solvers.structured import plain
 
@@ -27,6 +26,9 @@ class Vocabulary(dict[str, int]):
     def __init__(self, names: Iterable[str] | None = None) -> None:
         super().__init__((name, j) for j, name in enumerate(() if names is None else names))
         self.frozen = names is not None
+
+    def names(self) -> Array:
+        return frames.objects(list(self))
 
     def __missing__(self, name: str) -> int:
         return -1 if self.frozen else self.setdefault(name, len(self))
@@ -51,20 +53,20 @@ def locate(starts: Array, positions: Array, token: int) -> str:
     return f"[{positions[item]}][{token - starts[item]}]"
 
 
-def is_named(token: Any) -> bool:
+def is_named(token: object) -> bool:
     """Whether a token's features go by name: a dict, or a collection of strings."""
     if isinstance(token, list | tuple):
         return not token or isinstance(token[0], str)
     return isinstance(token, Mapping | Set)
 
 
-def first_token(X: list[Any], starts: Array) -> Any:
+def first_token(X: list[Any], starts: Array) -> object:
     """The first token of all, or None if it is the row of a matrix."""
     first = X[int(np.argmax(starts > 0)) - 1]
     return next(iter(first)) if len(getattr(first, "shape", ())) < 2 else None
 
 
-def _flatten(features: Any, prefix: str, names: list[str], values: list[Any]) -> None:
+def _flatten(features: object, prefix: str, names: list[str], values: list[object]) -> None:
     if type(features) is not dict and not isinstance(features, Mapping):
         if not isinstance(features, _NESTED) or not all(isinstance(f, str) for f in features):
             raise TypeError(f"expected a dict or a list of strings, but got {features!r:.60}")
@@ -89,10 +91,12 @@ def _flatten(features: Any, prefix: str, names: list[str], values: list[Any]) ->
             )
 
 
-def named_matrix(tokens: Iterable[Any], vocabulary: Vocabulary, where: Callable[[int], str]) -> Any:
+def named_matrix(
+    tokens: Iterable[object], vocabulary: Vocabulary, where: Callable[[int], str]
+) -> sp.csr_array:
     """A row for each token, read as CRFsuite reads it. Unknown names are left out."""
     columns: list[int] = []
-    values: list[Any] = []
+    values: list[object] = []
     indptr = [0]
     for token in tokens:
         names: list[str] = []
@@ -128,7 +132,7 @@ def _compress(dense: Array, counts: Array, indices: Array, values: Array) -> int
     return at
 
 
-def _sparse_stack(blocks: list[Array], n_rows: int, width: int) -> Any:
+def _sparse_stack(blocks: list[Array], n_rows: int, width: int) -> sp.csr_array:
     step = max(_PIECE * len(blocks) // max(n_rows * width, 1), 1)
     indptr = np.zeros(n_rows + 1, np.int64)
     indices, values, row, at = np.empty(0, np.int32), np.empty(0), 0, 0
@@ -150,7 +154,7 @@ def _sparse_stack(blocks: list[Array], n_rows: int, width: int) -> Any:
     return matrix
 
 
-def _block(x: Any, position: int) -> Any:
+def _block(x: Samples, position: int) -> Samples:
     if not (type(x) is np.ndarray and x.dtype.kind in "fiub") and not sp.issparse(x):
         try:
             x = np.asarray(x)
@@ -166,7 +170,7 @@ def _block(x: Any, position: int) -> Any:
 
 def numeric_matrix(
     X: list[Any], starts: Array, positions: Array, width: int | None, sparse: bool | None
-) -> Any:
+) -> Samples:
     """Stack the sequences. Dense ones are compressed if `sparse`, or if None and that pays."""
     filled = np.flatnonzero(np.diff(starts))
     places = positions[filled].tolist()
@@ -196,64 +200,3 @@ def numeric_matrix(
         return matrix
     _check_finite(matrix.data, matrix.indptr, where)
     return matrix if sparse and type(blocks[0]) is np.ndarray else as_vectors(matrix)
-
-
-def tag_lists(y: list[Any], lengths: Iterable[int], positions: Iterable[int]) -> list[list[Any]]:
-    """Each sequence's tags as plain Python objects."""
-    lists, positions = [], list(positions)
-    for tags, length, position in zip(y, lengths, positions, strict=True):
-        if type(tags) is not list:
-            # Only for one letter and one token is it the same whether a string is a tag or several.
-            text = isinstance(tags, str | bytes) and (len(tags), length) not in ((0, 0), (1, 1))
-            if text or isinstance(tags, Mapping | Set | bytes) or not np.iterable(tags):
-                raise ValueError(
-                    f"y[{position}] must be a list of tags, one for each token. Got {tags!r:.60}."
-                    + text * " If each letter of a string is a tag, pass list(string)."
-                )
-            tags = list(tags) if isinstance(tags, str) else as_samples(tags)
-            tags = tags if isinstance(tags, list) else np.asarray(tags).tolist()
-        if len(tags) != length:
-            raise ValueError(
-                f"X[{position}] has {length} tokens, but y[{position}] has {len(tags)} tags."
-            )
-        lists.append(tags)
-    if any(map(is_missing, _distinct(lists))):
-        for tags, position in zip(lists, positions, strict=True):
-            for t, tag in enumerate(tags):
-                if is_missing(tag):
-                    raise ValueError(f"y[{position}][{t}] is {tag!r}. A tag can't be None or NaN.")
-    return lists
-
-
-def _distinct(lists: Iterable[Iterable[Any]]) -> set[Any]:
-    try:
-        return set(chain.from_iterable(lists))
-    except TypeError as error:
-        raise ValueError(f"Each tag in y must be hashable: {error}.") from None
-
-
-def find_classes(lists: Iterable[Iterable[Any]]) -> Array:
-    """The distinct tags, sorted."""
-    distinct = _distinct(lists)
-    if any(map(is_missing, distinct)):
-        raise ValueError("A tag can't be None or NaN.")
-    tags = [tag.item() if isinstance(tag, np.generic) else tag for tag in distinct]
-    try:
-        tags.sort()
-    except TypeError:
-        tags.sort(key=lambda tag: (type(tag).__name__, repr(tag)))
-    return class_array(tags)
-
-
-def class_array(tags: list[Any]) -> Array:
-    """An array whose `tolist` gives the tags back as they were."""
-    kinds = set(map(type, tags))
-    simple = len(kinds) == 1 and kinds <= {str, int, float, bool}
-    # Integers on both sides of 2⁶³ would become floats.
-    if simple and repr((array := np.array(tags)).tolist()) == repr(tags):
-        return array
-    return np.fromiter(tags, object, len(tags))
-
-
-def numbering(classes: Array) -> dict[Any, int]:
-    return {tag: code for code, tag in enumerate(classes.tolist())}

@@ -1,14 +1,16 @@
 """Learning to match the nodes of two graphs."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gramian._base import BOOLEAN, CALLABLE, is_frame, one_of
-from gramian._estimator import atomic_fit, check_weights
-from gramian._runtime import Array
+from gramian._base import BOOLEAN, CALLABLE, Fields, is_frame, one_of
+from gramian._estimator import fitting
+from gramian._runtime import Array, Resources
 from gramian._solvers.structured import (
     LABEL,
     MATCHED,
@@ -19,9 +21,11 @@ from gramian._solvers.structured import (
     match,
     node_gains,
 )
-from gramian.structured._base import Layout, ListStructured, as_list, check_examples, warn_unused
-from gramian.structured._pair_scales import OVERFLOW, feature_units
-from gramian.structured._pairs import (
+from gramian.structured._lists import ListSettings, ListStructured, as_examples
+from gramian.structured._matching._pair_scales import OVERFLOW, feature_units
+from gramian.structured._matching._pairs import (
+    Descriptor,
+    Features,
     Reader,
     check_alike,
     check_clamped,
@@ -29,9 +33,99 @@ from gramian.structured._pairs import (
     is_listed,
     pack,
 )
+from gramian.structured._training import Layout, Seed, warn_unused
 
 # The parameters that prediction needs as they were in training.
 _READING = ("node_attribute", "node_label", "edge_weight", "descriptor", "features")
+
+
+@dataclass(frozen=True)
+class MatchingLayout(Layout):
+    """`units` turns the weights into those of the features as they were given."""
+
+    reading: dict[str, Any]
+    n_attributes: int
+    labelled: bool
+    partial: bool
+    units: Array
+    edge_unit: float
+
+    def fields(self, w: Array) -> Fields:
+        coef, stop = w * self.units, LABEL + self.labelled
+        return {
+            "coef_": coef[:stop],
+            "intercept_": float(coef[MATCHED]),
+            "edge_coef_": coef[REWARD:],
+            "scale_": 1 / np.where(self.units > 0, self.units, np.inf)[:stop],
+            "allow_unmatched_": self.partial,
+            "n_attributes_": self.n_attributes,
+            "_labelled": self.labelled,
+            "_reading": self.reading,
+            "_edge_unit": self.edge_unit,
+        }
+
+
+@dataclass(frozen=True)
+class MatchingSettings(ListSettings[MatchingLayout]):
+    inference: str
+    allow_unmatched: bool | str
+    reading: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Any, **given: Any) -> Self:
+        if model.inference == "linear" and model.edge_weight is not None:
+            warn_unused(model, {"edge_weight": "weight"}, 'unless inference="graduated"')
+        return super().of(model, reading={name: getattr(model, name) for name in _READING})
+
+    @staticmethod
+    def tables(X: object, inputs: list[Any]) -> Iterable[object]:
+        return [X] if is_frame(X) else (side for pair in inputs if is_listed(pair) for side in pair)
+
+    def encode(
+        self,
+        X: list[Any],
+        y: list[Any],
+        positions: Array,
+        layout: MatchingLayout | None,
+        resources: Resources,
+    ) -> tuple[Oracle, MatchingLayout]:
+        reader = Reader(self.inference == "graduated", **self.reading)
+        sides = reader.sides(X, positions)
+        known = (layout.n_attributes, layout.labelled) if layout else (None, None)
+        width, labelled = check_alike(sides, *known)
+        partners, partial = [], self.allow_unmatched != "auto" and bool(self.allow_unmatched)
+        for first, second, given, i in zip(sides[::2], sides[1::2], y, positions, strict=True):
+            truth = check_partners(given, first.n_nodes, second.n_nodes, f"y[{i}]")
+            partners += [truth, np.full(second.n_nodes, -1)]
+            if np.count_nonzero(truth >= 0) < min(first.n_nodes, second.n_nodes):
+                partial = True
+                if not self.allow_unmatched:
+                    raise ValueError(
+                        f"y[{i}] leaves nodes of both sides unmatched, but allow_unmatched=False."
+                    )
+        n_features = len(layout.units) + LABEL if layout else None
+        pairs = pack(sides, width, reader.features, n_features, resources)
+        truths = np.concatenate(partners)
+        if layout is None:
+            # The search sees edge weights of about 1, which graduated assignment's schedule suits.
+            unit = float(pairs.values.mean()) if pairs.values.any() else 1.0
+            units, reading = feature_units(pairs, truths), copy.deepcopy(self.reading)
+            layout = MatchingLayout(
+                reading, width, labelled, partial, units, unit, exact=not reader.with_edges
+            )
+        units = layout.units.copy()
+        units[MATCHED] *= layout.partial
+        units[PENALTY] *= layout.edge_unit**2
+        pairs = pairs._replace(values=pairs.values / layout.edge_unit)
+        data = Matchings(pairs, truths, units, layout.partial)
+        return Oracle(data, len(X), len(units), len(units), revisits=5), layout
+
+    def merge(self, layouts: list[MatchingLayout]) -> MatchingLayout:
+        if len({(len(each.units), each.labelled) for each in layouts}) > 1:
+            raise ValueError("The parts of X differ in their nodes' attributes or labels.")
+        units = np.array([each.units for each in layouts])
+        mean = units.sum(axis=0) / np.maximum(np.count_nonzero(units, axis=0), 1)
+        return replace(layouts[0], partial=any(each.partial for each in layouts), units=mean)
 
 
 class GraphMatchingSVM(ListStructured):
@@ -101,15 +195,16 @@ class GraphMatchingSVM(ListStructured):
     [array([1, 0])]
     """
 
-    coef_: Array
     intercept_: float
     edge_coef_: Array
     allow_unmatched_: bool
     n_attributes_: int
+    scale_: Array
     _labelled: bool
     _reading: dict[str, Any]
     _edge_unit: float
 
+    _settings = MatchingSettings
     _constraints = {
         "inference": [one_of("linear", "graduated")],
         "descriptor": [CALLABLE, None],
@@ -125,19 +220,19 @@ class GraphMatchingSVM(ListStructured):
         C: float = 1.0,
         *,
         inference: str = "linear",
-        descriptor: Callable[[Array], Any] | None = None,
-        features: Callable[[Array, Array], Any] | None = None,
+        descriptor: Descriptor | None = None,
+        features: Features | None = None,
         allow_unmatched: bool | str = "auto",
         node_attribute: str | None = "attributes",
         node_label: str | None = "label",
         edge_weight: str | None = "weight",
         solver: str = "frank-wolfe",
         surrogate: str = "hinge",
-        invariances: Any = None,
+        invariances: Sequence[object] | None = None,
         tol: float = 1e-2,
         max_iter: int = 1000,
         cache_size: float = 200.0,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.C = C
         self.inference = inference
@@ -155,28 +250,27 @@ class GraphMatchingSVM(ListStructured):
         self.cache_size = cache_size
         self.random_state = random_state
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from pairs and their true matchings. `sample_weight` has an entry for each pair."""
-        self._fit(X, y, sample_weight)
-        return self
+        return self._fit(X, y, sample_weight)
 
-    def predict(self, X: Any, *, clamped: Any = None) -> list[Array]:
+    def predict(self, X: object, *, clamped: object = None) -> list[Array]:
         """Return for each pair the partner of each node of its first side, or -1.
 
         `clamped` has for each pair None or a dict ``{node: partner}`` of matches that are known.
         The partner -1 keeps a node unmatched.
         """
         inputs = self._test_inputs(X)
-        known = [None] * len(inputs) if clamped is None else as_list(clamped, "clamped")
+        known = [None] * len(inputs) if clamped is None else as_examples(clamped, "clamped")
         if len(known) != len(inputs):
             raise ValueError(f"clamped has {len(known)} entries for {len(inputs)} pairs.")
-        return [self._match(pair, i, known[i]) for i, pair in enumerate(inputs)]
+        resources = self._resources()
+        return [self._match(pair, i, known[i], resources) for i, pair in enumerate(inputs)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the first sides' nodes whose partner, or lack of one, is right."""
-        inputs, outputs = check_examples(self, self._test_inputs(X), y)
-        weights = check_weights(sample_weight, len(inputs))
+        inputs, outputs, weights = self._test_examples(X, y, sample_weight)
         right = total = 0.0
         for i, predicted in enumerate(self.predict(inputs)):
             second = inputs[i][1]
@@ -190,16 +284,17 @@ class GraphMatchingSVM(ListStructured):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        if "coef_" in vars(self):
+        if self.__dict__.pop("_units", None) is not None:
             self._reading, self._edge_unit = {name: getattr(self, name) for name in _READING}, 1.0
 
-    def _match(self, pair: Any, position: int, clamped: Any) -> Array:
+    def _match(self, pair: object, position: int, clamped: object, resources: Resources) -> Array:
         reader = Reader(bool(self.edge_coef_.any()), **self._reading)
         sides = reader.sides([pair], [position])
         check_alike(sides, self.n_attributes_, self._labelled)
         n, m = (side.n_nodes for side in sides)
         partners = check_clamped(clamped, n, m, f"clamped[{position}]")
-        pairs = pack(sides, self.n_attributes_, reader.features, len(self.coef_) - self._labelled)
+        n_features = len(self.coef_) - self._labelled
+        pairs = pack(sides, self.n_attributes_, reader.features, n_features, resources)
         no_label = [] if self._labelled else [0.0]
         coef = np.concatenate([self.coef_, no_label, [self.intercept_], self.edge_coef_])
         pairs = pairs._replace(values=pairs.values / self._edge_unit)
@@ -209,71 +304,6 @@ class GraphMatchingSVM(ListStructured):
             raise ValueError(OVERFLOW)
         match(pairs, 0, coef, gain, self.allow_unmatched_, partners)
         return partners
-
-    def _tables(self, X: Any, inputs: list[Any]) -> Iterable[Any]:
-        if is_frame(X):
-            return [X]
-        return (side for pair in inputs if is_listed(pair) for side in pair)
-
-    def _encode(
-        self, X: list[Any], y: list[Any], positions: Array, layout: Layout | None
-    ) -> tuple[Oracle, Layout]:
-        if self.inference == "linear" and self.edge_weight is not None:
-            warn_unused(self, {"edge_weight": "weight"}, 'unless inference="graduated"')
-        reading = {name: getattr(self, name) for name in _READING}
-        sides = Reader(self.inference == "graduated", **reading).sides(X, positions)
-        known = layout or {}
-        width, labelled = check_alike(sides, known.get("n_attributes_"), known.get("_labelled"))
-        partners, partial = [], self.allow_unmatched != "auto" and bool(self.allow_unmatched)
-        for first, second, given, i in zip(sides[::2], sides[1::2], y, positions, strict=True):
-            truth = check_partners(given, first.n_nodes, second.n_nodes, f"y[{i}]")
-            partners += [truth, np.full(second.n_nodes, -1)]
-            if np.count_nonzero(truth >= 0) < min(first.n_nodes, second.n_nodes):
-                partial = True
-                if not self.allow_unmatched:
-                    raise ValueError(
-                        f"y[{i}] leaves nodes of both sides unmatched, but allow_unmatched=False."
-                    )
-        n_features = None if layout is None else len(layout["_units"]) + LABEL
-        pairs, truths = pack(sides, width, self.features, n_features), np.concatenate(partners)
-        # The search sees edge weights of about 1, which graduated assignment's schedule suits.
-        unit = known.get("_edge_unit", float(pairs.values.mean()) if pairs.values.any() else 1.0)
-        if layout is None:
-            layout = {
-                "_reading": copy.deepcopy(reading),
-                "_edge_unit": unit,
-                "n_attributes_": width,
-                "allow_unmatched_": partial,
-                "_labelled": labelled,
-                "_units": feature_units(pairs, truths),
-            }
-        units = layout["_units"].copy()
-        units[MATCHED] *= layout["allow_unmatched_"]
-        units[PENALTY] *= unit**2
-        pairs = pairs._replace(values=pairs.values / unit)
-        data = Matchings(pairs, truths, units, layout["allow_unmatched_"])
-        exact = self.inference == "linear"
-        return Oracle(data, len(X), len(units), len(units), exact=exact, revisits=5), layout
-
-    def _merge_layouts(self, layouts: list[Layout]) -> Layout:
-        if len({(len(each["_units"]), each["_labelled"]) for each in layouts}) > 1:
-            raise ValueError("The parts of X differ in their nodes' attributes or labels.")
-        units = np.array([each["_units"] for each in layouts])
-        return {
-            **layouts[0],
-            "allow_unmatched_": any(each["allow_unmatched_"] for each in layouts),
-            "_units": units.sum(axis=0) / np.maximum(np.count_nonzero(units, axis=0), 1),
-        }
-
-    def _weight_attributes(self, w: Array, layout: Layout) -> dict[str, Any]:
-        units, stop = layout["_units"], LABEL + layout["_labelled"]
-        coef = w * units
-        return {
-            "coef_": coef[:stop],
-            "intercept_": float(coef[MATCHED]),
-            "edge_coef_": coef[REWARD:],
-            "scale_": 1 / np.where(units[:stop] > 0, units[:stop], np.inf),
-        }
 
 
 def _length(side: Any) -> int:

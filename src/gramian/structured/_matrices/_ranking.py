@@ -1,16 +1,18 @@
 """Learning to rank the documents of each query."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from gramian._base import POSITIVE_COUNT, warn
-from gramian._estimator import Tasks, atomic_fit, check_weights
+from gramian._base import POSITIVE_COUNT, Fields, warn
+from gramian._estimator import check_weights, fitting
 from gramian._runtime import Array
 from gramian._solvers.structured import (
     Oracle,
-    Rows,
+    StridedRows,
     Terms,
     make_rows,
     plain,
@@ -19,9 +21,14 @@ from gramian._solvers.structured import (
     searches,
     worst_ranking,
 )
-from gramian.structured._base import Layout
-from gramian.structured._queries import read_queries
-from gramian.structured._vectors import MatrixStructured, row_scores, share_among_ties
+from gramian.structured._matrices._base import (
+    MatrixStructured,
+    read_matrix,
+    row_scores,
+    share_among_ties,
+)
+from gramian.structured._matrices._queries import read_queries
+from gramian.structured._training import Examples, Layout, Seed, Settings
 
 # What reversing a ranking costs on top of 1 − NDCG. By itself that loss stops growing once the top
 # k are all wrong, and on long or noisy queries its convex bound is then least at w = 0.
@@ -93,7 +100,7 @@ class Rankings(NamedTuple):
 
 @searches(Rankings, allocates=True)
 def _worst(
-    data: Rankings, rows: Rows, item: int, w: Array, scale: float, terms: Terms
+    data: Rankings, rows: StridedRows, item: int, w: Array, scale: float, terms: Terms
 ) -> tuple[int, float]:
     queries, query = data.queries, data.numbers[item]
     start = queries.starts[query]
@@ -109,6 +116,42 @@ def _worst(
         if lead[i] != 0:
             count = put(terms, count, queries.documents[start + i], 0, -lead[i])
     return count, loss
+
+
+@dataclass(frozen=True)
+class RankingLayout(Layout):
+    grouped: bool
+
+    def fields(self, w: Array) -> Fields:
+        return {"coef_": w, "_grouped": self.grouped}
+
+
+def _queries(
+    owner: str, k: int, n: int, y: object, qid: object, sample_weight: ArrayLike | None
+) -> tuple[Queries, bool]:
+    relevance, numbers = read_queries(owner, y, qid, n)
+    grouped, weights = numbers is not None, check_weights(sample_weight, n)
+    numbers = np.zeros(n, np.int64) if numbers is None else numbers
+    return Queries.of(relevance, numbers, weights, k), grouped
+
+
+def _prepare(
+    settings: Settings, k: int, X: object, y: object, qid: object, sample_weight: ArrayLike | None
+) -> Examples:
+    matrix, columns = read_matrix(X)
+    queries, grouped = _queries(settings.owner, k, matrix.shape[0], y, qid, sample_weight)
+    data = Rankings.of(queries)
+    if not len(data.numbers):
+        raise ValueError(
+            "There is nothing to learn from: each query has one sample, or one class of "
+            "relevance only. Check y and qid."
+        )
+    if not grouped:
+        warn("No qid was given, so all the rows are ranked as one query.", UserWarning)
+    longest, rows = int(np.diff(queries.starts).max()), make_rows(matrix)
+    oracle = Oracle(data, len(data.numbers), matrix.shape[1], longest, rows, revisits=3)
+    layout = RankingLayout(grouped, columns=columns)
+    return Examples(settings, layout, oracle, queries.weights[data.numbers])
 
 
 class RankingSVM(MatrixStructured):
@@ -147,7 +190,6 @@ class RankingSVM(MatrixStructured):
     1.0
     """
 
-    coef_: Array
     _grouped: bool
 
     _constraints = {"k": [POSITIVE_COUNT]}
@@ -164,7 +206,7 @@ class RankingSVM(MatrixStructured):
         tol: float = 1e-3,
         max_iter: int = 1000,
         cache_size: float = 200.0,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.k = k
         self.C = C
@@ -180,8 +222,10 @@ class RankingSVM(MatrixStructured):
         tags.target_tags.positive_only = True
         return tags
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> Self:
+    @fitting
+    def fit(
+        self, X: object, y: object, qid: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn from documents' features, relevance grades and queries.
 
         Parameters
@@ -195,23 +239,22 @@ class RankingSVM(MatrixStructured):
         sample_weight : array-like of shape (n_documents,), default=None
             Documents of weight 0 are dropped, and a query weighs the mean of its others.
         """
-        oracle, weights, layout = self._training_problem(X, y, sample_weight, qid=qid)
-        if not layout["_grouped"]:
-            warn("No qid was given, so all the rows are ranked as one query.", UserWarning)
-        self._solve(oracle, weights, layout, Tasks(self, X, y, sample_weight, None))
-        return self
+        examples = _prepare(Settings.of(self), self.k, X, y, qid, sample_weight)
+        return self._learn(examples, self._resources(), (X, y, sample_weight))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return scores. Within a query, the highest ranks first."""
-        return row_scores(self._matrix(X, reset=False), self.coef_)
+        return row_scores(self._test_matrix(X), self.coef_)
 
-    def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: object, y: object, qid: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the mean NDCG@k over the queries, with gains 2^y − 1. Arguments are as in `fit`.
 
         A query with nothing relevant counts as 0. Tied documents share their positions.
         """
         scores = self.predict(X)
-        queries, grouped = self._queries(len(scores), y, qid, sample_weight)
+        queries, grouped = _queries(type(self).__name__, self.k, len(scores), y, qid, sample_weight)
         if self._grouped and not grouped:
             raise ValueError(
                 "RankingSVM.score needs the queries: score(X, y, qid=qid). In GridSearchCV, "
@@ -220,24 +263,3 @@ class RankingSVM(MatrixStructured):
                 "scikit-learn gives qid to fit only."
             )
         return queries.ndcg(scores)
-
-    def _queries(self, n: int, y: Any, qid: Any, sample_weight: Any) -> tuple[Queries, bool]:
-        relevance, numbers = read_queries(self, y, qid, n)
-        grouped, weights = numbers is not None, check_weights(sample_weight, n)
-        numbers = np.zeros(n, np.int64) if numbers is None else numbers
-        return Queries.of(relevance, numbers, weights, self.k), grouped
-
-    def _training_problem(
-        self, X: Any, y: Any, sample_weight: Any, layout: Layout | None = None, qid: Any = None
-    ) -> tuple[Oracle, Array, Layout]:
-        X = self._matrix(X, reset=True)
-        queries, grouped = self._queries(X.shape[0], y, qid, sample_weight)
-        data = Rankings.of(queries)
-        if not len(data.numbers):
-            raise ValueError(
-                "There is nothing to learn from: each query has one sample, or one class of "
-                "relevance only. Check y and qid."
-            )
-        longest = int(np.diff(queries.starts).max())
-        oracle = Oracle(data, len(data.numbers), X.shape[1], longest, make_rows(X), revisits=3)
-        return oracle, queries.weights[data.numbers], {"_grouped": grouped}

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian._data import as_samples, is_missing
 from gramian._runtime import Array
-from gramian.structured._tokens import tag_lists
+from gramian.structured._tagging._tags import tag_lists
 
 Span = tuple[int, int, Any]
 
