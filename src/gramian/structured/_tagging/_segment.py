@@ -170,10 +170,10 @@ class SegmentSVM(TokenModel):
         inputs = self._test_inputs(X)
         (layout, w), labels = self._decoder(), self.classes_.tolist()
         spans, lengths = [], []
-        for some, starts, positions in batches(inputs):
-            data, rows = layout.lattice(*layout.read(some, starts, positions), starts)
+        for batch in batches(inputs):
+            data, rows = layout.lattice(*layout.read(batch), batch.starts)
             spans += [spans_of_codes(codes, labels) for codes in decode_segments(data, rows, w)]
-            lengths += np.diff(starts).tolist()
+            lengths += batch.lengths()
         return spans, lengths
 
     def predict(self, X: object) -> list[list[Any]]:

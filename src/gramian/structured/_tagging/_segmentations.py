@@ -12,18 +12,8 @@ import scipy.sparse as sp
 from gramian._base import Fields
 from gramian._data import Samples
 from gramian._runtime import Array, Resources
-from gramian._solvers.structured import (
-    PADDING,
-    Oracle,
-    Segments,
-    StridedRows,
-    padded,
-)
-from gramian.structured._tagging._spans import (
-    Span,
-    has_tags,
-    read_spans,
-)
+from gramian._solvers.structured import PADDING, Oracle, Segments, StridedRows, padded
+from gramian.structured._tagging._spans import Span, has_tags, read_spans
 from gramian.structured._tagging._tags import find_classes, numbering
 from gramian.structured._tagging._token_model import (
     TokenMap,
@@ -32,7 +22,7 @@ from gramian.structured._tagging._token_model import (
     joined_maps,
     joined_names,
 )
-from gramian.structured._tagging._tokens import Vocabulary, is_named, named_matrix, sequence_starts
+from gramian.structured._tagging._tokens import Sequences, Vocabulary, is_named, named_matrix
 from gramian.structured._training import Layout
 
 SegmentFeatures = Callable[[Any, int, int], object]
@@ -53,9 +43,7 @@ class OwnFeatures:
 
 def _own_rows(
     function: SegmentFeatures,
-    X: list[Any],
-    starts: Array,
-    positions: Array,
+    X: Sequences,
     L: int,
     vocabulary: Vocabulary | None,
     width: int | None,
@@ -63,7 +51,7 @@ def _own_rows(
     """A row for each token and length up to L, from dicts if there is a vocabulary."""
     stretches = [
         (i, start, end)
-        for i, length in enumerate(np.diff(starts).tolist())
+        for i, length in enumerate(X.lengths())
         for start in range(length)
         for end in range(start + 1, min(start + L, length) + 1)
     ]
@@ -72,9 +60,9 @@ def _own_rows(
 
     def where(row: int) -> str:
         i, start, end = stretches[row]
-        return f"segment_features(X[{positions[i]}], {start}, {end})"
+        return f"segment_features(X[{X.positions[i]}], {start}, {end})"
 
-    results = (function(X[i], start, end) for i, start, end in stretches)
+    results = (function(X.items[i], start, end) for i, start, end in stretches)
     if vocabulary is not None:
         entries = named_matrix(results, vocabulary, where).tocoo()
     else:
@@ -85,7 +73,8 @@ def _own_rows(
                 raise ValueError(f"{where(row)} must give {width} finite numbers.")
         entries = sp.coo_array(np.array(vectors))
     item, start, end = np.array(stretches).T
-    places, shape = (starts[item] + start) * L + end - start - 1, (starts[-1] * L, entries.shape[1])
+    places = (X.starts[item] + start) * L + end - start - 1
+    shape = X.starts[-1] * L, entries.shape[1]
     return sp.csr_array((entries.data, (places[entries.row], entries.col)), shape)
 
 
@@ -107,12 +96,12 @@ class SegmentLayout(Layout):
         barred[:, 0] = 0.0 if self.outside else -np.inf
         return barred
 
-    def read(self, X: list[Any], starts: Array, positions: Array) -> tuple[Samples, Samples]:
+    def read(self, X: Sequences) -> tuple[Samples, Samples]:
         """The features of the tokens, and those of the stretches or None."""
-        tokens, own, L = self.tokens.read(X, starts, positions), self.own, self.max_length
+        tokens, own, L = self.tokens.read(X), self.own, self.max_length
         if own.function is None:
             return tokens, None
-        return tokens, _own_rows(own.function, X, starts, positions, L, own.vocabulary, own.width)
+        return tokens, _own_rows(own.function, X, L, own.vocabulary, own.width)
 
     def lattice(self, tokens: Samples, own: Samples, starts: Array) -> tuple[Segments, StridedRows]:
         K, L, longest = len(self.classes) + 1, self.max_length, int(np.diff(starts).max())
@@ -172,14 +161,11 @@ class SegmentSettings(TokenSettings[SegmentLayout]):
             )
         return int(self.max_length or max(longest))
 
-    def _first_own(
-        self, X: list[Any], starts: Array, positions: Array, L: int
-    ) -> tuple[Samples, OwnFeatures]:
+    def _first_own(self, X: Sequences, L: int) -> tuple[Samples, OwnFeatures]:
         if (function := copy.deepcopy(self.segment_features)) is None:
             return None, OwnFeatures(None)
-        named = is_named(function(X[int(np.argmax(starts > 0)) - 1], 0, 1))
-        vocabulary = Vocabulary() if named else None
-        rows = _own_rows(function, X, starts, positions, L, vocabulary, None)
+        vocabulary = Vocabulary() if is_named(function(X.first(), 0, 1)) else None
+        rows = _own_rows(function, X, L, vocabulary, None)
         names = None if vocabulary is None else vocabulary.names()
         return rows, OwnFeatures(function, names, rows.shape[1])
 
@@ -191,18 +177,18 @@ class SegmentSettings(TokenSettings[SegmentLayout]):
         layout: SegmentLayout | None,
         resources: Resources,
     ) -> tuple[Oracle, SegmentLayout]:
-        starts = sequence_starts(X, positions)
-        spans = read_spans(y, np.diff(starts).tolist(), positions.tolist())
+        sequences = Sequences.of(X, positions)
+        starts, spans = sequences.starts, read_spans(y, sequences.lengths(), positions.tolist())
         if layout is None:
             L = self._longest(spans, positions)
             classes = find_classes([label for _, _, label in each] for each in spans)
             outside = sum(end - start for each in spans for start, end, _ in each) < starts[-1]
-            tokens, token_map = self.first_tokens(X, starts, positions)
-            own, features = self._first_own(X, starts, positions, L)
+            tokens, token_map = self.first_tokens(sequences)
+            own, features = self._first_own(sequences, L)
             token_map = replace(token_map, sparse=token_map.sparse or own is not None)
             layout = SegmentLayout(token_map, features, classes, L, outside, has_tags(y))
         else:
-            tokens, own = layout.read(X, starts, positions)
+            tokens, own = layout.read(sequences)
         data, rows = layout.lattice(tokens, own, starts)
         codes = numbering(layout.classes)
         for first, each in zip(starts.tolist(), spans, strict=False):

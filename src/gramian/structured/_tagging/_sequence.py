@@ -32,7 +32,7 @@ from gramian.structured._tagging._token_model import (
     joined_classes,
     joined_maps,
 )
-from gramian.structured._tagging._tokens import sequence_starts
+from gramian.structured._tagging._tokens import Sequences
 from gramian.structured._training import Layout, Seed
 
 
@@ -92,13 +92,12 @@ class SequenceSettings(TokenSettings[SequenceLayout]):
         layout: SequenceLayout | None,
         resources: Resources,
     ) -> tuple[Oracle, SequenceLayout]:
-        starts = sequence_starts(X, positions)
-        lengths = np.diff(starts)
-        y = tag_lists(y, lengths.tolist(), positions.tolist())
+        sequences = Sequences.of(X, positions)
+        y = tag_lists(y, lengths := sequences.lengths(), positions.tolist())
         classes = self._classes(y) if layout is None else layout.classes
         try:
             codes = map(numbering(classes).__getitem__, chain.from_iterable(y))
-            tags = np.fromiter(codes, np.int64, starts[-1])
+            tags = np.fromiter(codes, np.int64, sequences.starts[-1])
         except KeyError as error:
             raise ValueError(f"y has the tag {error}, which is not in classes.") from None
         costs, barred = self._costs(classes), barred_links(self.forbidden_transitions, classes)
@@ -106,14 +105,14 @@ class SequenceSettings(TokenSettings[SequenceLayout]):
             warn_unknown(self.cost if isinstance(self.cost, Mapping) else None, "cost", classes)
             warn_unknown(self.forbidden_transitions, "forbidden_transitions", classes)
         if barred.any():
-            check_allowed(tags, starts, positions, barred, classes)
+            check_allowed(tags, sequences, barred, classes)
         if layout is None:
-            tokens, token_map = self.first_tokens(X, starts, positions)
+            tokens, token_map = self.first_tokens(sequences)
             layout = SequenceLayout(token_map, classes, self.forbidden_transitions)
         else:
-            tokens = layout.tokens.read(X, starts, positions)
+            tokens = layout.tokens.read(sequences)
 
-        K, longest, slack = len(classes), int(lengths.max()), self.rescaling == "slack"
+        K, longest, slack = len(classes), max(lengths), self.rescaling == "slack"
         n_states = longest * K * (longest * int(costs.max()) + 1 if slack else 1)
         if slack and 8 * n_states > resources.memory_bytes / 2:
             raise MemoryError(
@@ -122,7 +121,7 @@ class SequenceSettings(TokenSettings[SequenceLayout]):
             )
         links_at = layout.tokens.height * K
         data = Chains(
-            starts=starts,
+            starts=sequences.starts,
             tags=tags,
             costs=costs,
             slack=slack,
@@ -279,9 +278,9 @@ class SequenceSVM(TokenModel):
                 f"forced has {len(forced)} entries, but X has {len(inputs)} sequences."
             )
         links = np.vstack([self.transitions_, self.start_, self.end_])
-        for some, starts, positions in batches(inputs):
-            tokens = self._token_map().read(some, starts, positions)
-            scores = tokens @ self.coef_.T + self.intercept_
+        for batch in batches(inputs):
+            _, starts, positions = batch
+            scores = self._token_map().read(batch) @ self.coef_.T + self.intercept_
             for i, position in enumerate(positions.tolist() if forced is not None else ()):
                 self._force(scores[starts[i] : starts[i + 1]], forced[position], position)
             yield scores, links, starts, positions

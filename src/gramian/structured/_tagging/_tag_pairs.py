@@ -9,7 +9,7 @@ from gramian._base import Frame, is_frame, warn, wrapped
 from gramian._data import frames
 from gramian._runtime import Array
 from gramian.structured._tagging._tags import numbering
-from gramian.structured._tagging._tokens import locate
+from gramian.structured._tagging._tokens import Sequences
 
 
 def _frame_costs(frame: Frame, tags: list[Any]) -> Array:
@@ -91,10 +91,8 @@ def _pairs(entries: Any, name: str) -> list[tuple[Any, Any]]:
     return [(first, second) for first, second in entries]
 
 
-def check_allowed(
-    tags: Array, starts: Array, positions: Array, barred: Array, classes: Array
-) -> None:
-    K, filled = len(classes), np.diff(starts) > 0
+def check_allowed(tags: Array, X: Sequences, barred: Array, classes: Array) -> None:
+    K, starts, filled = len(classes), X.starts, np.diff(X.starts) > 0
     before, last = np.roll(tags, 1), starts[1:][filled] - 1
     before[starts[:-1][filled]] = K
     names = [*classes.tolist(), None]
@@ -104,4 +102,4 @@ def check_allowed(
         pair = names[tags[bad[0]]], None
     else:
         return
-    raise ValueError(f"y{locate(starts, positions, bad[0])} has the forbidden transition {pair}.")
+    raise ValueError(f"{X.locate(bad[0], 'y')} has the forbidden transition {pair}.")

@@ -19,13 +19,11 @@ from gramian.structured._landmarks import KERNEL_CONSTRAINTS, KernelSettings
 from gramian.structured._lists import ListSettings, ListStructured, Meaning
 from gramian.structured._tagging._tags import find_classes
 from gramian.structured._tagging._tokens import (
+    Sequences,
     Vocabulary,
-    first_token,
     is_named,
-    locate,
     named_matrix,
     numeric_matrix,
-    sequence_starts,
 )
 
 # Prediction reads about this many tokens at a time.
@@ -50,18 +48,18 @@ class TokenMap:
         """The number of features that a token is scored by."""
         return (self.width or 0) if self.feature_map is None else self.feature_map.n_components
 
-    def read(self, X: list[Any], starts: Array, positions: Array) -> Samples:
-        if not starts[-1]:
+    def read(self, X: Sequences) -> Samples:
+        if not X.starts[-1]:
             return sp.csr_array((0, self.height))
         if self.width is None:
-            tokens: Samples = _objects(X, positions)
-        elif (named := self.names is not None) != is_named(first_token(X, starts)):
+            tokens: Samples = _objects(X)
+        elif (named := self.names is not None) != is_named(X.first_token()):
             form = "feature dicts" if named else "matrices"
             raise ValueError(f"The model was fitted on {form}, so X must have them too.")
         elif named:
-            tokens = _named(X, starts, positions, self._vocabulary)
+            tokens = named_matrix(chain.from_iterable(X.items), self._vocabulary, X.locate)
         else:
-            tokens = numeric_matrix(X, starts, positions, self.width, self.sparse)
+            tokens = numeric_matrix(X, self.width, self.sparse)
         return tokens if self.feature_map is None else self.feature_map.transform(tokens)
 
     def rows(self, tokens: Samples, n_columns: int) -> StridedRows:
@@ -114,28 +112,28 @@ class TokenSettings(KernelSettings, ListSettings[Meaning]):
 
     @staticmethod
     def plain(inputs: list[Any]) -> list[Any]:
-        # Anything else is an error, which `sequence_starts` reports with its position.
+        # Anything else is an error, which `Sequences.of` reports with its position.
         as_given = list | tuple | np.ndarray | str | bytes | Mapping | Set
         return [
             x if isinstance(x, as_given) or is_table(x) or not np.iterable(x) else as_samples(x)
             for x in inputs
         ]
 
-    def first_tokens(
-        self, X: list[Any], starts: Array, positions: Array
-    ) -> tuple[Samples, TokenMap]:
+    def first_tokens(self, X: Sequences) -> tuple[Samples, TokenMap]:
         """The training tokens' features, and the map that later ones are read by."""
-        if not starts[-1]:
+        if not X.starts[-1]:
             raise ValueError("Every sequence in X is empty. At least one token is needed.")
-        kernel, first, names, feature_map = self.kernel, first_token(X, starts), None, None
+        kernel, first, names, feature_map = self.kernel, X.first_token(), None, None
         takes = "vectors" if kernel is None else getattr(kernel, "sample_kind", "any")
         if takes == "objects" or (takes == "any" and _is_object(first)):
-            tokens: Samples = _objects(X, positions)
+            tokens: Samples = _objects(X)
         elif is_named(first):
-            tokens = _named(X, starts, positions, vocabulary := Vocabulary())
+            tokens = named_matrix(
+                chain.from_iterable(X.items), vocabulary := Vocabulary(), X.locate
+            )
             names = vocabulary.names()
         else:
-            tokens = numeric_matrix(X, starts, positions, None, None if kernel is None else False)
+            tokens = numeric_matrix(X, None, None if kernel is None else False)
         width = None if isinstance(tokens, list) else tokens.shape[1]
         if kernel is not None:
             tokens, feature_map = self.map_samples(kernel, tokens)
@@ -168,26 +166,20 @@ def _is_object(token: object) -> bool:
     return isinstance(token, str)
 
 
-def _objects(X: list[Any], positions: Array) -> list[object]:
-    for x, position in zip(X, positions, strict=True):
+def _objects(X: Sequences) -> list[object]:
+    for x, position in zip(X.items, X.positions, strict=True):
         if is_frame(x):
             raise ValueError(
                 f"X[{position}] is a data frame, but the kernel takes a list of tokens for each "
                 "sequence. Pass the column that holds them."
             )
-    return list(chain.from_iterable(X))
+    return list(chain.from_iterable(X.items))
 
 
-def _named(X: list[Any], starts: Array, positions: Array, vocabulary: Vocabulary) -> sp.csr_array:
-    tokens = chain.from_iterable(X)
-    return named_matrix(tokens, vocabulary, lambda t: "X" + locate(starts, positions, t))
-
-
-def batches(X: list[Any]) -> Iterator[tuple[list[Any], Array, Array]]:
-    """Runs of sequences, with their tokens' starts and their own positions in X."""
-    positions = np.arange(len(X))
-    starts = sequence_starts(X, positions)
+def batches(X: list[Any]) -> Iterator[Sequences]:
+    _, starts, positions = Sequences.of(X, np.arange(len(X)))
     cuts = np.unique(np.searchsorted(starts[:-1], np.arange(0, starts[-1] + 1, _BATCH))).tolist()
     for first, stop in pairwise([*cuts, len(X)]):
         if first < stop:
-            yield X[first:stop], starts[first : stop + 1] - starts[first], positions[first:stop]
+            own = starts[first : stop + 1] - starts[first]
+            yield Sequences(X[first:stop], own, positions[first:stop])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Set
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -34,23 +34,40 @@ class Vocabulary(dict[str, int]):
         return -1 if self.frozen else self.setdefault(name, len(self))
 
 
-def sequence_starts(X: list[Any], positions: Array) -> Array:
-    """Where each sequence's tokens start among all of them, and where the last one's end."""
-    lengths = [0]
-    for x in X:
-        if type(x) is list or len(getattr(x, "shape", ())):
-            lengths.append(len(x) if type(x) is list else x.shape[0])
-        elif isinstance(x, str | bytes | Mapping | Set) or not hasattr(x, "__len__"):
-            position = positions[len(lengths) - 1]
-            raise ValueError(f"X[{position}] is of type {type(x).__name__}. {_FORMS}")
-        else:
-            lengths.append(len(x))
-    return np.cumsum(lengths, dtype=np.int64)
+class Sequences(NamedTuple):
+    """Sequence i has the tokens from `starts[i]` to `starts[i + 1]`, and is X[positions[i]]."""
 
+    items: list[Any]
+    starts: Array
+    positions: Array
 
-def locate(starts: Array, positions: Array, token: int) -> str:
-    item = np.searchsorted(starts, token, "right") - 1
-    return f"[{positions[item]}][{token - starts[item]}]"
+    @classmethod
+    def of(cls, X: list[Any], positions: Array) -> Self:
+        lengths = [0]
+        for x in X:
+            if type(x) is list or len(getattr(x, "shape", ())):
+                lengths.append(len(x) if type(x) is list else x.shape[0])
+            elif isinstance(x, str | bytes | Mapping | Set) or not hasattr(x, "__len__"):
+                position = positions[len(lengths) - 1]
+                raise ValueError(f"X[{position}] is of type {type(x).__name__}. {_FORMS}")
+            else:
+                lengths.append(len(x))
+        return cls(X, np.cumsum(lengths, dtype=np.int64), positions)
+
+    def lengths(self) -> list[int]:
+        return np.diff(self.starts).tolist()
+
+    def locate(self, token: int, name: str = "X") -> str:
+        item = np.searchsorted(self.starts, token, "right") - 1
+        return f"{name}[{self.positions[item]}][{token - self.starts[item]}]"
+
+    def first(self) -> Samples:
+        """The first sequence that isn't empty."""
+        return self.items[int(np.argmax(self.starts > 0)) - 1]
+
+    def first_token(self) -> object:
+        """The first token of all, or None if it is the row of a matrix."""
+        return next(iter(first)) if len(getattr(first := self.first(), "shape", ())) < 2 else None
 
 
 def is_named(token: object) -> bool:
@@ -58,12 +75,6 @@ def is_named(token: object) -> bool:
     if isinstance(token, list | tuple):
         return not token or isinstance(token[0], str)
     return isinstance(token, Mapping | Set)
-
-
-def first_token(X: list[Any], starts: Array) -> object:
-    """The first token of all, or None if it is the row of a matrix."""
-    first = X[int(np.argmax(starts > 0)) - 1]
-    return next(iter(first)) if len(getattr(first, "shape", ())) < 2 else None
 
 
 def _flatten(features: object, prefix: str, names: list[str], values: list[object]) -> None:
@@ -168,13 +179,11 @@ def _block(x: Samples, position: int) -> Samples:
     return x
 
 
-def numeric_matrix(
-    X: list[Any], starts: Array, positions: Array, width: int | None, sparse: bool | None
-) -> Samples:
+def numeric_matrix(X: Sequences, width: int | None, sparse: bool | None) -> Samples:
     """Stack the sequences. Dense ones are compressed if `sparse`, or if None and that pays."""
-    filled = np.flatnonzero(np.diff(starts))
-    places = positions[filled].tolist()
-    blocks = [_block(X[i], place) for i, place in zip(filled.tolist(), places, strict=True)]
+    filled = np.flatnonzero(np.diff(X.starts))
+    places = X.positions[filled].tolist()
+    blocks = [_block(X.items[i], place) for i, place in zip(filled.tolist(), places, strict=True)]
     width = blocks[0].shape[1] if width is None else width
     for block, place in zip(blocks, places, strict=True):
         if block.shape[1] != width:
@@ -188,15 +197,11 @@ def numeric_matrix(
             sample = np.concatenate([block[:64] for block in blocks[:: len(blocks) // 64 + 1]])
             sparse = bool(width < 64 or np.count_nonzero(sample) < 0.4 * sample.size)
         if sparse:
-            matrix = _sparse_stack(blocks, int(starts[-1]), width)
+            matrix = _sparse_stack(blocks, int(X.starts[-1]), width)
         else:
             matrix = np.concatenate(blocks, dtype=np.float64)
-
-    def where(token: int) -> str:
-        return "X" + locate(starts, positions, token)
-
     if not sp.issparse(matrix):
-        _check_finite(matrix.ravel(), width * np.arange(len(matrix) + 1), where)
+        _check_finite(matrix.ravel(), width * np.arange(len(matrix) + 1), X.locate)
         return matrix
-    _check_finite(matrix.data, matrix.indptr, where)
+    _check_finite(matrix.data, matrix.indptr, X.locate)
     return matrix if sparse and type(blocks[0]) is np.ndarray else as_vectors(matrix)
