@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import cross_val_score
 
 from gramian import SegmentSVM
+from gramian._runtime import SERIAL
+from gramian.structured import SegmentSettings, prepare
 from tests.structured import corpora
 from tests.structured.exhaustive import SemiMarkov, assert_solves, constraints
 from tests.structured.test_sequence import SEEDS, random_model
@@ -104,3 +106,10 @@ def test_cross_validates():
 def test_names_what_is_wrong(y, options, message):
     with pytest.raises(ValueError, match=message):
         SegmentSVM(**options).fit([np.eye(3)], [y])
+
+
+def test_a_merged_layout_holds_the_callers_function_and_not_a_workers_copy():
+    settings = SegmentSettings.of(SegmentSVM(segment_features=lambda x, start, end: [end - start]))
+    remote = SegmentSettings.of(SegmentSVM(segment_features=lambda x, start, end: [end - start]))
+    layout = prepare(remote, [np.eye(2)], [["B", "O"]], None, SERIAL).layout
+    assert settings.merge([layout]).own.function is settings.segment_features

@@ -125,7 +125,9 @@ class MatchingSettings(ListSettings[MatchingLayout]):
             raise ValueError("The parts of X differ in their nodes' attributes or labels.")
         units = np.array([each.units for each in layouts])
         mean = units.sum(axis=0) / np.maximum(np.count_nonzero(units, axis=0), 1)
-        return replace(layouts[0], partial=any(each.partial for each in layouts), units=mean)
+        # A script's function comes back from a worker as a copy, which pickle would refuse.
+        reading, partial = copy.deepcopy(self.reading), any(each.partial for each in layouts)
+        return replace(layouts[0], reading=reading, partial=partial, units=mean)
 
 
 class GraphMatchingSVM(ListStructured):

@@ -199,7 +199,9 @@ class SegmentSettings(TokenSettings[SegmentLayout]):
         return Oracle(data, len(X), n_weights, 12 * len(data.path) + 2, rows), layout
 
     def merge(self, layouts: list[SegmentLayout]) -> SegmentLayout:
-        if (own := layouts[0].own).names is not None:
+        # A script's function comes back from a worker as a copy, which pickle would refuse.
+        own = replace(layouts[0].own, function=copy.deepcopy(self.segment_features))
+        if own.names is not None:
             names = joined_names([each.own.names for each in layouts])
             own = OwnFeatures(own.function, names, len(names))
         return SegmentLayout(
