@@ -28,6 +28,7 @@ from gramian._base.params import (
     REAL,
     SPLITTING,
     VERBOSE,
+    Choices,
     Constraints,
     check_parameters,
     constraints_of,

@@ -31,4 +31,12 @@ from gramian._solvers.structured.solvers import (
     Subgradient,
     minimize,
 )
-from gramian._solvers.structured.terms import UNIT, Rows, Terms, make_rows, plain, put, row_dot
+from gramian._solvers.structured.terms import (
+    UNIT,
+    StridedRows,
+    Terms,
+    make_rows,
+    plain,
+    put,
+    row_dot,
+)
