@@ -19,7 +19,7 @@ from benchmarks.measure import Run, Table, picture
 from gramian import LinearSVC
 from gramian._arrays import sparse_rows, square_norms
 from gramian._solvers.linear import Block, Problem, descent, relative_gap
-from gramian.linear import Source, Spill
+from gramian.linear import Settings, Source, Spill
 
 Curve = list[tuple[float, float]]
 _GOAL = 1e-3
@@ -64,13 +64,13 @@ def _by_blocks(
     """Load `count` blocks, give them `sweeps` sweeps' work with shrinking, and go on."""
     start, curve, best = time.perf_counter(), [], np.inf
     width, rng, state = shape[1] + 1, np.random.default_rng(0), descent.new_state(0)
-    dual, shared = np.zeros(shape[0]), np.zeros(width + 1)
+    dual, shared, settings = np.zeros(shape[0]), np.zeros(width + 1), Settings.of(model)
 
     def problem(rows: Any, targets: Any) -> Problem:
-        return Problem(rows, targets, np.full(len(targets), float(model.C)), model._loss())
+        return Problem(rows, targets, np.full(len(targets), float(model.C)), settings.loss)
 
     def first_pass() -> Iterator[Block]:
-        for block in Source(model, path, None, "auto").first_pass(False):
+        for block in Source(settings, path, None, "auto").first_pass(False):
             spill.append(block)
             yield block
 

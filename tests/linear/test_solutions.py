@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gramian._arrays import as_rows
 from gramian._solvers.linear import (
@@ -17,9 +18,10 @@ from gramian._solvers.linear import (
     Problem,
     balanced,
     newton,
+    solve_positive,
     solver,
 )
-from gramian.linear import LinearSVC, LinearSVR
+from gramian.linear import LinearSVC, LinearSVR, Settings
 from tests.linear.reference import LOSSES, PENALTIES, machine, objective, optimum, problem
 
 
@@ -149,18 +151,42 @@ def test_consensus_of_parts_reaches_the_optimum(loss, penalty, n_parts, sparse):
     model = machine(loss, penalty=penalty, C=0.5)
     X, y = problem(loss)
     targets = y if "epsilon" in loss else 2.0 * y - 1
-    parts, columns, terms = [], [], (model._loss(), model._penalty())
+    given = Settings.of(model)
+    parts, columns, terms = [], [], (given.loss, given.penalty)
     # Sorted targets make the parts as unlike as they can be.
     for ids in np.array_split(np.argsort(y), n_parts):
         costs, some = np.full(len(ids), model.C), sp.csr_array(X[ids]) if sparse else X[ids]
         rows, own = balanced(as_rows(some, 1.0), costs, n_parts)
-        parts.append(Part(Problem(rows, targets[ids], costs, model._loss())))
+        parts.append(Part(Problem(rows, targets[ids], costs, given.loss)))
         columns.append(own)
     spared = FreeIntercept.of(Problem(as_rows(X, 1.0), targets, np.full(len(y), model.C), *terms))
-    whole = Consensus(spared if "epsilon" in loss else model._penalty(), X.shape[1] + 1, columns)
+    whole = Consensus(spared if "epsilon" in loss else given.penalty, X.shape[1] + 1, columns)
     while whole.gap > 1e-3 and whole.solution.n_iter < 1000:
         whole.update([p.answer(r, 0) for p, r in zip(parts, whole.requests(), strict=True)])
         parts[0].dual = None  # as when a worker is lost
     best = optimum(model, X, y)
     assert whole.solution.bound <= best * (1 + 1e-6) <= whole.solution.objective * (1 + 2e-6)
     assert whole.gap <= 1e-3
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 128, 129, 300])
+def test_positive_systems_are_solved_from_their_lower_triangle(size, rng):
+    factor, diagonal = rng.normal(size=(size, size)), rng.random(size) + 0.1
+    matrix, vector = factor @ factor.T, rng.normal(size=size)
+    solution = solve_positive(np.tril(matrix) + np.triu(factor, 1), diagonal, vector)
+    assert_allclose(solution, np.linalg.solve(matrix + np.diag(diagonal), vector), atol=1e-9)
+    # One that is singular to rounding is damped, and a hopeless one is taken as diagonal.
+    assert np.isfinite(solve_positive(np.ones((size, size)), np.zeros(size), vector)).all()
+    assert_allclose(solve_positive(-np.eye(size), np.zeros(size), vector), -vector)
+
+
+@pytest.mark.parametrize("shape", [(900, 200), (200, 300)])
+def test_newton_steps_neither_depend_on_threads_nor_limit_them(shape, monkeypatch, rng):
+    X, y = rng.normal(size=shape), rng.integers(3, size=shape[0])
+    limits, seen = threadpool_info(), []
+    monkeypatch.setattr(solver.Solver, "_crawling", lambda *_: not seen.append(threadpool_info()))
+    found = [LinearSVC(n_jobs=n_jobs, random_state=0).fit(X, y).coef_ for n_jobs in (1, 3)]
+    assert seen == [limits] * 6
+    with threadpool_limits(1):
+        found.append(LinearSVC(random_state=0).fit(X, y).coef_)
+    assert_array_equal(found[1:], [found[0]] * 2)

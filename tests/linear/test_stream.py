@@ -274,7 +274,7 @@ def test_a_full_disk(monkeypatch, tmp_path):
 def test_ctrl_c_or_a_failure_in_the_trainer_stops_both_threads(error, monkeypatch):
     X, y = problem(n=400)
     model = machine("hinge", cache_size=SMALL).fit(X, y)
-    before, evict, fired = model.coef_, Cache._evict, []
+    before, evict, fired = model.coef_, Cache._evict, []  # noqa: SLF001 - to fail in the trainer
 
     def trouble(cache):
         if error is MemoryError:

@@ -2,21 +2,26 @@
 
 import asyncio
 import copy
+import pickle
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gramian._base import require
-from gramian._data import as_samples, count
+from gramian._data import Samples, as_samples, count
 from gramian._estimator import check_weights
-from gramian._runtime import Array, serial_blas
+from gramian._runtime import Array
 from gramian.distributed._data import opaque, shards_of, size_of
 from gramian.distributed._names import columns_of, in_column_order, paired
+
+Value = TypeVar("Value")
+Columns = list[list[Hashable] | None]
+"""The names of X's columns and of y's."""
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5
@@ -31,15 +36,15 @@ _LOST = (
 class Shard:
     """Some of the data, on a worker. Tasks keep in `derived` only what they can make again."""
 
-    X: Any
-    y: Any
+    X: Samples
+    y: Samples
     weights: Array
     derived: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, parts: Any, columns: list[list[Any] | None]) -> "Shard":
-        """`columns` are the names of X's and of y's, in the order that all shards share."""
-        parts = paired(_checked(parts))
+    def of(cls, given: object, columns: Columns) -> "Shard":
+        """`columns` are in the order that all shards share."""
+        parts = paired(_checked(given))
         X, y = (in_column_order(*pair) for pair in zip(parts[:2], columns, strict=True))
         X, weights = as_samples(X), parts[2] if len(parts) == 3 else None
         if weights is None or not count(X):
@@ -52,26 +57,30 @@ class Shard:
         return size_of(self.X, self.y, self.weights)
 
 
-def _checked(parts: Any) -> list[Any]:
+def _checked(parts: object) -> list[Samples]:
     if not (isinstance(parts, tuple | list) and len(parts) in (2, 3)):
         raise TypeError("A shard must be a tuple (X, y) or (X, y, sample_weight).")
     return list(parts)
 
 
-def _columns(parts: Any) -> list[list[Any] | None]:
+def _columns(parts: object) -> Columns:
     return [columns_of(part) or None for part in _checked(parts)[:2]]
 
 
-def _first_columns(*found: list[list[Any] | None]) -> list[list[Any] | None]:
+def _first_columns(*found: Columns) -> Columns:
     return [next(filter(None, names), None) for names in zip(*found, strict=True)]
 
 
 def _call(
-    function: Callable[..., Any], arguments: Sequence[Any], number: int, shard: Shard, setup: Any
-) -> Any:
+    function: Callable[..., Value],
+    arguments: Sequence[object],
+    number: int,
+    shard: Shard,
+    setup: object,
+) -> Value:
     # A call from an abandoned round may still be at work on the shard.
     lock = shard.derived.setdefault("lock", require("dask.utils", "dask").SerializableLock())
-    with lock, serial_blas():
+    with lock:
         try:
             return function(shard, setup, *arguments)
         except ValueError as error:
@@ -79,13 +88,13 @@ def _call(
             raise
 
 
-def _size(value: Any) -> int:
-    buffers: list[Any] = []
+def _size(value: object) -> int:
+    buffers: list[pickle.PickleBuffer] = []
     head = require("cloudpickle", "dask").dumps(value, 5, buffer_callback=buffers.append)
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
-def bare(model: Any) -> Any:
+def bare(model: Value) -> Value:
     """A copy of a model for the workers, without the callbacks that belong to this process."""
     model = copy.copy(model)
     model.__dict__ = {name: value for name, value in vars(model).items() if "callback" not in name}
@@ -99,7 +108,7 @@ class Cluster:
     idle workers. If that worker is lost, Dask loads the shard elsewhere and the round is repeated.
     """
 
-    def __init__(self, client: Any, data: Any, read: Callable[[str], Shard] | None) -> None:
+    def __init__(self, client: Any, data: object, read: Callable[[str], Shard] | None) -> None:
         self.client, self._dask = client, require("distributed", "dask")
         client.wait_for_workers(1)
         workers = sorted(client.nthreads())
@@ -129,7 +138,7 @@ class Cluster:
     def __len__(self) -> int:
         return len(self._shards)
 
-    def keep(self, wanted: Iterable[Any]) -> None:
+    def keep(self, wanted: Iterable[bool]) -> None:
         """Drop the shards that have nothing to learn from."""
         kept = np.flatnonzero(list(wanted))
         self._shards, self._numbers = (
@@ -139,16 +148,18 @@ class Cluster:
         if not self._shards:
             raise ValueError("The data has no samples, or none with a positive sample_weight.")
 
-    def share(self, setup: Any) -> None:
+    def share(self, setup: object) -> None:
         """Set the second argument of all later calls. It travels once to each worker."""
         self._setup = self.client.compute(opaque(setup))
         self.traffic["bytes_sent"] += _size(setup)
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def call(self, function: Callable[..., object], *arguments: object) -> list[Any]:
         """Return `function(shard, setup, *arguments)` for each shard."""
         return self.call_each(function, [arguments] * len(self))
 
-    def call_each(self, function: Callable[..., Any], arguments: list[Any]) -> list[Any]:
+    def call_each(
+        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+    ) -> list[Value]:
         # A round that itself kills its worker would otherwise be repeated for ever.
         allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
         for _ in range(allowed + 1):
@@ -179,7 +190,9 @@ class Cluster:
                 return [min(holders[shard.key]) for shard in self._shards]
             time.sleep(0.05)
 
-    def _attempt(self, function: Callable[..., Any], arguments: list[Any]) -> list[Any] | None:
+    def _attempt(
+        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+    ) -> list[Value] | None:
         """The results of a round, or None if a worker was lost during it."""
         client = self.client
         self._homes = self._homes or self._locate()

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from gramian._base import require
-from gramian._data import as_samples, count, take
+from gramian._data import Samples, as_samples, count, take
 from gramian.distributed._names import in_row_order, index_of, paired, was_reordered
-from gramian.io import as_paths
+from gramian.io import FilePath, as_paths
+
+Delayed = Any
+"""A delayed value or a future. Dask is optional, so its classes can't be named."""
 
 _FORMS = (
     "a tuple (X, y) or (X, y, sample_weight), or a list of shards, each an svmlight path, such a "
@@ -18,22 +21,22 @@ _FORMS = (
 _UNALIGNED = "X and y are partitioned differently. Give them the same partitions."
 
 
-def is_lazy(value: Any) -> bool:
+def is_lazy(value: object) -> bool:
     """Whether this is a Dask array, data frame, series or bag."""
     return hasattr(type(value), "to_delayed")
 
 
-def is_lazy_frame(value: Any) -> bool:
+def is_lazy_frame(value: object) -> bool:
     """Whether this is a Dask data frame or series."""
     return is_lazy(value) and hasattr(value, "divisions")
 
 
-def is_remote(value: Any) -> bool:
+def is_remote(value: object) -> bool:
     kinds = (require("dask.delayed", "dask").Delayed, require("distributed", "dask").Future)
     return isinstance(value, kinds)
 
 
-def opaque(value: Any) -> Any:
+def opaque(value: object) -> Delayed:
     """A delayed value whose content Dask neither searches for tasks nor hashes."""
     return require("dask", "dask").delayed(_Constant(value), pure=False)()
 
@@ -41,22 +44,22 @@ def opaque(value: Any) -> Any:
 class _Constant:
     __name__ = "data"
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.value
 
     def __sizeof__(self) -> int:
         return size_of(self.value)
 
 
-def size_of(*values: Any) -> int:
+def size_of(*values: object) -> int:
     """The bytes that Dask counts for these. It places and spills data by its size."""
     return sum(map(require("dask.sizeof", "dask").sizeof, values))
 
 
-def row_blocks(X: Any) -> list[Any]:
+def row_blocks(X: Samples) -> list[Delayed]:
     """A Dask collection's blocks of whole rows, as delayed values."""
     if not hasattr(X, "chunks"):
         # Optimised apart, two selections from one data frame get different partitions, and after
@@ -65,7 +68,7 @@ def row_blocks(X: Any) -> list[Any]:
     return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
 
 
-def block_sizes(X: Any) -> list[int]:
+def block_sizes(X: Samples) -> list[int]:
     """The lengths of `row_blocks(X)`, which are computed if Dask doesn't know them."""
     if hasattr(X, "chunks") and not np.isnan(X.chunks[0]).any():
         return list(X.chunks[0])
@@ -73,18 +76,18 @@ def block_sizes(X: Any) -> list[int]:
     return list(dask.compute(*map(dask.delayed(_length), row_blocks(X))))
 
 
-def _length(block: Any) -> int:
+def _length(block: Samples) -> int:
     return count(as_samples(block))
 
 
-def cut(samples: Any, sizes: list[int]) -> list[Any]:
+def cut(samples: Samples, sizes: list[int]) -> list[Samples]:
     ends = np.cumsum(sizes).tolist()
     pieces = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
     named = index_of(samples) is not None
     return [samples.iloc[piece] if named else take(samples, piece) for piece in pieces]
 
 
-def shards_of(data: Any, n_workers: int) -> list[Any]:
+def shards_of(data: object, n_workers: int) -> list[Delayed | str]:
     """For each shard, a path or a delayed tuple."""
     if paths := as_paths(data):
         return [match for path in paths for match in _matches(path)]
@@ -105,17 +108,17 @@ def shards_of(data: Any, n_workers: int) -> list[Any]:
     raise TypeError(f"data must be {_FORMS}. Got {repr(data)[:80]}.")
 
 
-def _from_entry(entry: Any) -> list[Any]:
+def _from_entry(entry: object) -> list[Delayed]:
     return [entry] if is_remote(entry) else shards_of(entry, 1)
 
 
-def _matches(path: Any) -> list[str]:
+def _matches(path: FilePath) -> list[str]:
     # The workers need not share this process's working folder.
     full = os.path.abspath(os.path.expanduser(path))
     return [full] if os.path.exists(full) else sorted(glob.glob(full)) or [full]
 
 
-def _in_one_order(parts: list[Any]) -> list[Any]:
+def _in_one_order(parts: list[Samples]) -> list[Samples]:
     """Pair the other parts' rows with those of the first Dask frame. Shards pair Dask frames."""
     frame = next(filter(is_lazy_frame, parts), None)
     if frame is None:
@@ -128,7 +131,7 @@ def _in_one_order(parts: list[Any]) -> list[Any]:
     return [p if is_lazy_frame(p) else in_row_order(p, indexes, reordered) for p in parts]
 
 
-def _aligned(parts: list[Any], n_shards: int) -> list[Any]:
+def _aligned(parts: list[Samples], n_shards: int) -> list[Delayed]:
     """Cut X, y and any weights at the same rows: those of the first Dask collection, if any."""
     dask = require("dask", "dask")
     pack = dask.delayed(lambda *blocks: blocks, name="shard", pure=False)

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
-from gramian._base import require, warn
-from gramian._estimator import Tasks, atomic_fit
+from gramian._base import Fields, require, warn
+from gramian._estimator import Callbacks, Estimator, fitting
 from gramian.approximation import KernelRidge
 from gramian.distributed._cluster import Cluster
 from gramian.distributed._linear import fit_linear, read_shard
@@ -18,18 +18,41 @@ from gramian.io import Layout, as_paths
 from gramian.linear import BaseLinear
 from gramian.structured import ListStructured
 
-Estimator = TypeVar("Estimator")
+Model = TypeVar("Model")
+
+
+def _runner(estimator: object, method: str) -> Callable[..., None]:
+    """The function of a model, a cluster and a monitor that leaves such a model fitted."""
+    if method not in ("exact", "average"):
+        raise ValueError(f'method must be "exact" or "average". Got {method!r}.')
+    if isinstance(estimator, BaseLinear):
+        if getattr(estimator, "multi_class", "ovr") != "ovr":
+            raise ValueError("A distributed fit needs multi_class='ovr'.")
+        return partial(fit_linear, average=method == "average")
+    if method != "exact":
+        raise ValueError('method="average" is for LinearSVC and LinearSVR only.')
+    if isinstance(estimator, KernelRidge):
+        if estimator.n_centers is None:
+            raise ValueError("A distributed KernelRidge needs n_centers, such as 2000.")
+        return fit_ridge
+    if isinstance(estimator, ListStructured):
+        return fit_structured
+    raise TypeError(
+        f"{type(estimator).__name__} can't be fitted on shards. These can: LinearSVC, "
+        "LinearSVR, KernelRidge with n_centers, StructuredSVM, SequenceSVM, SegmentSVM and "
+        "GraphMatchingSVM. A search over any estimator runs under joblib's Dask backend."
+    )
 
 
 def fit(
-    estimator: Estimator,
-    data: Any,
+    estimator: Model,
+    data: object,
     client: Any = None,
     *,
     method: str = "exact",
     n_features: int | None = None,
     zero_based: bool | str = "auto",
-) -> Estimator:
+) -> Model:
     """Fit a copy of an estimator to data that stays on the workers of a Dask cluster.
 
     The fit goes in rounds, in each of which a few vectors of the model's size travel to and from
@@ -79,29 +102,9 @@ def fit(
             f"client must be a Dask Client, but got {type(client).__name__}. "
             "Pass the data as one argument: fit(estimator, (X, y))."
         )
-    if method not in ("exact", "average"):
-        raise ValueError(f'method must be "exact" or "average". Got {method!r}.')
-    run: Callable[[Any, Cluster, Tasks], None]
-    read = None
-    if isinstance(estimator, BaseLinear):
-        if getattr(estimator, "multi_class", "ovr") != "ovr":
-            raise ValueError("A distributed fit needs multi_class='ovr'.")
-        layout = Layout(n_features, zero_based)
-        run, read = partial(fit_linear, average=method == "average"), partial(read_shard, layout)
-    elif method != "exact":
-        raise ValueError('method="average" is for LinearSVC and LinearSVR only.')
-    elif isinstance(estimator, KernelRidge):
-        if estimator.n_centers is None:
-            raise ValueError("A distributed KernelRidge needs n_centers, such as 2000.")
-        run = fit_ridge
-    elif isinstance(estimator, ListStructured):
-        run = fit_structured
-    else:
-        raise TypeError(
-            f"{type(estimator).__name__} can't be fitted on shards. These can: LinearSVC, "
-            "LinearSVR, KernelRidge with n_centers, StructuredSVM, SequenceSVM, SegmentSVM and "
-            "GraphMatchingSVM. A search over any estimator runs under joblib's Dask backend."
-        )
+    run = _runner(estimator, method)
+    linear = isinstance(estimator, BaseLinear)
+    read = partial(read_shard, Layout(n_features, zero_based)) if linear else None
     if (n_features is not None or zero_based != "auto") and not as_paths(data):
         warn("n_features and zero_based have no effect: they are for svmlight files.", UserWarning)
     try:
@@ -111,15 +114,16 @@ def fit(
             "There is no Dask client. Start one with dask.distributed.Client(), or pass client=."
         ) from None
 
-    @atomic_fit
-    def fit_on_shards(model: Any) -> None:
+    @fitting
+    def fit_on_shards(model: Estimator) -> None:
         # Dask's advice about large graphs is meant for data, and these are the model's vectors.
         quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
         with quiet, client.as_current(), closing(Cluster(client, data, read)) as cluster:
-            tasks = Tasks(model, None, None, None, None)
-            run(model, cluster, tasks)
+            # This function stands in for the model's own `fit`. Its steps come as fields.
+            monitor: Callbacks[Fields] = model._monitor(None, None, None, None, dict)  # noqa: SLF001
+            run(model, cluster, monitor)
             model.communication_ = cluster.traffic
-            tasks.finish()
+            monitor.finish()
 
     fit_on_shards(model := clone(estimator))
     return model

@@ -3,17 +3,18 @@
 import copy
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier
+from sklearn.base import clone
+from sklearn.utils.validation import validate_data
 
 from gramian._arrays import Rows, as_rows, combine, sparse_rows
-from gramian._base import is_frame
-from gramian._data import as_vectors, take
-from gramian._estimator import Tasks, check_labels, check_targets
-from gramian._runtime import Array
+from gramian._base import Fields, adopt, is_frame, standard
+from gramian._data import Samples, as_vectors, take
+from gramian._estimator import Monitor, column_fields
+from gramian._runtime import Array, Resources
 from gramian._solvers.linear import (
     COPIES,
     Columns,
@@ -24,17 +25,25 @@ from gramian._solvers.linear import (
     Request,
     Solution,
     balanced,
-    check_memory,
-    check_width,
-    scaled_bound,
+    require_weights,
     solve,
 )
-from gramian.distributed._cluster import Cluster, Shard, bare
+from gramian.distributed._cluster import Cluster, Shard
 from gramian.io import Layout, join_classes, join_labels
-from gramian.linear import Moments, Standardised, Units
+from gramian.linear import (
+    BaseLinear,
+    Classes,
+    Description,
+    Moments,
+    Result,
+    Settings,
+    Standardised,
+    Units,
+    fields,
+    report,
+)
 
-Setup = tuple[Any, Units]
-"""The model, and the units of its problem."""
+Setup = tuple[Description, Units]
 
 
 class _Survey(NamedTuple):
@@ -42,7 +51,7 @@ class _Survey(NamedTuple):
 
     classes: Array
     totals: Array
-    header: Any
+    header: Samples
     layout: Layout | None
 
 
@@ -54,69 +63,60 @@ def read_shard(layout: Layout, path: str) -> Shard:
     return Shard(layout.matrix(blocks), labels, np.ones(len(labels)), {"layout": layout})
 
 
-def _survey(shard: Shard, model: Any) -> _Survey | None:
+def _survey(shard: Shard, settings: Settings) -> _Survey | None:
     if not (n_samples := len(shard.weights)):
         return None
     vectors = as_vectors(shard.X)
     header = take(shard.X, slice(0)) if is_frame(shard.X) else np.empty((0, vectors.shape[1]))
-    if is_classifier(model):
-        classes, codes = np.unique(check_labels(model, shard.y, n_samples), return_inverse=True)
-    else:
-        check_targets(model, shard.y, n_samples)
-        classes, codes = np.zeros(1), np.zeros(n_samples, np.intp)
+    labels = settings.checked(shard.y, n_samples)
+    classes, codes = np.zeros(1), np.zeros(n_samples, np.intp)
+    if settings.classify:
+        classes, codes = np.unique(labels, return_inverse=True)
     return _Survey(classes, np.bincount(codes, shard.weights), header, shard.derived.get("layout"))
 
 
-def _describe(model: Any, surveys: list[_Survey]) -> None:
-    """Set the attributes that describe the data."""
+def _describe(model: BaseLinear, settings: Settings, surveys: list[_Survey]) -> Description:
+    table, layout, classes = surveys[0].header, None, None
     if layouts := [survey.layout for survey in surveys if survey.layout]:
-        whole = Layout.joined(layouts)
-        model._adopt_base(whole)
-        model._check_columns(sp.csr_array((1, whole.width)), reset=True)
+        layout = Layout.joined(layouts)
+        table = sp.csr_array((1, layout.width))
     else:
-        for number, survey in enumerate(surveys):
-            model._check_columns(survey.header, reset=not number)
-    check_width(model.n_features_in_)
-    if is_classifier(model):
+        first = adopt(clone(model), column_fields(table))
+        for survey in surveys[1:]:
+            validate_data(first, standard(survey.header), reset=False, skip_check_array=True)
+    if settings.classify:
         labels = join_classes([survey.classes for survey in surveys])
-        classes, codes = np.unique(labels, return_inverse=True)
         totals = np.concatenate([survey.totals for survey in surveys])
-        model._set_classes(classes, np.bincount(codes, totals))
-    check_memory(len(model._machines()), model.n_features_in_, copies=COPIES)
+        classes, _ = Classes.of(labels, totals, settings.class_weight)
+    description = Description.of(settings, table, classes, resources := Resources.of(1), layout)
+    require_weights(resources, len(description.machines), description.width, copies=COPIES)
+    return description
 
 
-def _rows(shard: Shard, model: Any) -> Rows:
-    rows = as_rows(as_vectors(shard.X), model._bias())
-    if layout := shard.derived.get("layout"):
-        indices = rows.indices + 1 if model.zero_based_ > layout.zero_based else rows.indices
-        rows = sparse_rows(rows.values, indices, rows.indptr, model.n_features_in_, rows.bias)
-    return rows
+def _samples(shard: Shard, description: Description) -> tuple[Rows, Array, Array]:
+    """The rows, their targets or their classes' numbers, and their weights."""
+    settings, width, _, classes, layout = description
+    rows = as_rows(as_vectors(shard.X), settings.bias)
+    if layout:
+        shifted = layout.zero_based > shard.derived["layout"].zero_based
+        indices = rows.indices + 1 if shifted else rows.indices
+        rows = sparse_rows(rows.values, indices, rows.indptr, width, rows.bias)
+    labels = settings.checked(shard.y, rows.n_rows)
+    if classes:
+        labels = np.searchsorted(classes.labels, labels.astype(classes.labels.dtype))
+    return rows, labels, shard.weights
 
 
-def _moments(shard: Shard, model: Any) -> Moments:
-    targets = check_targets(model, shard.y, len(shard.weights))
-    return Moments().add(_rows(shard, model), targets, shard.weights)
-
-
-def _units(model: Any, cluster: Cluster) -> Units:
-    if is_classifier(model):
-        return model._units()
-    cluster.share(bare(model))
-    moments = reduce(Moments.merge, cluster.call(_moments))
-    return Standardised(model._units(), model.C, moments, model.n_features_in_)
+def _moments(shard: Shard, description: Description) -> Moments:
+    return Moments().add(*_samples(shard, description))
 
 
 def _problems(shard: Shard, setup: Setup) -> list[Problem]:
     """Each machine's problem on this shard."""
-    model, units = setup
-    rows = units.rows(_rows(shard, model))
-    if is_classifier(model):
-        labels = check_labels(model, shard.y, rows.n_rows).astype(model.classes_.dtype)
-        codes = np.searchsorted(model.classes_, labels)
-        terms = [(t[codes], c[codes]) for t, c in zip(*model._coding(), strict=True)]
-    else:
-        terms = [(check_targets(model, shard.y, rows.n_rows), model.C)]
-    return [units.problem(rows, targets, costs * shard.weights) for targets, costs in terms]
+    description, units = setup
+    rows, labels, weights = _samples(shard, description)
+    rows, coding = units.rows(rows), description.coding()
+    return [units.problem(rows, *coding.of(k, labels, weights)) for k in range(len(coding.costs))]
 
 
 def _columns(shard: Shard, setup: Setup, n_shards: int) -> Columns:
@@ -135,14 +135,16 @@ def _answer(
     return {k: shard.derived["parts"][k].answer(request, seed) for k, request in requests.items()}
 
 
-def _solve_alone(shard: Shard, setup: Setup, share: float, seed: int) -> list[tuple[Any, ...]]:
+def _solve_alone(
+    shard: Shard, setup: Setup, share: float, seed: int
+) -> list[tuple[Array, Array, float]]:
     """Solve as if all the data were like this shard, and give its share of the result."""
-    model, results = setup[0], []
+    settings, results = setup[0].settings, []
     for problem in _problems(shard, setup):
         oversampled = problem._replace(costs=problem.costs / share)
-        weights, dual, *_ = solve(oversampled, model.tol, model.max_iter, seed)
-        parts = (weights, combine(problem.rows, dual), oversampled.conjugate_sum(dual))
-        results.append(tuple(share * part for part in parts))
+        weights, dual, *_ = solve(oversampled, settings.tol, settings.max_iter, seed)
+        shared, conjugates = combine(problem.rows, dual), oversampled.conjugate_sum(dual)
+        results.append((share * weights, share * shared, share * conjugates))
     return results
 
 
@@ -151,44 +153,36 @@ def _losses(shard: Shard, setup: Setup, weights: list[Array]) -> list[float]:
     return [p.loss_sum(np.array(w)) for p, w in zip(problems, weights, strict=True)]
 
 
-def _average(model: Any, units: Units, cluster: Cluster, shares: Array) -> list[Solution]:
-    seed, penalty = model._seed(), units.penalty
+def _average(setup: Setup, cluster: Cluster, shares: Array) -> Result:
+    description, units = setup
+    seed, penalty = description.settings.seed(), units.penalty
     results = cluster.call_each(_solve_alone, [(share, seed) for share in shares.tolist()])
-    sums: list[list[Any]] = [
-        list(map(sum, zip(*machine, strict=True))) for machine in zip(*results, strict=True)
+    sums = [
+        [reduce(add, terms) for terms in zip(*machine, strict=True)]
+        for machine in zip(*results, strict=True)
     ]
     losses = np.sum(cluster.call(_losses, [weights for weights, _, _ in sums]), axis=0)
     solutions = []
     for (weights, shared, conjugates), loss in zip(sums, losses.tolist(), strict=True):
-        ends = (penalty.value(weights) + loss, max(scaled_bound(penalty, shared, conjugates), 0.0))
+        ends = (penalty.value(weights) + loss, max(penalty.scaled_bound(shared, conjugates), 0.0))
         solutions.append(units.restored(Solution(weights, np.zeros(0), *ends, [ends])))
-    return solutions
+    # Its gap is a report, and no failure.
+    return Result(description, solutions, stopped=True)
 
 
-def fit_linear(model: Any, cluster: Cluster, tasks: Tasks, *, average: bool) -> None:
-    model._warn_of_unused()
-    cluster.share(bare(model))
-    surveys = cluster.call(_survey)
-    totals = np.array([survey.totals.sum() if survey else 0.0 for survey in surveys])
-    cluster.keep(totals > 0)
-    _describe(model, [survey for survey in surveys if survey])
-    units = _units(model, cluster)
-    cluster.share((bare(model), units))
-    if average:
-        # Its gap is a report, and no failure.
-        return model._finish(
-            _average(model, units, cluster, totals[totals > 0] / totals.sum()), True
-        )
+def _agree(setup: Setup, cluster: Cluster, monitor: Monitor[Fields]) -> Result:
+    description, units = setup
+    settings, parts = description.settings, cluster.call(_columns, len(cluster))
+    machines = [
+        Consensus(units.penalty, description.width + 1, parts) for _ in description.machines
+    ]
+    seed, tol, stopped = settings.seed(), settings.tol, False
 
-    parts, size = cluster.call(_columns, len(cluster)), model.n_features_in_ + 1
-    machines = [Consensus(units.penalty, size, parts) for _ in model._machines()]
-    seed, stopped = model._seed(), False
+    def result() -> Result:
+        return Result(description, [units.restored(each.solution) for each in machines], stopped)
 
-    def solutions() -> list[Solution]:
-        return [units.restored(each.solution) for each in machines]
-
-    for number in range(max(model.max_iter, 1)):
-        requests = {k: each.requests() for k, each in enumerate(machines) if each.gap > model.tol}
+    for number in range(max(settings.max_iter, 1)):
+        requests = {k: each.requests() for k, each in enumerate(machines) if each.gap > tol}
         if stopped or not requests:
             break
         by_shard = [
@@ -197,5 +191,27 @@ def fit_linear(model: Any, cluster: Cluster, tasks: Tasks, *, average: bool) -> 
         replies = cluster.call_each(_answer, [(len(parts), own, seed + number) for own in by_shard])
         for k in requests:
             machines[k].update([reply[k] for reply in replies])
-        stopped = tasks.step("round", lambda: model._attributes(solutions()))
-    model._finish(solutions(), stopped)
+        stopped = monitor.step("round", lambda: fields(result()))
+    return result()
+
+
+def fit_linear(
+    model: BaseLinear, cluster: Cluster, monitor: Monitor[Fields], *, average: bool
+) -> None:
+    cluster.share(settings := Settings.of(model))
+    surveys = cluster.call(_survey)
+    totals = np.array([survey.totals.sum() if survey else 0.0 for survey in surveys])
+    cluster.keep(totals > 0)
+    description = _describe(model, settings, [survey for survey in surveys if survey])
+    units = settings.units
+    if not settings.classify:
+        cluster.share(description)
+        moments = reduce(Moments.merge, cluster.call(_moments))
+        units = Standardised(units, settings.C, moments, description.width)
+    cluster.share(setup := (description, units))
+    if average:
+        result = _average(setup, cluster, totals[totals > 0] / totals.sum())
+    else:
+        result = _agree(setup, cluster, monitor)
+    report(result)
+    adopt(model, fields(result))

@@ -1,9 +1,14 @@
 """Rows and columns that have names: they are matched by them, or refused."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+
+from gramian._base import is_frame
+from gramian._data import Samples, frames
+from gramian._runtime import Array
 
 Index = Any
 """A pandas index."""
@@ -13,24 +18,23 @@ _SHUFFLES = {"Merge", "SetIndex", "ShuffleBase"}
 _REMEDY = "Take X, y and the weights as columns of one data frame."
 
 
-def index_of(part: Any) -> Index | None:
+def index_of(part: Samples) -> Index | None:
     """The row names of a pandas frame or series."""
     named = nw.dependencies.is_pandas_dataframe(part) or nw.dependencies.is_pandas_series(part)
     return part.index if named else None
 
 
-def columns_of(part: Any) -> list[Any] | None:
-    if nw.dependencies.is_pandas_dataframe(part) or nw.dependencies.is_dask_dataframe(part):
-        # Their names may repeat, which narwhals refuses.
+def columns_of(part: Samples) -> list[Hashable] | None:
+    if nw.dependencies.is_dask_dataframe(part):
         return list(part.columns)
-    return nw.from_native(part).columns if nw.dependencies.is_into_dataframe(part) else None
+    return frames.column_names(part) if is_frame(part) else None
 
 
-def same_names(these: list[Any], those: list[Any]) -> bool:
+def same_names(these: list[Hashable], those: list[Hashable]) -> bool:
     return len(these) == len(those) == len(set(these)) and set(these) == set(those)
 
 
-def in_column_order(part: Any, names: list[Any] | None) -> Any:
+def in_column_order(part: Samples, names: list[Hashable] | None) -> Samples:
     """A frame with its columns in the order of `names`. What has no names stays as it is."""
     own = columns_of(part)
     if own is None or names is None or own == names:
@@ -43,10 +47,10 @@ def in_column_order(part: Any, names: list[Any] | None) -> Any:
         )
     if nw.dependencies.is_dask_dataframe(part):
         return part[names]
-    return nw.from_native(part).select(nw.nth(*map(own.index, names))).to_native()
+    return frames.take_columns(part, list(map(own.index, names)))
 
 
-def was_reordered(frame: Any) -> bool:
+def was_reordered(frame: Samples) -> bool:
     """Whether Dask has put a frame's rows in an order of its own, as `from_pandas` does."""
     for step in frame.expr.walk():
         kinds = {kind.__name__ for kind in type(step).__mro__}
@@ -63,7 +67,7 @@ def _counts(index: Index) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
 
 
-def _permutation(index: Index, wanted: Index) -> Any:
+def _permutation(index: Index, wanted: Index) -> Array | None:
     """The positions in `index` of the wanted names, if both have the same names once each."""
     if not (len(index) == len(wanted) and index.is_unique and wanted.is_unique):
         return None
@@ -71,7 +75,7 @@ def _permutation(index: Index, wanted: Index) -> Any:
     return positions if (positions >= 0).all() else None
 
 
-def in_row_order(part: Any, blocks: list[Index], reordered: bool = False) -> Any:
+def in_row_order(part: Samples, blocks: list[Index], reordered: bool = False) -> Samples:
     """`part` with its rows paired with those of a frame, given the indexes of the frame's blocks.
 
     `reordered` says that the frame's order is Dask's, and so no guide to the pairs.
@@ -105,7 +109,7 @@ def in_row_order(part: Any, blocks: list[Index], reordered: bool = False) -> Any
     )
 
 
-def paired(parts: list[Any]) -> list[Any]:
+def paired(parts: list[Samples]) -> list[Samples]:
     """X, y and any weights in memory, with their rows in the order of the first that names them."""
     indexes = [index for part in parts if (index := index_of(part)) is not None]
     return [in_row_order(part, indexes[:1]) for part in parts] if len(indexes) > 1 else parts

@@ -16,9 +16,9 @@ from gramian.io._text import FilePath, file_error
 Paths = FilePath | Sequence[FilePath]
 
 
-def as_paths(source: Any) -> list[FilePath] | None:
+def as_paths(source: object) -> list[FilePath] | None:
     """The paths that `source` is or lists, or None if it is something else."""
-    paths = list(source) if isinstance(source, list | tuple) else [source]
+    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     return paths if paths and all(isinstance(path, str | os.PathLike) for path in paths) else None
 
 
@@ -41,42 +41,42 @@ class Layout:
             )
         if zero_based not in (True, False, "auto"):
             raise ValueError(f"zero_based must be True, False or 'auto'. Got {zero_based!r}.")
-        self._n_features, self._zero_based = n_features, zero_based
+        self.n_features, self.given_base = n_features, zero_based
         self.known = n_features is not None and zero_based != "auto"
         self.assumed, self._header_prevails = False, header_prevails
         # What the first header says, and the places of the first index 0 and the largest index.
-        self._header: tuple[bool, FilePath] | None = None
-        self._zero: tuple[FilePath, int] | None = None
-        self._top: tuple[int, FilePath, int] = (-1, "", 0)
+        self.header: tuple[bool, FilePath] | None = None
+        self.zero: tuple[FilePath, int] | None = None
+        self.top: tuple[int, FilePath, int] = (-1, "", 0)
 
     @classmethod
     def joined(cls, layouts: Sequence["Layout"]) -> "Layout":
         """The layout of files that were read apart, with the same settings."""
-        whole = cls(layouts[0]._n_features, layouts[0]._zero_based)
+        whole = cls(layouts[0].n_features, layouts[0].given_base)
         for layout in layouts:
-            if layout._header:
-                whole._declare(*layout._header)
-            whole._zero = whole._zero or layout._zero
-        whole._top = max((layout._top for layout in layouts), key=lambda top: top[0])
+            if layout.header:
+                whole.declare(*layout.header)
+            whole.zero = whole.zero or layout.zero
+        whole.top = max((layout.top for layout in layouts), key=lambda top: top[0])
         whole._check_indices()
         whole.confirm()
         return whole
 
     @property
     def zero_based(self) -> bool:
-        if self._header:
-            return self._header[0]
-        return bool(self._zero if self._zero_based == "auto" else self._zero_based)
+        if self.header:
+            return self.header[0]
+        return bool(self.zero if self.given_base == "auto" else self.given_base)
 
     @property
     def certain(self) -> bool:
         """Whether the base is more than a guess. An index of `n_features` rules out 0."""
-        given = self._zero_based != "auto" and not self.assumed
-        return bool(given or self._header or self._zero or self._top[0] == self._n_features)
+        given = self.given_base != "auto" and not self.assumed
+        return bool(given or self.header or self.zero or self.top[0] == self.n_features)
 
     @property
     def width(self) -> int:
-        return int(self._n_features or max(self._top[0] + self.zero_based, 1))
+        return int(self.n_features or max(self.top[0] + self.zero_based, 1))
 
     def read(
         self, path: FilePath, size: int = 1 << 20, multilabel: bool = False
@@ -84,12 +84,12 @@ class Layout:
         """Parse a file, and refuse indices that don't fit."""
         for lines in parse_file(path, size, multilabel):
             if lines.zero_based is not None:
-                self._declare(lines.zero_based, path)
+                self.declare(lines.zero_based, path)
             if len(lines.indices):
-                if not (self._zero or lines.indices.min()):
-                    self._zero = (path, lines.line_of(lines.indices.argmin()))
-                if (top := int(lines.indices.max())) > self._top[0]:
-                    self._top = (top, path, lines.line_of(lines.indices.argmax()))
+                if not (self.zero or lines.indices.min()):
+                    self.zero = (path, lines.line_of(lines.indices.argmin()))
+                if (top := int(lines.indices.max())) > self.top[0]:
+                    self.top = (top, path, lines.line_of(lines.indices.argmax()))
             self._check_indices()
             yield lines
 
@@ -99,40 +99,40 @@ class Layout:
         A wrong guess would shift every column against other data, and nothing would show it.
         Without `n_features`, it leaves the matrix too narrow for such data.
         """
-        if self._n_features and self._top[0] > 0 and not self.certain:
+        if self.n_features and self.top[0] > 0 and not self.certain:
             raise ValueError(
-                f"{os.fspath(self._top[1])}: can't tell whether the indices start at 0 or at 1. "
-                f"There is no index 0 and the largest is {self._top[0]}, so both fit "
-                f"n_features={self._n_features}, and the wrong one would shift every column. Give "
+                f"{os.fspath(self.top[1])}: can't tell whether the indices start at 0 or at 1. "
+                f"There is no index 0 and the largest is {self.top[0]}, so both fit "
+                f"n_features={self.n_features}, and the wrong one would shift every column. Give "
                 "zero_based=True (scikit-learn's dump_svmlight_file) or zero_based=False (LIBSVM)."
             )
 
     def _why(self) -> str:
-        if self._header:
-            return f"the header of {os.fspath(self._header[1])}"
+        if self.header:
+            return f"the header of {os.fspath(self.header[1])}"
         if self.assumed:
             return "a guess from the model's training files; fit it again with zero_based"
         return f"zero_based={self.zero_based}"
 
-    def _declare(self, zero_based: bool, path: FilePath) -> None:
-        settled = self._header or (self._zero_based != "auto" and not self._header_prevails)
+    def declare(self, zero_based: bool, path: FilePath) -> None:
+        settled = self.header or (self.given_base != "auto" and not self._header_prevails)
         if settled and zero_based != self.zero_based:
             raise ValueError(
                 f"{os.fspath(path)}: its header says that indices start at {int(not zero_based)}, "
                 f"but they were to start at {int(zero_based)} ({self._why()})."
             )
-        self._header = self._header or (zero_based, path)
+        self.header = self.header or (zero_based, path)
 
     def _check_indices(self) -> None:
-        if self._zero and not self.zero_based:
+        if self.zero and not self.zero_based:
             cause = f"it has the index 0, but indices were to start at 1 ({self._why()})."
-            raise file_error(*self._zero, cause)
-        if self._top[0] + self.zero_based > self.width:
+            raise file_error(*self.zero, cause)
+        if self.top[0] + self.zero_based > self.width:
             cause = (
-                f"the index {self._top[0]} is beyond n_features={self.width}, with indices that "
+                f"the index {self.top[0]} is beyond n_features={self.width}, with indices that "
                 f"start at {int(not self.zero_based)}."
             )
-            raise file_error(*self._top[1:], cause)
+            raise file_error(*self.top[1:], cause)
 
     def matrix(self, blocks: Sequence[Lines]) -> Any:
         """The blocks' samples, in the sparse container that scikit-learn is set to give."""

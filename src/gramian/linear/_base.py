@@ -1,77 +1,56 @@
 """What the linear classifier and regressor share."""
 
-from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from sklearn.callback import CallbackSupportMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramian._arrays import Rows, as_rows
 from gramian._base import (
     BOOLEAN,
     COUNT,
     POSITIVE,
     RANDOM_STATE,
     VERBOSE,
-    Saved,
+    adopt,
     interval,
+    is_fitted,
     is_frame,
     one_of,
+    standard,
     warn,
 )
-from gramian._data import as_vectors, dense
-from gramian._estimator import Tasks, atomic_fit
-from gramian._runtime import Array, run_tasks, serial_blas, thread_count
-from gramian._solvers.linear import (
-    Loss,
-    Penalty,
-    Solution,
-    check_memory,
-    check_width,
-    relative_gap,
-    solve,
-)
+from gramian._data import Samples, as_vectors, dense
+from gramian._estimator import Estimator, fitting
+from gramian._runtime import Array, Resources
 from gramian.io import FilePath, Layout, as_paths
+from gramian.linear._checkpoint import Checkpoint, decisive_parameters
+from gramian.linear._problem import Result, Settings, fields, report
 from gramian.linear._source import Source
 from gramian.linear._streaming import StreamedFit
-from gramian.linear._units import Units
-
-# A fit in memory holds so many copies of the weights.
-COPIES = 3
+from gramian.linear._training import LastFit, duals_of, prepare, train
 
 
-class Start(NamedTuple):
-    """A guess at a machine's solution."""
-
-    dual: Array | None = None
-    weights: Array | None = None
-
-
-class BaseLinear(CallbackSupportMixin, Saved):
+class BaseLinear(Estimator):
     """A few machines on the same samples, each with its own targets and costs."""
 
-    C: float
-    loss: str
-    penalty: str
-    l1_ratio: float
-    tol: float
-    max_iter: int
-    fit_intercept: bool
-    intercept_scaling: float
-    verbose: int
-    random_state: Any
     warm_start: bool
     cache_size: float
-    n_jobs: int | None
-    coef_: Any
-    intercept_: Any
+
+    coef_: Array | sp.csr_array
+    intercept_: Array | float
     n_features_in_: int
+    feature_names_in_: Array
+    n_iter_: int
+    objective_: float
+    dual_objective_: float
     duality_gap_: float
+    convergence_: dict[str, Array]
+    communication_: dict[str, int]
     zero_based_: bool
     _base_is_certain: bool
 
@@ -90,156 +69,53 @@ class BaseLinear(CallbackSupportMixin, Saved):
         "cache_size": [POSITIVE],
     }
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in self.__dict__
-
-    def _loss(self) -> Loss:
-        return Loss.named(self.loss, getattr(self, "epsilon", 0.0))
-
-    def _penalty(self) -> Penalty:
-        share = {"l2": 0.0, "l1": 1.0}.get(self.penalty, float(self.l1_ratio))
-        return Penalty(share, 1.0 - share)
-
-    def _bias(self) -> float:
-        """The value of the constant feature."""
-        return float(self.intercept_scaling) if self.fit_intercept else 0.0
-
-    def _units(self) -> Units:
-        return Units(self._loss(), self._penalty(), self._bias())
-
-    def _unused(self) -> dict[str, str]:
-        """The parameters that were set and have no effect, each with the reason."""
-        unused = {}
-        if self.l1_ratio != 0.5 and self.penalty != "elasticnet":
-            unused["l1_ratio"] = "without penalty='elasticnet'"
-        if self.intercept_scaling != 1 and not self.fit_intercept:
-            unused["intercept_scaling"] = "with fit_intercept=False"
-        return unused
-
-    def _warn_of_unused(self) -> None:
-        for name, reason in self._unused().items():
-            warn(f"{name}={getattr(self, name)!r} has no effect {reason}.", UserWarning)
-
-    def _adopt_base(self, layout: Layout | None) -> None:
-        """Record where the training files' indices start, or that there were no files."""
-        self.__dict__.pop("zero_based_", None)
-        self.__dict__.pop("_base_is_certain", None)
-        if layout is not None:
-            self.zero_based_, self._base_is_certain = layout.zero_based, layout.certain
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
         if version < 2 and "zero_based_" in self.__dict__:
             self._base_is_certain = self.zero_based_
 
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _machines(self) -> list[int]:
-        """The rows of `coef_` that are trained."""
-        return [0]
-
-    def _check_columns(self, X: Any, *, reset: bool) -> None:
-        from_one = not reset and not self.__dict__.get("_base_is_certain", True)
-        if from_one and X.shape[1] > self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Its training files had no index 0, and "
-                "were taken to start at 1. Fit again with zero_based and n_features."
-            )
-        validate_data(self, X, reset=reset, skip_check_array=True)
-
-    def _vectors(self, X: Any, *, reset: bool) -> Any:
-        if is_frame(X):
-            self._check_columns(X, reset=reset)
-            return as_vectors(X)
-        self._check_columns(vectors := as_vectors(X), reset=reset)
-        return vectors
-
-    def _training_rows(self, X: Any) -> Rows:
-        self._warn_of_unused()
-        self._adopt_base(None)
-        vectors = self._vectors(X, reset=True)
-        check_width(vectors.shape[1])
-        check_memory(1, vectors.shape[1], copies=COPIES)
-        return as_rows(vectors, self._bias())
-
-    def _previous_weights(self) -> Array | None:
-        """For a warm start, the rows of `coef_` with the constant feature's weight."""
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
+    def _last_fit(self, settings: Settings) -> LastFit | None:
+        if not (self.warm_start and is_fitted(self)):
             return None
         coef = np.atleast_2d(dense(self.coef_))
-        last = np.broadcast_to(self.intercept_, len(coef)) / (self._bias() or np.inf)
-        return np.column_stack([coef, last])
+        constant = np.broadcast_to(self.intercept_, len(coef)) / (settings.bias or np.inf)
+        C, duals = self._derived.get("duals", (settings.C, {}))
+        return LastFit(getattr(self, "classes_", None), np.column_stack([coef, constant]), C, duals)
 
-    def _keep_duals(self, duals: Sequence[Array]) -> None:
-        self._derived = {"duals": (dict(zip(self._machines(), duals, strict=True)), self.C)}
+    def _adopt(self, result: Result) -> None:
+        adopt(self, fields(result))
+        self._derived["duals"] = (result.description.settings.C, duals_of(result))
 
-    def _starts(
-        self, n_rows: int, width: int, machines: Sequence[int], weights: Array | None
-    ) -> list[Start]:
-        """Guesses from the last fit, given the machines' rows in `coef_`."""
-        if weights is None or weights.shape[1] != width + 1:
-            return [Start()] * len(machines)
-        duals, last_c = self.__dict__.get("_derived", {}).get("duals", ({}, self.C))
-        starts = []
-        for machine in machines:
-            if (dual := duals.get(machine)) is not None:
-                # A dual at its upper bound will most likely be at the new one.
-                dual = np.pad(dual[:n_rows], (0, max(n_rows - len(dual), 0))) * (self.C / last_c)
-            starts.append(Start(dual, weights[machine].copy()))
-        return starts
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to data in memory.
 
-    def _train(
-        self,
-        rows: Rows,
-        terms: Callable[[int], tuple[Array, Array]],
-        previous: Array | None,
-        tasks: Tasks,
-        units: Units,
-    ) -> None:
-        """Solve for each machine's targets and costs, and set the fitted attributes."""
-        rows = units.rows(rows)
-        starts = self._starts(rows.n_rows, rows.width, self._machines(), previous)
-        seed, n_machines = self._seed(), len(starts)
-        n_threads = 1 if tasks.watched or n_machines == 1 else thread_count(self.n_jobs)
-        blank = Solution(np.zeros(self.n_features_in_ + 1), np.zeros(0), np.inf, 0.0, [])
-        solutions = [blank] * n_machines
-        stopped = False
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
+        """
+        settings = Settings.of(self)
+        resources = Resources.of(getattr(self, "n_jobs", 1), self.cache_size)
+        problem = prepare(settings, X, y, sample_weight, resources)
+        monitor = self._monitor(X, y, sample_weight, problem.n_steps, fields)
+        result = train(problem, resources, monitor, self._last_fit(settings))
+        report(result)
+        self._adopt(result)
+        monitor.finish()
+        return self
 
-        def on_iteration(solution: Callable[[], Solution]) -> bool:
-            nonlocal stopped
-            if n_machines == 1:
-                stopped = tasks.step(
-                    "iteration", lambda: self._attributes([units.restored(solution())])
-                )
-            return stopped
-
-        def train(k: int) -> None:
-            nonlocal stopped
-            limits = (self.tol, 0 if stopped else self.max_iter, seed + k)
-            problem = units.problem(rows, *terms(k))
-            dual, weights = units.guess(*starts[k])
-            solved = solve(problem, *limits, dual=dual, weights=weights, on_iteration=on_iteration)
-            solutions[k] = units.restored(solved)
-            if n_machines > 1 and not stopped:
-                stopped = tasks.step("class", lambda: self._attributes(solutions))
-
-        with serial_blas():
-            run_tasks(train, n_machines, n_threads)
-        self._finish(solutions, stopped)
-        self._keep_duals([solution.dual for solution in solutions])
-        tasks.finish()
-
-    @atomic_fit
+    @fitting
     def fit_stream(
         self,
-        source: Any,
+        source: object,
         *,
         n_features: int | None = None,
         zero_based: bool | str = "auto",
@@ -271,62 +147,43 @@ class BaseLinear(CallbackSupportMixin, Saved):
         """
         if getattr(self, "multi_class", "ovr") != "ovr":
             raise ValueError("fit_stream needs multi_class='ovr'.")
-        self._warn_of_unused()
+        settings, resources = Settings.of(self), Resources.of(1, self.cache_size)
         inherited = self.warm_start and zero_based == "auto" and "zero_based_" in self.__dict__
         guessed = inherited and not self._base_is_certain
-        samples = Source(self, source, n_features, self.zero_based_ if inherited else zero_based)
+        base = self.zero_based_ if inherited else zero_based
+        samples = Source(settings, source, n_features, base)
         if zero_based != "auto" and not samples.paths:
             warn("zero_based has no effect on batches. It is for svmlight files.", UserWarning)
         samples.layout.assumed = guessed
-        StreamedFit(self, samples, checkpoint).run(spill)
+        saved = None if checkpoint is None else Checkpoint(checkpoint, decisive_parameters(self))
+        monitor = self._monitor(None, None, None, None, fields)
+        streamed = StreamedFit(settings, samples, saved, resources, monitor)
+        result = streamed.run(spill, self._last_fit(settings))
+        report(result, ", raising cache_size")
+        self._adopt(result)
+        monitor.finish()
         return self
 
-    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
-        """`coef_` and `intercept_` from a row of weights for each machine."""
-        intercept = weights[:, -1] * self._bias() if self.fit_intercept else 0.0
-        return {"coef_": np.ascontiguousarray(weights[:, :-1]), "intercept_": intercept}
-
-    def _attributes(self, solutions: Sequence[Solution]) -> dict[str, Any]:
-        """The fitted attributes, but for those that describe the data."""
-        n_iter = max(solution.n_iter for solution in solutions)
-        trails = [
-            each.history + [(each.objective, each.bound)] * (n_iter - each.n_iter)
-            for each in solutions
-        ]
-        steps = list(zip(*trails, strict=True))
-        return {
-            **self._weight_attributes(np.vstack([solution.weights for solution in solutions])),
-            "n_iter_": n_iter,
-            "objective_": sum(solution.objective for solution in solutions),
-            "dual_objective_": -sum(solution.bound for solution in solutions),
-            "duality_gap_": max(solution.gap for solution in solutions),
-            "convergence_": {
-                "iteration": np.arange(1.0, n_iter + 1),
-                "gap": np.array([max(relative_gap(*pair) for pair in step) for step in steps]),
-                "objective": np.array([sum(pair[0] for pair in step) for step in steps], float),
-            },
-        }
-
-    def _finish(self, solutions: Sequence[Solution], stopped: bool, advice: str = "") -> None:
-        """Set the fitted attributes, and warn of too large a gap unless a callback `stopped` it."""
-        self.__dict__.update(self._attributes(solutions), _derived={})
-        for solution in solutions if self.verbose else []:
-            print(
-                f"[{type(self).__name__}] objective {solution.objective:.6f}, relative gap "
-                f"{solution.gap:.2e} after {solution.n_iter} iterations"
+    def _check_columns(self, table: Samples) -> None:
+        if not getattr(self, "_base_is_certain", True) and table.shape[1] > self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Its training files had no index 0, and "
+                "were taken to start at 1. Fit again with zero_based and n_features."
             )
-        if self.duality_gap_ > self.tol and not stopped:
-            warn(
-                f"The solver stopped with a relative duality gap of {self.duality_gap_:.2g}, above "
-                f"tol={self.tol:g}. Consider scaling the data, for example with MaxAbsScaler, "
-                f"lowering C{advice} or raising max_iter.",
-                ConvergenceWarning,
-            )
+        validate_data(self, table, reset=False, skip_check_array=True)
 
-    def _scores(self, X: Any) -> Array:
+    def _vectors(self, X: object) -> Samples:
+        if is_frame(X):
+            self._check_columns(standard(X))
+            return as_vectors(X)
+        self._check_columns(vectors := as_vectors(X))
+        return vectors
+
+    def _scores(self, X: object) -> Array:
         check_is_fitted(self)
         if (paths := as_paths(X)) is None:
-            vectors = self._vectors(X, reset=False)
+            vectors = self._vectors(X)
             return safe_sparse_dot(vectors, self.coef_.T, dense_output=True) + self.intercept_
         if "zero_based_" not in self.__dict__:
             raise ValueError(

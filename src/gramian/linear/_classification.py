@@ -1,40 +1,19 @@
 """The linear support vector classifier."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._arrays import Rows
-from gramian._base import N_JOBS, one_of
+from gramian._base import N_JOBS, is_fitted, one_of
 from gramian._data import dense
-from gramian._estimator import (
-    Tasks,
-    atomic_fit,
-    check_labels,
-    check_two_classes,
-    check_weights,
-    weigh_classes,
-)
 from gramian._runtime import Array
-from gramian._solvers.linear import Solution, check_memory, solve_joint
-from gramian.linear._base import COPIES, BaseLinear
-
-# The score of a class that had no weight in training. It is finite, in float32 too.
-_NEVER = -1e30
-
-
-def _has_probabilities(model: "LinearSVC") -> bool:
-    fitted = model.__sklearn_is_fitted__()
-    if not (model._logit_shifts is not None if fitted else model._is_logistic()):
-        raise AttributeError("predict_proba needs loss='logistic' and multi_class='ovr'.")
-    return True
+from gramian.linear._base import BaseLinear
+from gramian.linear._problem import ClassWeight, Seed
 
 
 class LinearSVC(ClassifierMixin, BaseLinear):
@@ -106,6 +85,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     (['b'], True)
     """
 
+    classes_: Array
+    class_weight_: Array
     _logit_shifts: Array | None
 
     _constraints = {
@@ -126,9 +107,9 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         multi_class: str = "ovr",
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
         max_iter: int = 1000,
         l1_ratio: float = 0.5,
         warm_start: bool = False,
@@ -152,116 +133,19 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _set_classes(self, classes: Array, totals: Array) -> None:
-        """Record the sorted classes, given the total sample weight of each."""
-        self.classes_ = classes
-        self.class_weight_ = weigh_classes(
-            self.class_weight, classes, np.arange(len(classes)), totals
-        )
-        self._present = totals * self.class_weight_ > 0
-        check_two_classes(self._present)
-        check_memory(len(classes) if len(classes) > 2 else 1, self.n_features_in_, copies=COPIES)
-        self._logit_shifts = None
-        if self._is_logistic():
-            # Weighting a class multiplies its odds, which the probabilities must undo.
-            logs = np.log(np.where(self._present, self.class_weight_, 1.0))
-            self._logit_shifts = np.diff(logs) if len(classes) == 2 else logs
-
     def _is_logistic(self) -> bool:
         return self.loss == "logistic" and self.multi_class == "ovr"
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        if version < 2 and self.__sklearn_is_fitted__():
+        if version < 2 and is_fitted(self):
+            self.__dict__.pop("_present", None)
             self._logit_shifts = np.zeros(1) if self._is_logistic() else None
 
-    def _unused(self) -> dict[str, str]:
-        unused = super()._unused()
-        if self.multi_class == "crammer_singer":
-            reason = "with multi_class='crammer_singer', which is a hinge loss with the L2 penalty"
-            if self.penalty != "l2":
-                unused["penalty"] = reason
-            if self.loss == "logistic":
-                unused["loss"] = reason
-        return unused
-
-    def _machines(self) -> list[int]:
-        return [0] if len(self.classes_) == 2 else np.flatnonzero(self._present).tolist()
-
-    def _coding(self) -> tuple[Array, Array]:
-        """The target and the cost of a sample of weight 1, by machine and by class."""
-        if len(self.classes_) == 2:
-            return np.array([[-1.0, 1.0]]), self.C * self.class_weight_[None]
-        own = np.eye(len(self.classes_), dtype=bool)[self._present]
-        return np.where(own, 1.0, -1.0), self.C * np.where(own, self.class_weight_, self._present)
-
-    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
-        if len(self.classes_) == 2:
-            joint = len(weights) == 2
-            return super()._weight_attributes(weights[1:] - weights[0] if joint else weights)
-        if self._present.all():
-            return super()._weight_attributes(weights)
-        padded = np.zeros((len(self.classes_), weights.shape[1]))
-        padded[self._present] = weights
-        attributes = super()._weight_attributes(padded)
-        attributes["intercept_"] = np.where(self._present, attributes["intercept_"], _NEVER)
-        return attributes
-
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to data in memory.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
-        """
-        rows = self._training_rows(X)
-        labels = check_labels(self, y, rows.n_rows)
-        weights = check_weights(sample_weight, rows.n_rows)
-        classes, codes = np.unique(labels, return_inverse=True)
-        previous = self._previous_weights()
-        if previous is not None and not np.array_equal(classes, self.classes_):
-            previous = None
-        self._set_classes(classes, np.bincount(codes, weights))
-        machines = self._machines()
-        if self.multi_class == "crammer_singer":
-            tasks = Tasks(self, X, y, sample_weight, None)
-            self._train_jointly(rows, codes, weights, previous is not None, tasks)
-            return self
-        targets, costs = self._coding()
-        self._train(
-            rows,
-            lambda k: (targets[k, codes], costs[k, codes] * weights),
-            previous,
-            Tasks(self, X, y, sample_weight, len(machines) if len(machines) > 1 else None),
-            self._units(),
-        )
-        return self
-
-    def _train_jointly(
-        self, rows: Rows, codes: Array, weights: Array, warm: bool, tasks: Tasks
-    ) -> None:
-        costs = self.C * self.class_weight_[codes] * weights
-        dual = np.zeros((rows.n_rows, int(self._present.sum())))
-        last = self.__dict__.get("_derived", {}).get("joint_dual")
-        if warm and last is not None and last.shape[1] == dual.shape[1]:
-            dual[: len(last)] = self.C * last[: len(dual)]
-        places = np.maximum(np.cumsum(self._present) - 1, 0)[codes]
-        stopped = False
-
-        def on_iteration(solution: Callable[[], Solution]) -> bool:
-            nonlocal stopped
-            stopped = tasks.step("iteration", lambda: self._attributes([solution()]))
-            return stopped
-
-        limits = (self.tol, self.max_iter, self._seed())
-        solution = solve_joint(rows, places, costs, dual, *limits, on_iteration)
-        self._finish([solution], stopped)
-        self._derived = {"joint_dual": solution.dual / self.C}
-        tasks.finish()
+    def _has_probabilities(self) -> bool:
+        if not (self._logit_shifts is not None if is_fitted(self) else self._is_logistic()):
+            raise AttributeError("predict_proba needs loss='logistic' and multi_class='ovr'.")
+        return True
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse array, which is smaller after an L1 penalty."""
@@ -275,7 +159,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         self.coef_ = dense(self.coef_)
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return the scores of samples, or of the lines of svmlight files.
 
         For two classes the shape is (n_samples,), and positive means `classes_[1]`. For more, it
@@ -284,13 +168,13 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the class with the highest score."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: object) -> Array:
         """Return the logarithm of `predict_proba`."""
         scores = self.decision_function(X) - self._logit_shifts
         if scores.ndim == 1:
@@ -298,7 +182,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return log_softmax(log_expit(scores), axis=1)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: object) -> Array:
         """Return each machine's probability, scaled to sum to 1. For the logistic loss only.
 
         The effect of `class_weight` on the odds is taken out, so the most probable class may differ

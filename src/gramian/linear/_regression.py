@@ -1,15 +1,11 @@
 """Linear support vector regression."""
 
-from typing import Any, Self
-
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from gramian._base import NON_NEGATIVE, one_of
-from gramian._estimator import Tasks, atomic_fit, check_targets, check_weights
 from gramian._runtime import Array
 from gramian.linear._base import BaseLinear
-from gramian.linear._units import Moments, Standardised
+from gramian.linear._problem import Seed
 
 
 class LinearSVR(RegressorMixin, BaseLinear):
@@ -55,7 +51,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
         intercept_scaling: float = 1.0,
         dual: bool | str = "auto",
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
         max_iter: int = 1000,
         penalty: str = "l2",
         l1_ratio: float = 0.5,
@@ -77,38 +73,6 @@ class LinearSVR(RegressorMixin, BaseLinear):
         self.warm_start = warm_start
         self.cache_size = cache_size
 
-    def _unused(self) -> dict[str, str]:
-        unused = super()._unused()
-        if self.intercept_scaling != 1:
-            unused["intercept_scaling"] = "in LinearSVR, whose intercept is not penalised"
-        return unused
-
-    def _weight_attributes(self, weights: Array) -> dict[str, Any]:
-        attributes = super()._weight_attributes(weights)
-        return {**attributes, "coef_": attributes["coef_"][0]}
-
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to data in memory.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
-        """
-        rows = self._training_rows(X)
-        targets = check_targets(self, y, rows.n_rows)
-        weights = check_weights(sample_weight, rows.n_rows)
-        units = Standardised(
-            self._units(), self.C, Moments().add(rows, targets, weights), rows.width
-        )
-        costs = self.C * weights
-        tasks = Tasks(self, X, y, sample_weight, None)
-        self._train(rows, lambda _: (targets, costs), self._previous_weights(), tasks, units)
-        return self
-
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the predictions for samples, or for the lines of svmlight files."""
         return self._scores(X).ravel()

@@ -4,19 +4,19 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import numpy as np
 import scipy.sparse as sp
 
 from gramian._arrays import Rows, sparse_rows, square_norms
 from gramian._base import is_frame
-from gramian._data import as_vectors, is_table
-from gramian._estimator import check_labels, check_targets, check_weights
+from gramian._data import Samples, as_vectors, is_table
+from gramian._estimator import check_weights
 from gramian._runtime import Array
 from gramian._solvers.linear import Block, check_width
 from gramian.io import EXACT, FilePath, Layout, Lines, as_paths, file_error, join_classes
+from gramian.linear._problem import Settings
 
 # Bytes of text in a block, and the entries of batches that take about as much memory.
 _BLOCK_BYTES, _BLOCK_ENTRIES = 1 << 22, 1 << 18
@@ -58,7 +58,7 @@ class Spill:
             self._file = tempfile.TemporaryFile(prefix="gramian-", dir=folder)  # noqa: SIM115
         self._places: list[tuple[int, int, list[int]]] = []
 
-    def _writing(self) -> Any:
+    def _writing(self) -> AbstractContextManager[None]:
         return writing(self._what, "Give spill= another folder, or False to do without.")
 
     def close(self) -> None:
@@ -93,9 +93,9 @@ class Source:
     """
 
     def __init__(
-        self, estimator: Any, source: Any, n_features: int | None, zero_based: bool | str
+        self, settings: Settings, source: Samples, n_features: int | None, zero_based: bool | str
     ) -> None:
-        self._estimator, self._source, self.paths = estimator, source, as_paths(source)
+        self._settings, self._source, self.paths = settings, source, as_paths(source)
         if self.paths is None and (
             not isinstance(source, Iterable) or is_table(source) or isinstance(source, Mapping)
         ):
@@ -103,12 +103,11 @@ class Source:
         for path in self.paths or []:
             # A misspelt last file should not wait for all the others to be read.
             os.stat(os.path.expanduser(path))
-        self._classify = hasattr(estimator, "class_weight")
-        self._bias, self._n_features = estimator._bias(), n_features
+        self._classify, self._bias, self._n_features = settings.classify, settings.bias, n_features
         self.layout = Layout(n_features, zero_based)
         self.n_rows, self.width = 0, n_features or 0
-        self.columns: Any = None
-        self.codes: dict[Any, int] = {}
+        self.columns: Samples = None
+        self.codes: dict[object, int] = {}
         self.totals = np.zeros(0)
         self._checksums: list[tuple[int, ...]] = []
 
@@ -124,11 +123,11 @@ class Source:
                 yield rows, labels, np.ones(len(labels))
         self.layout.confirm()
 
-    def _checked(self, batch: Any) -> tuple[Any, Array, Array]:
+    def _checked(self, batch: object) -> tuple[Samples, Array, Array]:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise TypeError(f"source must be {_FORMS}, but it gave a {type(batch).__name__}.")
         X, y = batch[:2]
-        sample_weight: Any = batch[2] if len(batch) == 3 else None
+        sample_weight: Samples = batch[2] if len(batch) == 3 else None
         if is_frame(X):
             self.columns = self.columns if self.columns is not None else X[:0]
             if list(X.columns) != list(self.columns.columns):
@@ -142,7 +141,7 @@ class Source:
             raise ValueError(f"It has {width} features, where {self.width} are expected.")
         self.width = max(self.width, width)
         check_width(self.width)
-        labels = (check_labels if self._classify else check_targets)(self._estimator, y, n_rows)
+        labels = self._settings.checked(y, n_rows)
         if np.shape(sample_weight) == (n_rows,) and not np.any(sample_weight):
             return vectors, labels, np.zeros(n_rows)
         return vectors, labels, check_weights(sample_weight, n_rows)
@@ -189,9 +188,8 @@ class Source:
                 distinct, places, inverse = np.unique(labels, True, True)
                 for label in distinct[places.argsort()].tolist():
                     self.codes.setdefault(label, len(self.codes))
-                labels = np.array([self.codes[label] for label in distinct.tolist()], float)[
-                    inverse
-                ]
+                codes = np.array([self.codes[label] for label in distinct.tolist()], float)
+                labels = codes[inverse]
             yield Block(first, rows, labels, weights)
             first += rows.n_rows
 
@@ -221,7 +219,7 @@ class Source:
         before = self._checksums[number - 1] if number else (0,) * len(parts)
         return tuple(zlib.crc32(part.data, crc) for part, crc in zip(parts, before, strict=True))
 
-    def fingerprint(self) -> list[Any]:
+    def fingerprint(self) -> list[object]:
         return [self.n_rows, self.width, list(map(str, self.codes)), list(self._checksums[-1])]
 
     def again(self) -> Iterator[Block]:

@@ -1,44 +1,29 @@
-"""One call of `fit_stream`, from its source to the fitted attributes."""
+"""A linear fit on a stream, whose first pass both describes the problem and trains on it."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_regressor
 
-from gramian._estimator import Tasks
-from gramian._runtime import Array, serial_blas
+from gramian._estimator import Monitor
+from gramian._runtime import Array, Resources
 from gramian._solvers.linear import (
     COPIES,
     Block,
     Coding,
     DualCachedLoops,
     Solution,
-    check_memory,
+    require_weights,
     solve,
 )
 from gramian.io import FilePath, join_classes
 from gramian.linear._checkpoint import Checkpoint
+from gramian.linear._problem import Classes, Description, Result, Settings
 from gramian.linear._source import Source, Spill
-from gramian.linear._units import Moments, Standardised
-
-if TYPE_CHECKING:
-    from gramian.linear._base import BaseLinear
-
-# What decides the optimum. The other parameters may change when a fit is resumed.
-_DECISIVE = ("loss", "penalty", "l1_ratio", "C", "epsilon", "fit_intercept", "intercept_scaling")
-
-
-def _parameters(model: Any) -> dict[str, Any]:
-    values = {name: getattr(model, name) for name in _DECISIVE if hasattr(model, name)}
-    plain = {name: v if isinstance(v, str) else float(v) for name, v in values.items()}
-    weights = getattr(model, "class_weight", None)
-    if isinstance(weights, dict):
-        weights = sorted([str(label), float(weight)] for label, weight in weights.items())
-    return {**plain, "class_weight": weights}
+from gramian.linear._training import LastFit
+from gramian.linear._units import Guess, Moments, Standardised
 
 
 class StreamedFit:
@@ -49,23 +34,26 @@ class StreamedFit:
     work in `_units`, and checkpoints are in the user's.
     """
 
-    def __init__(self, model: "BaseLinear", source: Source, checkpoint: FilePath | None) -> None:
-        self.model, self.source = model, source
-        self._checkpoint = None
-        if checkpoint is not None:
-            self._checkpoint = Checkpoint(checkpoint, _parameters(model))
-        self._seed = model._seed()
-        self._units = units = model._units()
-        self._moments = Moments() if is_regressor(model) else None
-        problem = (units.loss, units.penalty, units.bias)
-        self.loops = DualCachedLoops(*problem, model.cache_size * 2**20, model.tol, self._seed)
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        checkpoint: Checkpoint | None,
+        resources: Resources,
+        monitor: Monitor[Result],
+    ) -> None:
+        self.settings, self.source, self._checkpoint = settings, source, checkpoint
+        self._resources, self._monitor = resources, monitor
+        self._seed, self._units = settings.seed(), settings.units
+        problem = (settings.loss, settings.penalty, settings.bias)
+        self.loops = DualCachedLoops(*problem, resources, settings.tol, self._seed)
         self._spill: Spill | None = None
         self._rng = np.random.default_rng(self._seed)
         self._stopped = False
 
     def _early_coding(self) -> Coding | None:
         """The machines for the classes so far. Of two classes, the second has the only one."""
-        cost, n_classes = float(self.model.C), len(self.source.codes)
+        cost, n_classes = float(self.settings.C), len(self.source.codes)
         if not self.source.totals.all():
             return None
         own = np.eye(max(n_classes, 2), dtype=bool)[_positives(n_classes)]
@@ -73,19 +61,20 @@ class StreamedFit:
 
     def _first_pass(self, train: bool) -> bool:
         """Read the source, and return whether it was trained on all the way."""
+        moments = None if self.settings.classify else Moments()
         for block in self.source.first_pass(self._checkpoint is not None or not self._spill):
             if self._spill:
                 self._spill.append(block)
-            if self._moments:
-                check_memory(1, block.rows.width, copies=COPIES)
-                self._moments.add(*block[1:])
+            if moments:
+                require_weights(self._resources, 1, block.rows.width, copies=COPIES)
+                moments.add(*block[1:])
             if train and (coding := self._early_coding()) is not None:
                 self.loops.greet(block, coding)
             else:
                 train = False
-        if self._moments:
-            units = Standardised(self._units, self.model.C, self._moments, self.source.width)
-            self._units, self._moments = units, None
+        if moments:
+            units = Standardised(self._units, self.settings.C, moments, self.source.width)
+            self._units = units
             self.loops.restate(units.loss, units.penalty, units.bias)
         return train
 
@@ -95,50 +84,51 @@ class StreamedFit:
             yield block._replace(rows=units.rows(block.rows), labels=units.targets(block.labels))
 
     def _describe(self) -> Coding:
-        """Set the attributes that describe the data, and lay the model's machines on the stream."""
-        model: Any = self.model
-        source = self.source
-        self._skipped = int(bool(source.paths) and not source.layout.zero_based)
-        model._adopt_base(source.layout if source.paths else None)
+        """Describe the problem, and lay the model's machines on the stream."""
+        settings, source, classes = self.settings, self.source, None
+        layout = source.layout if source.paths else None
+        self._skipped = int(layout is not None and not layout.zero_based)
+        if settings.classify:
+            labels = join_classes([np.array([label]) for label in source.codes])
+            classes, places = Classes.of(labels, source.totals, settings.class_weight)
         blank = sp.csr_array((1, source.width - self._skipped))
-        model._check_columns(blank if source.columns is None else source.columns, reset=True)
+        table = blank if source.columns is None else source.columns
+        self._description = Description.of(settings, table, classes, self._resources, layout)
+        coding, machines = self._description.coding(), self._description.machines
         self._rows, self._sign = [0], 1.0
-        if not source.codes:
-            return Coding(np.zeros((1, 0)), np.full((1, 1), model.C * self._units.cost_factor))
-        labels = join_classes([np.array([label]) for label in source.codes])
-        classes, places = np.unique(labels, return_inverse=True)
-        model._set_classes(classes, np.bincount(places, source.totals))
-        targets, costs = (table[:, places] for table in model._coding())
-        if len(classes) == 2:
+        if not classes:
+            return coding._replace(costs=coding.costs * self._units.cost_factor)
+        targets, costs = (part[:, places] for part in coding)
+        if len(places) == 2:
             self._sign = targets[0, 1]
         else:
-            machines = model._machines()
-            wanted = places[_positives(len(classes))].tolist()
+            wanted = places[_positives(len(places))].tolist()
             self._rows = [machines.index(place) for place in wanted if place in machines]
         tables = (self._sign * targets[self._rows], costs[self._rows])
-        return Coding(*(np.ascontiguousarray(table, float) for table in tables))
+        return Coding(*(np.ascontiguousarray(part, float) for part in tables))
 
-    def _translated(self, solutions: list[Solution]) -> list[Solution]:
-        solutions = list(map(self._units.restored, solutions))
-        return [
-            solutions[k]._replace(weights=self._sign * solutions[k].weights[self._skipped :] + 0.0)
-            for k in np.argsort(self._rows)
-        ]
+    def _result(self, solutions: list[Solution]) -> Result:
+        """The stream's solutions in the model's terms."""
+        sign, ordered = self._sign, []
+        for k in np.argsort(self._rows):
+            solution = self._units.restored(solutions[k])
+            weights = sign * solution.weights[self._skipped :] + 0.0
+            ordered.append(solution._replace(weights=weights, dual=sign * solution.dual))
+        return Result(self._description, ordered, self._stopped)
 
-    def _guess(self, weights: Array | None, last: Any) -> tuple[Array | None, Array | None]:
+    def _guess(self, last: LastFit | None) -> Guess:
         """The duals and weights of a checkpoint, or else of the last fit for a warm start."""
         if self._checkpoint and (saved := self._checkpoint.resume(self.source.fingerprint())):
             return saved
-        model, n_rows = self.model, self.source.n_rows
-        if weights is None or not np.array_equal(last, getattr(model, "classes_", ())):
+        if last is None:
             return None, None
-        machines = np.array(model._machines())[self._rows].tolist()
-        starts = model._starts(n_rows, model.n_features_in_, machines, weights)
-        if any(start.dual is None for start in starts):
+        machines = np.array(self._description.machines)[self._rows].tolist()
+        guesses = [last.guess(k, self._description, self.source.n_rows) for k in machines]
+        duals = [dual for dual, _ in guesses if dual is not None]
+        if len(duals) < len(machines):
             return None, None
-        weights = np.pad(weights[machines], ((0, 0), (self._skipped, 0)))
-        duals = np.column_stack([np.asarray(start.dual) for start in starts])
-        return self._sign * duals, self._sign * weights
+        weights = np.pad(last.weights[machines], ((0, 0), (self._skipped, 0)))
+        return self._sign * np.column_stack(duals), self._sign * weights
 
     def _save(self, solutions: list[Solution]) -> None:
         if self._checkpoint:
@@ -151,14 +141,12 @@ class StreamedFit:
         """Tell the checkpoint and the callbacks of a step, and return whether to stop."""
         if self._checkpoint and self._checkpoint.due:
             self._save(solutions())
-        self._stopped = self._tasks.step(
-            name, lambda: self.model._attributes(self._translated(solutions()))
-        )
+        self._stopped = self._monitor.step(name, lambda: self._result(solutions()))
         return self._stopped
 
     def _solve_cached(self, weights: Array | None) -> list[Solution]:
         """All samples are in the cache, so they need no reader."""
-        model, loops = self.model, self.loops
+        settings, loops = self.settings, self.loops
         solutions, duals = list(loops.solutions), loops.machines.duals
         rows, ids = loops.cache.rows(self.source.width, loops.bias), loops.cache.samples()[0]
         for k in range(len(solutions)):
@@ -171,8 +159,8 @@ class StreamedFit:
             including(
                 solve(
                     loops.problem(k, rows, loops.penalty),
-                    model.tol,
-                    0 if self._stopped else model.max_iter,
+                    settings.tol,
+                    0 if self._stopped else settings.max_iter,
                     self._seed + k,
                     dual=None if weights is None else duals[ids, k],
                     weights=None if weights is None else weights[k],
@@ -182,49 +170,39 @@ class StreamedFit:
         return solutions
 
     def _solve_streaming(self) -> list[Solution]:
-        model, loops = self.model, self.loops
-        for number in range(1, max(model.max_iter, 1) + 1):
+        settings, loops = self.settings, self.loops
+        for number in range(1, max(settings.max_iter, 1) + 1):
             loops.run_pass(self._blocks)
             gap = max(solution.gap for solution in loops.solutions)
-            if model.verbose:
+            if settings.verbose:
                 print(
-                    f"[{type(model).__name__}] pass {number}: relative gap {gap:.2e}, with "
+                    f"[{settings.name}] pass {number}: relative gap {gap:.2e}, with "
                     f"{loops.cache.count:,} of {self.source.n_rows:,} samples in the cache"
                 )
-            if self._report("pass", lambda: loops.solutions) or gap <= model.tol:
+            if self._report("pass", lambda: loops.solutions) or gap <= settings.tol:
                 break
         return loops.solutions
 
-    def run(self, spill: bool | FilePath) -> None:
-        model, loops, source = self.model, self.loops, self.source
-        previous, last_classes = model._previous_weights(), getattr(model, "classes_", ())
-        self._tasks = Tasks(model, None, None, None, None)
+    def run(self, spill: bool | FilePath, last: LastFit | None) -> Result:
+        settings, loops, source = self.settings, self.loops, self.source
         with ExitStack() as stack:
             if spill:
                 folder = os.path.expanduser(spill) if isinstance(spill, str | os.PathLike) else None
                 self._spill = stack.enter_context(closing(Spill(folder)))
-            stack.enter_context(serial_blas())
             stack.enter_context(loops.trainer)
             # Otherwise the units, costs, step size or start are known only after a whole pass.
             resuming = self._checkpoint is not None and self._checkpoint.found is not None
-            plain = (
-                loops.penalty.l2 > 0
-                and not self._moments
-                and not getattr(model, "class_weight", None)
-            )
-            trained = self._first_pass(plain and previous is None and not resuming)
+            plain = settings.penalty.l2 > 0 and settings.classify and not settings.class_weight
+            trained = self._first_pass(plain and last is None and not resuming)
             loops.begin(self._describe(), source.n_rows, source.width, keep=trained)
-            duals, weights = self._units.guess(*self._guess(previous, last_classes))
+            duals, weights = self._units.guess(*self._guess(last))
             if not trained:
                 loops.load(self._blocks, duals, weights)
             solutions = (
                 self._solve_cached(weights) if loops.cache.complete else self._solve_streaming()
             )
         self._save(solutions)
-        solutions = self._translated(solutions)
-        model._finish(solutions, self._stopped, ", raising cache_size")
-        model._keep_duals([self._sign * solution.dual for solution in solutions])
-        self._tasks.finish()
+        return self._result(solutions)
 
 
 def _positives(n_classes: int) -> list[int]:

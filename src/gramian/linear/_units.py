@@ -32,7 +32,7 @@ class Moments:
         self.count, self.weight = 0, 0.0
         self.mean = self.scatter = 0.0
         self.lowest, self.highest = math.inf, -math.inf
-        self._sketch: list[Array] = []
+        self.sketch: list[Array] = []
         # Each column's sum, and its sum of squares.
         self.columns = np.zeros((2, 0))
 
@@ -56,7 +56,7 @@ class Moments:
         self._add_targets(len(y), total, mean, inner(own, (y - mean) ** 2))
         self.lowest, self.highest = min(self.lowest, y.min()), max(self.highest, y.max())
         some = slice(None, None, len(y) // _SKETCH + 1)
-        self._sketch.append(np.array([y[some], own[some] / own[some].sum() * total]))
+        self.sketch.append(np.array([y[some], own[some] / own[some].sum() * total]))
         if rows.is_dense:
             X = rows.values.reshape(-1, rows.width)
             self.columns[0] += np.einsum("i,ij->j", weights, X)
@@ -72,17 +72,17 @@ class Moments:
         """Take in another part of the same width, which has some weight."""
         self._add_targets(other.count, other.weight, other.mean, other.scatter)
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
-        self.columns, self._sketch = self.columns + other.columns, self._sketch + other._sketch
+        self.columns, self.sketch = self.columns + other.columns, self.sketch + other.sketch
         return self
 
     def median(self) -> float:
         """Roughly that of the targets."""
-        targets, weights = np.hstack(self._sketch)
+        targets, weights = np.hstack(self.sketch)
         return _quantile(targets, weights, 0.5)
 
     def deviation(self, origin: float) -> float:
         """A distance from the origin that is like a standard deviation, and deaf to outliers."""
-        targets, weights = np.hstack(self._sketch)
+        targets, weights = np.hstack(self.sketch)
         return _quantile(abs(targets - origin), weights, 0.7)
 
 

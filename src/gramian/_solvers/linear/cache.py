@@ -15,7 +15,7 @@ from gramian._arrays import (
     prefetch,
     sparse_rows,
 )
-from gramian._runtime import Array, borrowing, helper, memory_limit
+from gramian._runtime import Array, Resources, borrowing, helper
 from gramian._solvers.linear import descent, losses
 from gramian._solvers.linear.machines import Block, Machines, terms
 
@@ -189,14 +189,14 @@ def _sweep(
 
 
 class Cache:
-    """At most `size` bytes of samples. Only one thread at a time may use it.
+    """At most `cache_bytes` of samples. Only one thread at a time may use it.
 
     When it is full, the samples that lie deepest behind their bounds are evicted, and then others
     at random. `cutoff` is the interest that a sample needed to stay.
     """
 
-    def __init__(self, size: float, seed: int) -> None:
-        self.limit = int(min(size, memory_limit() / 2, 2**40))
+    def __init__(self, resources: Resources, seed: int) -> None:
+        self.limit = int(min(resources.cache_bytes, resources.memory_bytes / 2, 2**40))
         self.count, self.cutoff = 0, -math.inf
         self.held = np.zeros(0, bool)
         # The sum of the gaps in the last sweep over all samples, and whether none has come since.

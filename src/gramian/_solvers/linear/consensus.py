@@ -50,12 +50,6 @@ class Reply(NamedTuple):
     conjugate_sum: float
 
 
-def scaled_bound(penalty: Penalty, shared: Array, conjugate_sum: float) -> float:
-    """A lower bound on the optimum, from just these two sums over the duals."""
-    # A conjugate is convex and 0 at 0, so shrinking the duals shrinks it at least in step.
-    return penalty.lower_bound(shared, lambda factor: factor * conjugate_sum)
-
-
 def balanced(rows: Rows, costs: Array, n_parts: int) -> tuple[Rows, Columns]:
     """Drop unused columns, and scale the rest so that the same pull suits them all."""
     places = np.arange(rows.width + 1)
@@ -141,7 +135,7 @@ class Consensus:
         shared = np.concatenate([reply.shared for reply in replies])
         objective = self.penalty.value(weights) + sum(reply.loss_sum for reply in replies)
         conjugates = sum(reply.conjugate_sum for reply in replies)
-        bound = scaled_bound(self.penalty, self._total(shared), conjugates)
+        bound = self.penalty.scaled_bound(self._total(shared), conjugates)
         best = self.solution
         if objective < best.objective:
             best = best._replace(weights=weights, objective=objective)

@@ -10,13 +10,13 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
 from gramian._arrays import Rows, combine, element, inner, multiply, slices
-from gramian._linalg import RowSystems, conjugate_gradients
-from gramian._runtime import Array, borrowing
+from gramian._linalg import RowSystems, add_lower_moments, conjugate_gradients
+from gramian._runtime import SERIAL, Array, borrowing
 from gramian._solvers.linear import losses
+from gramian._solvers.linear.cholesky import solve_positive
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.problem import Problem
 
@@ -89,12 +89,13 @@ def _column_squares(rows: Rows, ids: Array, factors: Array) -> Array:
 def hessian_work(rows: Rows, n_rows: int) -> tuple[float, bool]:
     """The cost in entries of Σ xxᵀ over so many rows, and whether that is by dense products."""
     length = rows.work / rows.n_rows - 8
-    by_blas, by_pairs = rows.width * (4 + rows.width / 40) + 4 * length, 0.6 * length**2 + 8
-    dense = rows.is_dense or by_blas < by_pairs
-    return n_rows * (by_blas if dense else by_pairs) + rows.width**3 / 60, dense
+    by_blocks, by_pairs = rows.width * (4 + rows.width / 40) + 4 * length, 0.6 * length**2 + 8
+    dense = rows.is_dense or by_blocks < by_pairs
+    return n_rows * (by_blocks if dense else by_pairs) + rows.width**3 / 60, dense
 
 
 def _hessian(rows: Rows, ids: Array, factors: Array) -> Array:
+    """The lower triangle of Σ factor·xxᵀ."""
     size = rows.width + 1
     out = np.zeros((size, size))
     if not hessian_work(rows, len(ids))[1]:
@@ -105,19 +106,18 @@ def _hessian(rows: Rows, ids: Array, factors: Array) -> Array:
         block = rows.matrix(ids[some])
         block = block.toarray() if sp.issparse(block) else block
         block *= np.sqrt(factors[some, None])
-        out += block.T @ block
+        add_lower_moments(block, out, SERIAL)
     return out
 
 
-def _solve_positive(matrix: Array, diagonal: Array, vector: Array) -> Array:
-    """Solve with matrix + diag(diagonal), damped if rounding has made that indefinite."""
-    diagonal = diagonal + matrix.diagonal()
-    for damping in (1e-15, 1e-12, 1e-9, 1e-6, 1e-3):
-        np.fill_diagonal(matrix, diagonal * (1 + damping))
-        _, solution, failed = scipy.linalg.lapack.dposv(matrix.T, vector)
-        if not failed:
-            return solution
-    return vector / diagonal
+def _gram(rows: Rows, ids: Array, factors: Array) -> Array:
+    """The lower triangle of X diag(factors) Xᵀ, for some rows X."""
+    active = rows.matrix(ids)
+    if sp.issparse(active):
+        return ((active * factors) @ active.T).toarray()
+    active *= np.sqrt(factors)
+    add_lower_moments(active.T, out := np.zeros((len(ids), len(ids))), SERIAL)
+    return out
 
 
 def _truncated(
@@ -219,12 +219,10 @@ class Newton:
         if (work := min(by_columns, by_rows)) < self._direct_work * product:
             self.work += work
             if by_columns <= by_rows:
-                return _solve_positive(_hessian(rows, ids, bends), diagonal, downhill)
+                return solve_positive(_hessian(rows, ids, bends), diagonal, downhill)
             # Woodbury's identity, since there are fewer samples in play than features.
-            active = rows.matrix(ids)
-            gram = (active * (1 / diagonal)) @ active.T
-            gram = gram.toarray() if sp.issparse(gram) else gram
-            factors = _solve_positive(gram, 1 / bends, multiply(rows, downhill / diagonal, ids))
+            gram = _gram(rows, ids, 1 / diagonal)
+            factors = solve_positive(gram, 1 / bends, multiply(rows, downhill / diagonal, ids))
             return (downhill - combine(rows, factors, ids)) / diagonal
 
         def apply(vector: Array) -> Array:

@@ -10,9 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import Rows, inner, multiply
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.losses import Loss
+
+_MAX_FEATURES = 2**30
+_ADVICE = "Renumber or hash the features if few of them are in use."
+
+
+def check_width(width: int) -> None:
+    if width > _MAX_FEATURES:
+        raise MemoryError(
+            f"The data has {width:,} features, and the limit of a linear model is "
+            f"{_MAX_FEATURES:,}, since it keeps a weight for each. {_ADVICE}"
+        )
+
+
+def require_weights(
+    resources: Resources, n_machines: int, width: int, *, copies: int, n_rows: int = 0
+) -> None:
+    """Each machine holds so many copies of its weights, and a dual for each of `n_rows`."""
+    samples = f" on {n_rows:,} samples" if n_rows else ""
+    what = f"Training {n_machines} machine(s) with {width:,} features{samples}"
+    resources.require(8 * n_machines * (copies * width + n_rows), what, _ADVICE)
 
 
 class Penalty(NamedTuple):
@@ -46,6 +66,11 @@ class Penalty(NamedTuple):
             weights = self.weights(shared)
             return -0.5 * self.l2 * inner(weights, weights) - conjugate_sum(1.0)
         return -conjugate_sum(self.l1 / max(float(np.abs(shared).max()), self.l1))
+
+    def scaled_bound(self, shared: Array, conjugate_sum: float) -> float:
+        """A lower bound on the optimum, from just these two sums over the duals."""
+        # A conjugate is convex and 0 at 0, so shrinking the duals shrinks it at least in step.
+        return self.lower_bound(shared, lambda factor: factor * conjugate_sum)
 
 
 class Problem(NamedTuple):

@@ -12,13 +12,20 @@ from functools import partial
 import numpy as np
 
 from gramian._arrays import MAX_WIDTH, Rows, combine, inner, square_norms
-from gramian._runtime import Array
+from gramian._runtime import Array, Resources
 from gramian._solvers.linear import losses
 from gramian._solvers.linear.cache import Cache
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.machines import Block, Coding, Machines, survey
-from gramian._solvers.linear.problem import Eased, Penalty, Problem, Proximal, Solution, typical
-from gramian._solvers.linear.size import check_memory
+from gramian._solvers.linear.problem import (
+    Eased,
+    Penalty,
+    Problem,
+    Proximal,
+    Solution,
+    require_weights,
+    typical,
+)
 from gramian._solvers.linear.solver import solve_part
 from gramian._solvers.linear.trainer import Trainer
 
@@ -50,10 +57,10 @@ class DualCachedLoops:
     """
 
     def __init__(
-        self, loss: Loss, penalty: Penalty, bias: float, cache_bytes: float, tol: float, seed: int
+        self, loss: Loss, penalty: Penalty, bias: float, resources: Resources, tol: float, seed: int
     ) -> None:
-        self.penalty, self.bias, self.tol = penalty, bias, tol
-        self.cache, self.trainer = Cache(cache_bytes, seed), Trainer(self._train)
+        self.penalty, self.bias, self.tol, self._resources = penalty, bias, tol, resources
+        self.cache, self.trainer = Cache(resources, seed), Trainer(self._train)
         self._rng = np.random.default_rng(seed)
         blank = np.zeros((0, 1))
         self.machines = Machines(
@@ -73,7 +80,7 @@ class DualCachedLoops:
     def _reshape(self, coding: Coding, n_rows: int, width: int) -> None:
         """Make room. New machines and samples start with duals of 0."""
         old, count = self.machines, len(coding.costs)
-        check_memory(count, width, copies=COPIES, n_rows=n_rows)
+        require_weights(self._resources, count, width, copies=COPIES, n_rows=n_rows)
         shared = _enlarged(old.shared[:, :-1], (count, width + 1))
         shared[:, -1] = _enlarged(old.shared[:, -1], (count,))
         self.machines = old._replace(
@@ -197,9 +204,7 @@ class DualCachedLoops:
     def _certify(self) -> None:
         for k, solution in enumerate(self.solutions):
             shared = self.machines.shared[k] - self._proximals[k].pull
-            # g is convex and 0 at 0, so g(factor·β) is at most factor·g(β).
-            scaled = partial(np.multiply, self.machines.conjugates[k])
-            bound = float(self.penalty.lower_bound(shared, scaled))
+            bound = self.penalty.scaled_bound(shared, float(self.machines.conjugates[k]))
             self.solutions[k] = solution._replace(bound=max(bound, solution.bound))
         self._goal = 0.02 * self.tol * min(solution.bound for solution in self.solutions)
 

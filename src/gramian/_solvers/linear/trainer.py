@@ -3,9 +3,9 @@
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-Job = Callable[[], Any]
+Job = Callable[[], object]
 
 # The reader may be this many blocks ahead.
 _BACKLOG = 3
