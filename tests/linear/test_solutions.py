@@ -17,6 +17,7 @@ from gramian._solvers.linear import (
     Part,
     Problem,
     balanced,
+    moments,
     newton,
     solve_positive,
     solver,
@@ -167,6 +168,16 @@ def test_consensus_of_parts_reaches_the_optimum(loss, penalty, n_parts, sparse):
     best = optimum(model, X, y)
     assert whole.solution.bound <= best * (1 + 1e-6) <= whole.solution.objective * (1 + 2e-6)
     assert whole.gap <= 1e-3
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array, lambda X: X.astype(np.float32)])
+@pytest.mark.parametrize("width", [1, 7, 8, 17, 255, 256, 530])
+def test_moments_of_rows(width, layout, rng):
+    X = rng.integers(-2, 3, size=(400, width)).astype(float)
+    ids, factors = rng.permutation(400)[:300], rng.random(300)
+    some = np.column_stack([X[ids], np.full(300, 1.5)])
+    found = moments(as_rows(layout(X), 1.5), ids, factors)
+    assert_allclose(np.tril(found), np.tril(some.T * factors @ some), atol=1e-10)
 
 
 @pytest.mark.parametrize("size", [1, 7, 8, 9, 128, 129, 300])

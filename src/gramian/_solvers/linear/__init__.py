@@ -2,7 +2,6 @@
 
 from gramian._solvers.linear import descent, hashed, newton, solver
 from gramian._solvers.linear.cache import Cache
-from gramian._solvers.linear.cholesky import solve_positive
 from gramian._solvers.linear.consensus import Columns, Consensus, Part, Reply, Request, balanced
 from gramian._solvers.linear.free_intercept import solve_free
 from gramian._solvers.linear.hashed import (
@@ -29,3 +28,4 @@ from gramian._solvers.linear.problem import (
 )
 from gramian._solvers.linear.solver import solve
 from gramian._solvers.linear.stream import COPIES, DualCachedLoops
+from gramian._solvers.linear.systems import moments, solve_positive

@@ -12,13 +12,13 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._arrays import Rows, combine, element, inner, multiply, slices
-from gramian._linalg import RowSystems, add_lower_moments, conjugate_gradients
-from gramian._runtime import SERIAL, Array, borrowing
+from gramian._arrays import Rows, as_rows, combine, element, inner, multiply, slices
+from gramian._linalg import RowSystems, conjugate_gradients
+from gramian._runtime import Array, borrowing
 from gramian._solvers.linear import losses
-from gramian._solvers.linear.cholesky import solve_positive
 from gramian._solvers.linear.losses import Loss
 from gramian._solvers.linear.problem import Problem
+from gramian._solvers.linear.systems import moments, solve_positive
 
 # The largest linear system that is factorised.
 DIRECT = 2048
@@ -96,18 +96,12 @@ def hessian_work(rows: Rows, n_rows: int) -> tuple[float, bool]:
 
 def _hessian(rows: Rows, ids: Array, factors: Array) -> Array:
     """The lower triangle of Σ factor·xxᵀ."""
-    size = rows.width + 1
-    out = np.zeros((size, size))
-    if not hessian_work(rows, len(ids))[1]:
-        for some in slices(rows, len(ids), rows.work / rows.n_rows):
-            _add_pairs(rows, ids[some], factors[some], out.reshape(-1))
-        return out + out.T
-    for some in slices(rows, len(ids), 64 * size * rows.n_rows / rows.work):
-        block = rows.matrix(ids[some])
-        block = block.toarray() if sp.issparse(block) else block
-        block *= np.sqrt(factors[some, None])
-        add_lower_moments(block, out, SERIAL)
-    return out
+    if hessian_work(rows, len(ids))[1]:
+        return moments(rows, ids, factors)
+    out = np.zeros((rows.width + 1, rows.width + 1))
+    for some in slices(rows, len(ids), rows.work / rows.n_rows):
+        _add_pairs(rows, ids[some], factors[some], out.reshape(-1))
+    return out + out.T
 
 
 def _gram(rows: Rows, ids: Array, factors: Array) -> Array:
@@ -115,9 +109,7 @@ def _gram(rows: Rows, ids: Array, factors: Array) -> Array:
     active = rows.matrix(ids)
     if sp.issparse(active):
         return ((active * factors) @ active.T).toarray()
-    active *= np.sqrt(factors)
-    add_lower_moments(active.T, out := np.zeros((len(ids), len(ids))), SERIAL)
-    return out
+    return moments(as_rows(active.T, 0.0), np.arange(len(factors)), factors)[:-1, :-1]
 
 
 def _truncated(
