@@ -4,10 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from numbers import Integral
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gramian.io._conll_lines import WORD, Row, read_rows
+from gramian.io._conll_lines import WORD, Sentence, read_sentences
 from gramian.io._text import FilePath, file_error
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -76,7 +78,7 @@ def read_conll(
     >>> read_conll("news.conll", columns=[0, 1])[0][1]
     [('Why', 'WRB')]
     """
-    names, blocks = read_rows(path, encoding, header)
+    names, blocks = read_sentences(path, encoding, header)
     if not blocks:
         return [], []
     layout = _find_layout(names, blocks)
@@ -87,27 +89,30 @@ def read_conll(
     _check_widths(path, blocks, layout, label == -1)
     if header is None and not layout.names:
         _refuse_title(path, blocks)
-    width = min(len(block[0].fields) for block in blocks)
+    width = min(len(block.tokens[0]) for block in blocks)
     *wanted, tag = (_index(column, width, layout.names, path) for column in [*chosen, label])
 
-    sentences, tags = [], []
-    for block in blocks:
-        if layout.ids is not None:
-            block = [row for row in block if not _OTHER_ID.fullmatch(row.fields[layout.ids])]
+    sentences: list[list[Any]] = []
+    tags = []
+    for tokens, numbers, _ in blocks:
+        if (ids := layout.ids) is not None:
+            plain = [t[ids].isdecimal() or not _OTHER_ID.fullmatch(t[ids]) for t in tokens]
+            tokens, numbers = list(compress(tokens, plain)), list(compress(numbers, plain))
             if layout.names == _CONLLU or columns is None:
-                _check_ids(path, block, layout.ids, layout.names == _CONLLU)
-        for number, fields, _ in block:
-            if "" in fields and (empty := [j for j in (*wanted, tag) if not fields[j]]):
-                raise file_error(path, number, f"column {empty[0]} is empty.")
-        if block:
-            tokens = [tuple(row.fields[j] for j in wanted) for row in block]
-            sentences.append([token[0] if single else token for token in tokens])
-            tags.append([row.fields[tag] for row in block])
+                _check_ids(path, [token[ids] for token in tokens], numbers, layout.names == _CONLLU)
+        cells = [list(map(itemgetter(j), tokens)) for j in (*wanted, tag)]
+        if not all(map(all, cells)):
+            for number, token in zip(numbers, tokens, strict=True):
+                if empty := [j for j in (*wanted, tag) if not token[j]]:
+                    raise file_error(path, number, f"column {empty[0]} is empty.")
+        if tokens:
+            sentences.append(cells[0] if single else [row[:-1] for row in zip(*cells, strict=True)])
+            tags.append(cells[-1])
     return sentences, tags
 
 
-def _find_layout(names: list[str], blocks: list[list[Row]]) -> _Layout:
-    first = blocks[0][0].fields
+def _find_layout(names: list[str], blocks: list[Sentence]) -> _Layout:
+    first = blocks[0].tokens[0]
     if not names and len(first) == 10 and re.fullmatch(r"1|1-[0-9]+|0\.1", first[0]):
         names = _CONLLU
     if "id" in names and "form" in names:
@@ -119,76 +124,76 @@ def _find_layout(names: list[str], blocks: list[list[Row]]) -> _Layout:
     return _Layout(names, ids, next((names.index(n) for n in _WORD_NAMES if n in names), word))
 
 
-def _counting(blocks: list[list[Row]], column: int) -> float:
+def _counting(blocks: list[Sentence], column: int) -> float:
     """The share of tokens that this column numbers, with the columns before it unchanged."""
-    if column and all(len(block) == 1 for block in blocks):
+    if column and all(len(block.tokens) == 1 for block in blocks):
         return 0.0
     hits = total = 0
     last: int | None = None
-    for block in blocks:
-        for place, (_, fields, _) in enumerate(block):
+    for tokens, _, _ in blocks:
+        for place, fields in enumerate(tokens):
             cell = fields[column] if fields[column:] else ""
             if _OTHER_ID.fullmatch(cell):
                 continue
             value = int(cell) if cell.isdecimal() and len(cell) < 19 else None
             follows = last is not None and value == last + 1
             starts = value in (0, 1) and (
-                not place or "-" in "".join(block[0].fields[column : column + 1])
+                not place or "-" in "".join(tokens[0][column : column + 1])
             )
-            hits += (follows or starts) and fields[:column] == block[0].fields[:column]
+            hits += (follows or starts) and fields[:column] == tokens[0][:column]
             total, last = total + 1, value
     return hits / max(total, 1)
 
 
-def _check_widths(path: FilePath, blocks: list[list[Row]], layout: _Layout, by_last: bool) -> None:
-    usual = (
-        len(layout.names) or Counter(len(r.fields) for b in blocks for r in b).most_common(1)[0][0]
-    )
+def _check_widths(path: FilePath, blocks: list[Sentence], layout: _Layout, by_last: bool) -> None:
+    counts = Counter(len(token) for block in blocks for token in block.tokens)
+    usual = len(layout.names) or counts.most_common(1)[0][0]
+    if usual == 1:
+        cause = "expected a token and its tag, separated by white space."
+        raise file_error(path, blocks[0].numbers[0], cause)
+    if counts.keys() == {usual}:
+        return
     known: list[set[str]] = []
-    for block in blocks:
-        width = len(block[0].fields)
+    for tokens, numbers, tabs in blocks:
+        width = len(tokens[0])
         # One token by itself is more likely damaged than a sentence with columns of its own.
         own = not layout.names and width > layout.word + 1
-        own = own and (layout.ids is not None or len(block) > 1)
-        if not own or any(len(row.fields) == usual for row in block):
+        own = own and (layout.ids is not None or len(tokens) > 1)
+        if not own or usual in map(len, tokens):
             width = usual
-        for row in block:
-            if usual == 1:
-                cause = "expected a token and its tag, separated by white space."
-                raise file_error(path, row.number, cause)
-            if len(row.fields) != width:
-                kind = "tab-separated " if row.tabs else ""
-                cause = f"expected {width} {kind}columns, but found {len(row.fields)}."
-                raise file_error(path, row.number, cause)
+        for number, token in zip(numbers, tokens, strict=True):
+            if len(token) != width:
+                kind = "tab-separated " if tabs else ""
+                cause = f"expected {width} {kind}columns, but found {len(token)}."
+                raise file_error(path, number, cause)
         if width < usual and by_last:
-            rows = (row.fields for b in blocks for row in b if len(row.fields) == usual)
+            rows = (token for block in blocks for token in block.tokens if len(token) == usual)
             known = known or [set(column) for column in zip(*rows, strict=True)]
-            last = {row.fields[-1] for row in block}
+            last = {token[-1] for token in tokens}
             if last.isdisjoint(known[-1]) and not last.isdisjoint(known[width - 1] - {"-", "_"}):
                 cause = (
                     f"this sentence has {width} columns for {usual}, and seems to lack its tags."
                 )
-                raise file_error(path, block[0].number, cause)
+                raise file_error(path, numbers[0], cause)
 
 
-def _refuse_title(path: FilePath, blocks: list[list[Row]]) -> None:
-    first, *others = (row for block in blocks for row in block)
-    unlike = WORD.fullmatch(first.fields[-1]) and (len(others) >= 20 or len(blocks[0]) == 1)
-    if unlike and others and not any(WORD.fullmatch(row.fields[-1]) for row in others):
+def _refuse_title(path: FilePath, blocks: list[Sentence]) -> None:
+    first, *others = (token[-1] for block in blocks for token in block.tokens)
+    unlike = WORD.fullmatch(first) and (len(others) >= 20 or len(blocks[0].tokens) == 1)
+    if unlike and others and not any(map(WORD.fullmatch, others)):
         cause = (
-            f"{first.fields[-1][:40]!r} is unlike every tag, so this may be a header or a title. "
+            f"{first[:40]!r} is unlike every tag, so this may be a header or a title. "
             "Pass header=True to skip the line, or header=False to keep it."
         )
-        raise file_error(path, first.number, cause)
+        raise file_error(path, blocks[0].numbers[0], cause)
 
 
-def _check_ids(path: FilePath, block: list[Row], column: int, from_one: bool) -> None:
-    ids = [row.fields[column] for row in block]
+def _check_ids(path: FilePath, ids: list[str], numbers: list[int], from_one: bool) -> None:
     start = int(ids[0]) if ids and ids[0].isdecimal() and not from_one else 1
-    for expected, (row, found) in enumerate(zip(block, ids, strict=True), start):
-        if found.lstrip("0") != str(expected).lstrip("0"):
+    for expected, (number, found) in enumerate(zip(numbers, ids, strict=True), start):
+        if found != str(expected) and found.lstrip("0") != str(expected).lstrip("0"):
             hint = " Is a blank line missing?" if found in ("0", "1") else ""
-            raise file_error(path, row.number, f"expected the id {expected}, not {found!r}.{hint}")
+            raise file_error(path, number, f"expected the id {expected}, not {found!r}.{hint}")
 
 
 def _index(column: object, width: int, names: list[str], path: FilePath) -> int:

@@ -1,8 +1,9 @@
 """Telling the tokens of a CoNLL file from its comments, titles and header."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from gramian.io._text import MOST_TITLES, FilePath, Line, file_error, read_lines
@@ -10,7 +11,6 @@ from gramian.io._text import MOST_TITLES, FilePath, Line, file_error, read_lines
 # Prose, which few tags look like.
 WORD = re.compile(r"[A-Z]?[a-z][^\sA-Z]*")
 
-_SPACES = re.compile(r"[ \t]+")
 _ALL_QUOTED = re.compile(r'"[^\t]*"(\t"[^\t]*")+')
 _GLOBAL_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"#(begin|end) document\b|# +new(doc|par)\b|#new(doc|par)($| id\b)", re.I)
@@ -21,24 +21,29 @@ _COLUMN_NAME = re.compile(
 )
 
 
-class Row(NamedTuple):
-    number: int
-    fields: list[str]
+Cells = tuple[str, ...]
+"""A token's columns. The garbage collector soon ignores a plain tuple, which halves the time."""
+
+
+class Sentence(NamedTuple):
+    """Tokens, the numbers of their lines, and whether tabs separate their columns."""
+
+    tokens: list[Cells]
+    numbers: list[int]
     tabs: bool
 
 
-def read_rows(
+def read_sentences(
     path: FilePath, encoding: str, header: bool | None
-) -> tuple[list[str], list[list[Row]]]:
-    """The columns' names if the file gives them, and the tokens of each sentence."""
-    lines = [(number, line.rstrip(" \t")) for number, line in read_lines(path, encoding=encoding)]
-    texts = [(number, text) for number, line in lines if (text := _text(line))]
-    written = [line.lstrip("\t") for _, line in lines[:1000] if _text(line)]
+) -> tuple[list[str], list[Sentence]]:
+    """The columns' names if the file gives them, and the sentences."""
+    lines = [line.rstrip(" \t") for _, line in read_lines(path, encoding=encoding)]
+    texts = _texts(lines)
+    written = [lines[number - 1].lstrip("\t") for number, _ in _texts(lines[:1000])]
     plain = [line for line in written if not line.lstrip(" ").startswith("#")] or written
     tabs = 2 * sum("\t" in line for line in plain) >= len(plain)
     if tabs and all(map(_ALL_QUOTED.fullmatch, plain)):
-        lines = [(number, _unquoted(line)) for number, line in lines]
-        texts = [(number, text) for number, line in lines if (text := _text(line))]
+        texts = _texts(lines := list(map(_unquoted, lines)))
     names, start = _find_header(texts, tabs, header)
     for number, text in texts:
         if declared := text[0] == "#" and _GLOBAL_COLUMNS.match(text):
@@ -46,19 +51,20 @@ def read_rows(
                 raise file_error(path, number, "these columns differ from those named above.")
             names = declared[1].lower().split()
 
-    blocks: list[list[Line]] = [[]]
-    for number, line in lines[start:]:
-        if _text(line):
-            blocks[-1].append((number, line))
-        elif blocks[-1]:
-            blocks.append([])
-    sentences = _Sentences(path, blocks, tabs, len(names))
-    return names, [rows for block in blocks if (rows := sentences.tokens(block))]
+    numbers = [number for number, _ in texts if number > start]
+    cuts = [k for k, number in enumerate(numbers) if not k or numbers[k - 1] + 1 < number]
+    reader = _Sentences(path, lines, numbers, tabs, len(names))
+    sentences = (reader.read(numbers[k:end]) for k, end in pairwise([*cuts, len(numbers)]))
+    return names, [sentence for sentence in sentences if sentence.tokens]
 
 
-def _text(line: str) -> str:
-    text = line.lstrip(" \t")
-    return "" if text[:10].upper() == "-DOCSTART-" else text
+def _texts(lines: list[str]) -> list[Line]:
+    """Those that don't separate sentences, without their indentation."""
+    return [
+        (number, text)
+        for number, line in enumerate(lines, 1)
+        if (text := line.lstrip(" \t")) and (text[0] != "-" or text[:10].upper() != "-DOCSTART-")
+    ]
 
 
 def _unquoted(line: str) -> str:
@@ -68,14 +74,14 @@ def _unquoted(line: str) -> str:
     return "\t".join(cell[1:-1].replace('""', '"') for cell in line.split("\t")).rstrip("\t")
 
 
-def _fields(line: str, tabs: bool) -> list[str]:
+def _fields(line: str, tabs: bool) -> Cells:
     if tabs:
         fields = line.lstrip("\t").split("\t")
-        return [field.strip(" ") or field for field in fields] if " " in line else fields
-    return _SPACES.split(line.lstrip(" \t"))
+        return tuple([field.strip(" ") or field for field in fields] if " " in line else fields)
+    return tuple(filter(None, line.replace("\t", " ").split(" ")))
 
 
-def _is_title(fields: list[str]) -> bool:
+def _is_title(fields: Sequence[str]) -> bool:
     """Whether a line among tab-separated ones is prose, and not a token typed with spaces."""
     words = fields[0].split()
     return len(fields) == 1 and len(words) > 1 and (_is_prose(words) or words[-1].isdigit())
@@ -109,9 +115,11 @@ def _find_header(texts: list[Line], tabs: bool, header: bool | None) -> tuple[li
 class _Sentences:
     """Judges each line that starts with "#" by the tokens that don't."""
 
-    def __init__(self, path: FilePath, blocks: list[list[Line]], tabs: bool, width: int) -> None:
-        self._path, self._tabs = path, tabs
-        self._split = {number: _fields(line, tabs) for block in blocks for number, line in block}
+    def __init__(
+        self, path: FilePath, lines: list[str], numbers: list[int], tabs: bool, width: int
+    ) -> None:
+        self._path, self._lines, self._tabs = path, lines, tabs
+        self._split = {number: _fields(lines[number - 1], tabs) for number in numbers}
         self._plain = [fields for fields in self._split.values() if fields[0][:1] != "#"]
         self._width = width or (len(self._plain[0]) if self._plain else 0)
         self._numbered = len(self._plain[0]) > 2 if self._plain else False
@@ -123,18 +131,21 @@ class _Sentences:
         values = {fields[column] for fields in self._plain if len(fields) > -column}
         return values, any(map(WORD.fullmatch, values)), any(map(str.isdigit, values))
 
-    def tokens(self, block: list[Line]) -> list[Row]:
-        split = [self._split[number] for number, _ in block]
-        width = max((len(fields) for fields in split if fields[0][:1] != "#"), default=self._width)
-        rows: list[Row] = []
-        for (number, line), fields in zip(block, split, strict=True):
+    def read(self, numbers: list[int]) -> Sentence:
+        split = [self._split[number] for number in numbers]
+        width = max([len(fields) for fields in split if fields[0][:1] != "#"], default=self._width)
+        tokens: list[Cells] = []
+        kept: list[int] = []
+        for number, fields in zip(numbers, split, strict=True):
+            line = self._lines[number - 1]
             if not self._tabs and len(fields) == width - 1 and re.match(r"  \S", line):
                 # A space as a token, and then the space that separates it.
-                fields = [" ", *fields]
-            elif fields[0][:1] == "#" and self._is_comment(number, line.lstrip(), width, not rows):
+                fields = (" ", *fields)
+            elif fields[0][:1] == "#" and self._is_comment(number, line.lstrip(), width, not kept):
                 continue
-            rows.append(Row(number, fields, self._tabs))
-        return rows
+            tokens.append(fields)
+            kept.append(number)
+        return Sentence(tokens, kept, self._tabs)
 
     def _is_comment(self, number: int, text: str, width: int, leading: bool) -> bool:
         fields = self._split[number]
@@ -163,5 +174,5 @@ class _Sentences:
         return False
 
 
-def _is_prose(fields: list[str]) -> bool:
+def _is_prose(fields: Sequence[str]) -> bool:
     return WORD.fullmatch(fields[-1]) is not None
