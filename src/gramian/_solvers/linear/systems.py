@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from gramian._arrays import LINE, Rows, as_rows, element, fma, load_line, simd, store, zero_line
-from gramian._runtime import Array, borrowing, stop_if_cancelled
+from gramian._runtime import Array, borrowing, helper, stop_if_cancelled
 
 # A product takes so many samples at a time, and so many columns of them stay in the L2 cache.
 _DEPTH, _COLUMNS = 128, 256
@@ -21,6 +21,12 @@ def _padded(size: int) -> Array:
     # An odd number of lines, so that rows don't compete for one place in the cache.
     side = LINE * (((size + _TILE) // LINE + 1) | 1)
     return simd.aligned_zeros(side * side, np.float64).reshape(side, side)
+
+
+@helper
+def _place(column: int) -> int:
+    """Where a column starts in the panels. Its entries follow a line apart."""
+    return column * _DEPTH - column % LINE * (_DEPTH - 1)
 
 
 @borrowing
@@ -37,20 +43,15 @@ def _pack(rows: Rows, ids: Array, roots: Array, panels: Array) -> None:
             if at < length:
                 column = element(rows.indices, start + at) if len(rows.indices) else at
                 entry = element(rows.values, start + at)
-            lane = column % LINE
-            panels[np.uint64((column - lane) * _DEPTH + k * LINE + lane)] = root * entry
+            panels[np.uint64(_place(column) + k * LINE)] = root * entry
 
 
 @borrowing
 def _add_panels(panels: Array, depth: int, size: int, out: Array, side: int) -> None:
     for left in range(0, size, _COLUMNS):
         for row in range(left, size, _TILE):
-            x0 = row * _DEPTH - row % LINE * (_DEPTH - 1)
-            x1 = (row + 1) * _DEPTH - (row + 1) % LINE * (_DEPTH - 1)
-            x2 = (row + 2) * _DEPTH - (row + 2) % LINE * (_DEPTH - 1)
-            x3 = (row + 3) * _DEPTH - (row + 3) % LINE * (_DEPTH - 1)
-            x4 = (row + 4) * _DEPTH - (row + 4) % LINE * (_DEPTH - 1)
-            x5 = (row + 5) * _DEPTH - (row + 5) % LINE * (_DEPTH - 1)
+            x0, x1, x2 = _place(row), _place(row + 1), _place(row + 2)
+            x3, x4, x5 = _place(row + 3), _place(row + 4), _place(row + 5)
             for column in range(left, min(min(left + _COLUMNS, row + _TILE), size), LINE):
                 s0 = s1 = s2 = s3 = s4 = s5 = zero_line()
                 for k in range(0, depth * LINE, LINE):
