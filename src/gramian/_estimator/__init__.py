@@ -13,7 +13,7 @@ from gramian._estimator.kernel_choice import (
 from gramian._estimator.kernel_estimator import _NAMED, KernelEstimator
 from gramian._estimator.kernel_machine import KernelMachine
 from gramian._estimator.kernel_model import KernelModel
-from gramian._estimator.monitor import Estimator, Monitor, fitting
+from gramian._estimator.monitor import Callbacks, Estimator, Monitor, fitting
 from gramian._estimator.pairwise import PairwiseNames, WithKernelParams
 from gramian._estimator.targets import (
     check_labels,
