@@ -21,7 +21,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.utils import estimator_checks
 
 from gramian import SVC, MKLClassifier, MKLOneClass, MKLRegressor
-from gramian._runtime import Resources
 from gramian.kernels import RBF, Kernel, Linear, Polynomial, Spectrum, WeisfeilerLehman
 from tests.mkl.reference import VIEWS, matrices
 from tests.svm.common import decide, gaussian, problem
@@ -193,9 +192,9 @@ class Counted(Kernel):
         Counted.values += len(X) * len(Y)
         return gaussian(X, Y)
 
-    def encode_samples(self, X):
+    def encode_samples(self, X, resources):
         Counted.encodings += 1
-        return super().encode_samples(X, Resources.of())
+        return super().encode_samples(X, resources)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

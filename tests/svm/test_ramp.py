@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.model_selection import GridSearchCV, train_test_split
 
-from benchmarks.ramp import compare
 from gramian import SVC, RampSVC
 from tests.svm.common import gaussian, problem
 
@@ -33,7 +33,17 @@ def test_equals_svc_without_errors():
     assert_allclose(RampSVC().fit(X, y).decision_function(X), SVC().fit(X, y).decision_function(X))
 
 
+def errors_under_noise(X, y, seed):
+    """Those of SVC and RampSVC, each tuned on labels with 30% of the positive ones flipped."""
+    X_train, X_test, y_train, y_test = train_test_split(X, y, train_size=350, random_state=seed)
+    noisy = y_train & (np.random.default_rng(seed).random(350) >= 0.3)
+    unit = 1 / X_train.var(axis=0).sum()
+    grid = {"C": [0.3, 3, 30], "gamma": [unit / 4, unit]}
+    searches = [GridSearchCV(model, grid) for model in (SVC(), RampSVC())]
+    return [1 - each.fit(X_train, noisy).score(X_test, y_test) for each in searches]
+
+
 def test_beats_svc_under_label_noise():
     X, y = make_moons(3000, noise=0.15, random_state=0)
-    errors = np.array([compare(X, y > 0, (0.0, 0.3), seed) for seed in range(10)])
+    errors = np.array([errors_under_noise(X, y > 0, seed) for seed in range(10)])
     assert errors[:, 1].mean() < errors[:, 0].mean()

@@ -24,5 +24,14 @@ from gramian._base.params import (
     interval,
     one_of,
 )
-from gramian._base.saved import FORMAT_VERSION, Fields, Saved, adopt, fields_of, is_fitted, validate
+from gramian._base.saved import (
+    FORMAT_VERSION,
+    Fields,
+    Saved,
+    adopt,
+    derived,
+    fields_of,
+    is_fitted,
+    validate,
+)
 from gramian._base.warning import warn

@@ -9,7 +9,7 @@ from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, dia
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
-from gramian._gram.origin import Origin, centred, moved
+from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles
 from gramian._gram.sparse import WeightTable, next_pair, self_overlaps
 from gramian._gram.units import kernel_order, kernel_spread, order_of, probes, target_scale

@@ -1,7 +1,8 @@
-"""Measuring samples from the middle of the data, for methods that centre in feature space.
+"""Measuring samples from among the data, where a linear kernel would lose their digits.
 
 Far from 0, inner products round away what tells the samples apart. Moving the samples of a linear
-kernel only moves them in feature space, which those methods don't notice.
+kernel only moves them in feature space. Methods that centre there don't notice, and a machine whose
+coefficients sum to 0 notices only in its intercept.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from gramian._arrays import SparseRows
 from gramian._gram import forms
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
+from gramian._gram.units import probes
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array
 
@@ -22,6 +24,8 @@ Origin = list[tuple[Array, Array]]
 
 # So many rows place the middle well enough.
 _N_ROWS = 128
+# Samples are far away if their distance from the origin is this many times their spread.
+_FAR = 100.0
 
 
 def centred(samples: Encoding) -> tuple[Encoding, Origin]:
@@ -43,10 +47,55 @@ def moved(samples: Encoding, origin: Origin) -> Encoding:
     return _change_linear_terms(samples, lambda term: _subtract(term, *next(points)))
 
 
+def brought_near(samples: Encoding) -> Encoding:
+    """The samples with each linear term moved to its `far_point`, or else the same object."""
+
+    def move(term: Vectors) -> Vectors:
+        point = far_point(term)
+        return term if point is None else _subtract(term, np.flatnonzero(point), point[point != 0])
+
+    return _change_linear_terms(samples, move)
+
+
+def far_point(samples: Encoding) -> Array | None:
+    """A point among the samples, if their kernel is linear and they are far away.
+
+    Ordinary data is ruled out from a few rows.
+    """
+    if not (isinstance(samples, Vectors) and samples.collapses and samples.n_features):
+        return None
+    if len(samples) < 2:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        if isinstance(samples.data, SparseRows):
+            return _far_sparse_point(samples.data, samples.n_features)
+        rows = samples.data[probes(len(samples))]
+        point = np.sort(rows, axis=0)[len(rows) // 2]
+        spread = np.sort(np.square(rows - point).sum(axis=1))[len(rows) // 2]
+        return point if point @ point > _FAR**2 * spread else None
+
+
+def _far_sparse_point(rows: SparseRows, n_features: int) -> Array | None:
+    """Only columns that every row stores can move without filling in zeros."""
+    first = slice(rows.starts[0], rows.stops[0])
+    sizes = np.abs(rows.values[first])
+    # Stored values that are all alike, as in most sparse data, rule it out at no cost.
+    if len(sizes) == 0 or sizes.max() <= _FAR * min(sizes.min(), 1.0):
+        return None
+    keys, counts = np.unique(_as_csr(rows, n_features).indices, return_counts=True)
+    full = np.isin(rows.keys[first], keys[counts == len(rows.starts)])
+    if not full.any():
+        return None
+    point = np.zeros(n_features)
+    point[rows.keys[first][full]] = rows.values[first][full]
+    return point
+
+
 def _change_linear_terms(samples: Encoding, change: Callable[[Vectors], Vectors]) -> Encoding:
     if isinstance(samples, WeightedSum):
         parts = [_change_linear_terms(part, change) for part in samples.parts]
-        return replace(samples, parts=parts)
+        same = all(new is old for new, old in zip(parts, samples.parts, strict=True))
+        return samples if same else replace(samples, parts=parts)
     if not isinstance(samples, Vectors) or samples.n_features is None:
         return samples
     term, link, parameters, _ = samples.form

@@ -1,75 +1,80 @@
 """Classification with learned kernel weights."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gramian._base import BOOLEAN, POSITIVE
-from gramian._data import Samples
-from gramian._estimator import Tasks, is_precomputed
-from gramian._gram import Encoding, LazyGram
-from gramian._runtime import Array, Resources, run_tasks
+from gramian._base import BOOLEAN, POSITIVE, Fields, adopt
+from gramian._estimator import check_labels, check_weights, fitting
+from gramian._gram import LazyGram
+from gramian._runtime import Resources
 from gramian._solvers.mkl import Member
-from gramian._solvers.smo import Labels, Machine, Options, machines
-from gramian.mkl._base import BaseMKL
-from gramian.mkl._combination import Combination
-from gramian.svm import BaseSVC, Pairs, Training, identities
+from gramian._solvers.smo import Labels, Options, machines
+from gramian.mkl._base import BaseMKL, Kernels
+from gramian.mkl._problem import Combination, Settings, Sources, prepare
+from gramian.mkl._training import Solution, learned, report, train, weight_fields
+from gramian.svm import (
+    BaseSVC,
+    Calibration,
+    Classes,
+    ClassWeight,
+    Pair,
+    PairGrams,
+    PairTable,
+    Seed,
+    identities,
+    pair_fields,
+)
 
 
-class _JointTraining(Training):
-    """All pairs of classes at once, since they share the weights."""
+def _pairs(classes: Classes) -> list[Pair]:
+    return [classes.pair(number) for number in np.flatnonzero(classes.trainable()).tolist()]
 
-    model: "MKLClassifier"
 
-    @property
-    def n_steps(self) -> None:
-        return None
+def _members(classes: Classes, C: float) -> list[Member]:
+    """All pairs of classes are trained at once, since they share the weights."""
+    members = []
+    for _, _, ids, labels in _pairs(classes):
+        if whole := len(ids) == len(classes.sample_weights):
+            # In their own order, all the samples need no copy, and can use the caches of rows.
+            labels = Labels(*(values[np.argsort(ids)] for values in labels))
+        members.append(Member(machines.hinge_problem(labels, C), None if whole else ids))
+    return members
 
-    def _identities(self) -> Array:
-        if matrices := self.model._derived["matrices"]:
-            return np.sum([identities(matrix) for matrix in matrices], axis=0)
-        return super()._identities()
 
-    def _encodings(self) -> tuple[Encoding, Encoding]:
-        return self.combination.encodings()
+def _table(classes: Classes, calibrated: bool, solution: Solution) -> PairTable:
+    table = PairTable(classes, calibrated)
+    for pair, machine in zip(_pairs(classes), solution.machines, strict=True):
+        if len(pair.ids) == len(classes.sample_weights):
+            machine = replace(machine, coefficients=machine.coefficients[pair.ids])
+        table.record(pair, machine)
+    return table
 
-    def run(self, tasks: Tasks) -> None:
-        model = self.model
-        self.combination: Combination = model._derived["combination"]
-        model._derived = {}
-        self.trained = trained = np.flatnonzero(self.pending).tolist()
-        self.columns = [self._places(pair)[1] for pair in trained]
-        members = []
-        for pair, ids in zip(trained, self.columns, strict=True):
-            labels = self._labels(pair, ids)
-            if len(ids) < len(self.kept):
-                members.append(Member(machines.hinge_problem(labels, model.C), ids))
-            else:
-                # In their own order, all the samples need no copy, and can use the caches of rows.
-                labels = Labels(*(values[np.argsort(ids)] for values in labels))
-                members.append(Member(machines.hinge_problem(labels, model.C)))
-        self.combination.solve(members, tasks, self.attributes)
-        if self.sigmoids.size:
-            self._record_all()
-            _, encoding = self._encodings()
-            pairs = Pairs(encoding, self.members, model._cache_bytes, Resources.of(model.n_jobs))
 
-            def calibrate(at: int) -> None:
-                pair = trained[at]
-                self._calibrate(pair, pairs.gram(self.first[pair], self.second[pair]))
+def _calibration(problem: Combination, classes: Classes, random_state: Seed) -> Calibration:
+    tables = problem.sources.matrices.values() or [problem.sources.inputs.samples]
+    names = np.sum([identities(table) for table in tables], axis=0)
+    return Calibration.of(names[problem.kept], classes, random_state)
 
-            run_tasks(calibrate, len(trained), pairs.n_workers)
 
-    def _record_all(self) -> None:
-        results = zip(self.trained, self.columns, self.combination.machines(), strict=True)
-        for pair, ids, machine in results:
-            if len(ids) == len(self.kept):
-                machine.coefficients = machine.coefficients[ids]
-            self._record(pair, machine)
+def _calibrate(
+    calibration: Calibration, grams: PairGrams, table: PairTable, C: float, tol: float
+) -> None:
+    """The folds are plain machines on the learned kernel."""
 
-    def attributes(self) -> dict[str, Any]:
-        self._record_all()
-        return super().attributes() | self.combination.attributes()
+    def run(pair: Pair, gram: LazyGram) -> None:
+        calibration.run(
+            table,
+            pair,
+            lambda labels, guess: machines.classify(
+                gram, labels, Options(tol, -1, True), guess, C=C
+            ),
+        )
+
+    grams.for_each(np.flatnonzero(grams.classes.trainable()), run)
 
 
 class MKLClassifier(BaseMKL, BaseSVC):
@@ -82,10 +87,10 @@ class MKLClassifier(BaseMKL, BaseSVC):
     Parameters
     ----------
     kernels : list of (name, kernel) or (name, kernel, columns), or "precomputed", default=None
-        A kernel is a `gramian.kernels.Kernel`, a function `f(X, Y)` that returns a matrix,
-        "linear", "poly", "rbf", "sigmoid", or "drop" to leave it out. `columns` is as in
-        `OnColumns`, or a function of X that returns such. `name__parameter` sets a kernel's
-        parameter. None means five RBF kernels, with gamma at 1/16, 1/4, 1, 4 and 16 times "scale".
+        A kernel is a `gramian.kernels.Kernel`, a function `f(X, Y)` that returns a matrix, one of
+        `SVC`'s names such as "rbf", or "drop" to leave it out. `columns` is as in `OnColumns`, or a
+        function of X that returns such. `name__parameter` sets a kernel's parameter. None means
+        five RBF kernels, with gamma at 1/16, 1/4, 1, 4 and 16 times "scale".
 
         With "precomputed", or a list of `(name, "precomputed")`, X is an array of shape
         (n_samples, n_train, n_kernels), or outside cross-validation also a list of matrices.
@@ -153,15 +158,11 @@ class MKLClassifier(BaseMKL, BaseSVC):
     array([1])
     """
 
-    _training = _JointTraining
-    _constraints = {
-        "C": [POSITIVE],
-        "probability": [BOOLEAN],
-    }
+    _constraints = {"C": [POSITIVE], "probability": [BOOLEAN]}
 
     def __init__(
         self,
-        kernels: Any = None,
+        kernels: Kernels = None,
         *,
         p: float = 2.0,
         C: float = 1.0,
@@ -170,10 +171,10 @@ class MKLClassifier(BaseMKL, BaseSVC):
         max_iter: int = -1,
         cache_size: float = 200,
         probability: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernels = kernels
@@ -190,14 +191,29 @@ class MKLClassifier(BaseMKL, BaseSVC):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _encode_training(self, samples: Samples, weights: Array) -> tuple[Encoding, Array]:
-        matrices = [*self._derived["sources"].values()] if is_precomputed(self.kernel_) else []
-        combination, kept = self._prepare(samples, weights)
-        self._derived = {"combination": combination, "matrices": matrices}
-        return next(iter(combination.parts.values())), kept
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the weights and each pair's machine. The arguments are as for `SVC.fit`."""
+        settings, resources = Settings.of(self), Resources.of(self.n_jobs, self.cache_size)
+        sources = Sources.read(settings, X)
+        labels = check_labels(self, y, len(sources.inputs))
+        weights = check_weights(sample_weight, len(labels))
+        classes = Classes.of(labels, weights, self.class_weight)
+        problem = prepare(settings, sources, weights, True, resources)
+        tabulate = partial(_table, classes, self.probability)
 
-    def _train(
-        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
-    ) -> Machine:
-        """A fold for the probabilities, with the weights fixed."""
-        return machines.classify(gram, labels, options, guess, C=self.C)
+        def fields(solution: Solution, table: PairTable | None = None) -> Fields:
+            own = pair_fields(*learned(problem, solution), classes, table or tabulate(solution))
+            return {**own, **weight_fields(problem, solution)}
+
+        monitor = self._monitor(X, y, sample_weight, None, fields)
+        solution = train(problem, lambda spread: _members(classes, self.C), resources, monitor)
+        report(problem, solution)
+        table = tabulate(solution)
+        if self.probability:
+            grams = PairGrams(learned(problem, solution)[1], classes, resources)
+            calibration = _calibration(problem, classes, self.random_state)
+            _calibrate(calibration, grams, table, self.C, settings.tol)
+        adopt(self, fields(solution, table))
+        monitor.finish()
+        return self

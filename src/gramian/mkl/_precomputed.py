@@ -1,11 +1,13 @@
 """Several precomputed Gram matrices as one X."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
+from gramian._base import is_frame, standard
+from gramian._data import Samples
 from gramian._gram import Matrix, check_symmetric
 from gramian._runtime import Array
 
@@ -15,7 +17,7 @@ _LAYOUT = (
 )
 
 
-def _split(X: Any, n_train: int | None, n_kernels: int | None) -> list[Any]:
+def _split(X: Samples, n_train: int | None, n_kernels: int | None) -> list[Samples]:
     if isinstance(X, list | tuple) and len(X) and (sp.issparse(X[0]) or np.ndim(X[0]) == 2):
         return list(X)
     if sp.issparse(X) or (X := np.asarray(X)).ndim < 3:
@@ -32,7 +34,7 @@ def _split(X: Any, n_train: int | None, n_kernels: int | None) -> list[Any]:
     raise ValueError(f"{_LAYOUT} Got shape {X.shape}, where {expected}.")
 
 
-def read_matrices(X: Any, n_train: int | None, n_kernels: int | None) -> list[Any]:
+def read_matrices(X: Samples, n_train: int | None, n_kernels: int | None) -> list[Samples]:
     """Each kernel's matrix, of which only the shape is checked. `n_train` is None in a fit."""
     matrices = _split(X, n_train, n_kernels)
     if any(map(sp.issparse, matrices)):
@@ -45,11 +47,19 @@ def read_matrices(X: Any, n_train: int | None, n_kernels: int | None) -> list[An
     return matrices
 
 
-def check_matrix(matrix: Any) -> Array:
+def check_names(model: BaseEstimator, matrices: list[Samples], reset: bool) -> bool:
+    """Matrices in frames must all name the samples alike. Return whether there are any."""
+    frames = list(filter(is_frame, matrices))
+    for at, frame in enumerate(frames):
+        validate_data(model, standard(frame), reset=reset and at == 0, skip_check_array=True)
+    return bool(frames)
+
+
+def check_matrix(matrix: Samples) -> Array:
     return check_array(matrix, dtype=[np.float64, np.float32], order="C", input_name="X")
 
 
-def check_square(matrix: Any) -> Array:
+def check_square(matrix: Samples) -> Array:
     matrix = check_matrix(matrix)
     if (shape := matrix.shape)[0] != shape[1]:
         raise ValueError(f"{_LAYOUT} Each must be a square matrix to fit. Got shape {shape}.")

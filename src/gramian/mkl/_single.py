@@ -1,38 +1,49 @@
 """Regression and outlier detection with learned kernel weights."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Self
 
-from gramian._base import NON_NEGATIVE, POSITIVE
-from gramian._data import count
-from gramian._estimator import Tasks, check_weights
-from gramian._runtime import Array
+from numpy.typing import ArrayLike
+
+from gramian._base import NON_NEGATIVE, POSITIVE, Fields, adopt
+from gramian._estimator import check_targets, check_weights, fitting
+from gramian._runtime import Array, Resources
 from gramian._solvers.mkl import Member
 from gramian._solvers.smo import Problem, machines
-from gramian.mkl._base import BaseMKL
-from gramian.mkl._combination import Combination
-from gramian.svm import NU_RANGE, BaseOneClass, BaseSVR, SingleSVM
+from gramian.mkl._base import BaseMKL, Kernels
+from gramian.mkl._problem import Combination, Settings, Sources, prepare
+from gramian.mkl._training import Solution, learned, report, train, weight_fields
+from gramian.svm import NU_RANGE, BaseOneClass, BaseSVR, CheckY, no_targets, single_fields
+
+_Pose = Callable[[Array, Array, Callable[[], float]], Problem]
+"""Makes the machine's problem from the targets, the weights and the kernels' spread."""
 
 
-class _SingleMKL(BaseMKL, SingleSVM):
-    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
-        raise NotImplementedError
+def _fields(problem: Combination, solution: Solution) -> Fields:
+    [machine] = solution.machines
+    return {
+        **single_fields(*learned(problem, solution), machine),
+        **weight_fields(problem, solution),
+    }
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        samples = self._training_samples(X)
-        targets = self._check_y(y, count(samples))
-        weights = check_weights(sample_weight, count(samples))
-        combination, kept = self._prepare(samples, weights)
-        tasks = Tasks(self, X, y, sample_weight, None)
 
-        def attributes() -> dict[str, Any]:
-            [machine] = combination.machines()
-            own = self._attributes(samples, kept, *combination.encodings(), machine)
-            return own | combination.attributes()
-
-        problem = self._problem(targets[kept], weights[kept], combination)
-        combination.solve([Member(problem)], tasks, attributes)
-        self.__dict__.update(attributes())
-        tasks.finish()
+class _SingleMKL(BaseMKL):
+    def _fit(
+        self, pose: _Pose, check_y: CheckY, X: object, y: object, sample_weight: object
+    ) -> Self:
+        settings, resources = Settings.of(self), Resources.of(self.n_jobs, self.cache_size)
+        sources = Sources.read(settings, X)
+        targets = check_y(y, len(sources.inputs))
+        weights = check_weights(sample_weight, len(targets))
+        problem = prepare(settings, sources, weights, self._free_intercept, resources)
+        monitor = self._monitor(X, y, sample_weight, None, partial(_fields, problem))
+        own = partial(pose, targets[problem.kept], problem.weights)
+        solution = train(problem, lambda spread: [Member(own(spread))], resources, monitor)
+        report(problem, solution)
+        adopt(self, _fields(problem, solution))
+        monitor.finish()
+        return self
 
 
 class MKLRegressor(_SingleMKL, BaseSVR):
@@ -57,14 +68,11 @@ class MKLRegressor(_SingleMKL, BaseSVR):
     (array([1., 0.]), array([9.]))
     """
 
-    _constraints = {
-        "C": [POSITIVE],
-        "epsilon": [NON_NEGATIVE],
-    }
+    _constraints = {"C": [POSITIVE], "epsilon": [NON_NEGATIVE]}
 
     def __init__(
         self,
-        kernels: Any = None,
+        kernels: Kernels = None,
         *,
         p: float = 2.0,
         C: float = 1.0,
@@ -85,8 +93,14 @@ class MKLRegressor(_SingleMKL, BaseSVR):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
-        return machines.tube_problem(y, weights, self.C, self.epsilon)
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. The arguments are as for `SVC.fit`, with numbers in y."""
+
+        def pose(y: Array, weights: Array, spread: Callable[[], float]) -> Problem:
+            return machines.tube_problem(y, weights, self.C, self.epsilon)
+
+        return self._fit(pose, partial(check_targets, self), X, y, sample_weight)
 
 
 class MKLOneClass(_SingleMKL, BaseOneClass):
@@ -115,7 +129,7 @@ class MKLOneClass(_SingleMKL, BaseOneClass):
 
     def __init__(
         self,
-        kernels: Any = None,
+        kernels: Kernels = None,
         *,
         p: float = 2.0,
         nu: float = 0.5,
@@ -134,5 +148,11 @@ class MKLOneClass(_SingleMKL, BaseOneClass):
         self.cache_size = cache_size
         self.n_jobs = n_jobs
 
-    def _problem(self, y: Array, weights: Array, combination: Combination) -> Problem:
-        return machines.enclosing_problem(weights, self.nu, combination.spread())
+    @fitting
+    def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
+
+        def pose(y: Array, weights: Array, spread: Callable[[], float]) -> Problem:
+            return machines.enclosing_problem(weights, self.nu, spread())
+
+        return self._fit(pose, no_targets, X, y, sample_weight)

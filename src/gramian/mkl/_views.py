@@ -1,13 +1,15 @@
 """The `kernels` parameter: a list of named kernels, each on some columns."""
 
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 
-from gramian._data import Samples, column_positions, is_single_column
-from gramian._estimator import _NAMED, KernelEstimator, is_precomputed
+from gramian._base import validate
+from gramian._data import Samples, column_positions, column_values, is_single_column, take_table
+from gramian._estimator import NAMED, is_precomputed
 from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
 from gramian.kernels import RBF, Blockwise, Kernel, Normalized, OnColumns, with_names
@@ -20,8 +22,8 @@ class View(NamedTuple):
     """An entry of `kernels`. `columns` is None for all of X."""
 
     name: str
-    kernel: Any
-    columns: Any = None
+    kernel: object
+    columns: object = None
 
     @property
     def dropped(self) -> bool:
@@ -69,64 +71,82 @@ def check_views(kernels: object, reserved: list[str]) -> list[View]:
     return views
 
 
-def as_kernel(view: View, X: Any) -> Kernel:
+def as_kernel(view: View, X: object) -> Kernel:
     """A kernel object on all of X that shares nothing with the parameter."""
     name, kernel, columns = view
+    if isinstance(kernel, str) and kernel in NAMED:
+        # These are `SVC`'s defaults.
+        kernel = NAMED[kernel](gamma="scale", degree=3, coef0=0.0)
     if isinstance(kernel, Kernel):
-        kernel = clone(kernel)
-    elif isinstance(kernel, str) and kernel in _NAMED:
-        kernel = _NAMED[kernel](SimpleNamespace(**KernelEstimator._kernel_defaults))
+        own = clone(kernel)
     elif isinstance(kernel, type):
         raise ValueError(f"The kernel {name!r} is a class: write {kernel.__name__}().")
     elif callable(kernel):
-        kernel = Blockwise(kernel)
+        own = Blockwise(kernel)
     else:
         raise ValueError(
             f"The kernel {name!r} must be a Kernel, a function f(X, Y), 'precomputed', 'drop' or "
-            f"one of {sorted(_NAMED)}. Got {kernel!r:.200}."
+            f"one of {sorted(NAMED)}. Got {kernel!r:.200}."
         )
     if columns is None:
-        return kernel
-    return OnColumns(kernel, columns(X) if callable(columns) else clone(columns, safe=False))
+        return own
+    return OnColumns(own, columns(X) if callable(columns) else clone(columns, safe=False))
 
 
 def default_kernels(samples: Samples, weights: Array) -> dict[str, Kernel]:
-    gamma = float(RBF()._resolve(samples, weights).gamma)
+    gamma = float(RBF().resolve_on(samples, weights).gamma)
     return {f"rbf-{i}": RBF(gamma * width) for i, width in enumerate(_WIDTHS, 1)}
+
+
+def _cut(samples: Samples, positions: list[int], single: bool, kind: str) -> Samples:
+    """What `OnColumns` gives a kernel of this `sample_kind`: a column's values, or a table."""
+    if len(positions) == 1 and (kind == "objects" or (single and kind == "any")):
+        return column_values(samples, positions[0])
+    if single and not sp.issparse(samples):
+        values = column_values(samples, positions[0])
+        if np.ndim(values[0]):  # Each cell holds a whole vector.
+            return list(values)
+    return take_table(samples, positions)
 
 
 class Encoder:
     """Resolves and encodes kernels. Those of one type on the same columns share one copy."""
 
-    def __init__(self, samples: Samples, weights: Array, normalize: bool) -> None:
-        self.samples, self.weights, self.normalize = samples, weights, normalize
+    def __init__(
+        self, samples: Samples, weights: Array, normalize: bool, resources: Resources
+    ) -> None:
+        self.samples, self.weights = samples, weights
+        self.normalize, self.resources = normalize, resources
         self.selections: dict[object, Samples] = {}
 
-    def _select(self, kernel: Kernel, inner: Kernel) -> Samples:
-        key: object = type(inner), inner.sample_kind
-        if isinstance(kernel, OnColumns) and inner is not kernel:
-            kernel._validate_params()
-            key = (
-                key,
-                tuple(column_positions(self.samples, kernel.columns)),
-                is_single_column(kernel.columns),
-            )
-            select = kernel._selected
-        else:
-            select = kernel.check_samples
-        if inner.sample_kind != "vectors":
-            return select(self.samples)
-        if key not in self.selections:
-            rows = select(self.samples)
+    def _select(self, kernel: Kernel, columns: object) -> Samples:
+        kind, single = kernel.sample_kind, is_single_column(columns)
+        positions = [] if columns is None else column_positions(self.samples, columns)
+        if (key := (type(kernel), kind, single, *positions)) in self.selections:
+            return kernel.check_samples(self.selections[key])
+        rows = self.samples if columns is None else _cut(self.samples, positions, single, kind)
+        rows = kernel.check_samples(rows)
+        if kind == "vectors":
             dense = isinstance(rows, np.ndarray)
-            self.selections[key] = np.require(rows, requirements=["C", "W"]) if dense else rows
-        return inner.check_samples(self.selections[key])
+            rows = np.require(rows, requirements=["C", "W"]) if dense else rows
+            self.selections[key] = rows
+        return rows
+
+    def _encode(self, kernel: Kernel, samples: Samples) -> tuple[Kernel, Encoding]:
+        kernel = kernel.resolve_on(samples, self.weights)
+        kernel = Normalized(kernel) if self.normalize else kernel
+        return kernel, kernel.encode_samples(samples, self.resources)
 
     def __call__(self, kernel: Kernel) -> tuple[Kernel, Encoding]:
-        inner = kernel.kernel if type(kernel) is OnColumns else kernel
-        samples = self._select(kernel, inner)
-        resolved = inner.resolve_on(samples, self.weights)
-        if self.normalize:
-            resolved = Normalized(resolved)
-        encoded = resolved.encode_samples(samples, Resources.of())
-        return resolved if inner is kernel else kernel._with(kernel=resolved), encoded
+        if type(kernel) is not OnColumns:
+            return self._encode(kernel, self._select(kernel, None))
+        validate(kernel)
+        samples = None
+        if column_positions(self.samples, kernel.columns):
+            with suppress(ValueError):
+                samples = self._select(kernel.kernel, kernel.columns)
+        if samples is None:
+            # `OnColumns` says what is wrong, and in which column.
+            return self._encode(kernel, self.samples)
+        resolved, encoded = self._encode(kernel.kernel, samples)
+        return OnColumns(resolved, kernel.columns), encoded

@@ -1,20 +1,53 @@
 """Support vector classifiers."""
 
 import itertools
-from typing import Any
+import math
+from functools import partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._base import warn
-from gramian._estimator import KernelLike
-from gramian._gram import LazyGram
-from gramian._runtime import Array
-from gramian._solvers.smo import Labels, Machine, Options, machines
+from gramian._estimator import KernelLike, check_labels, fitting
+from gramian._runtime import Resources
+from gramian._solvers.smo import machines
 from gramian.svm._base import C_RANGE, NU_RANGE
 from gramian.svm._classifier import BaseSVC
+from gramian.svm._fitting import report
+from gramian.svm._pairs import Classes, ClassWeight, pair_fields
+from gramian.svm._probability import Seed
+from gramian.svm._training import ClassSettings, Loss, hinge, prepare, train
 
 
-class _PenalisedSVC(BaseSVC):
+class _SVC(BaseSVC):
+    def _loss(self, classes: Classes) -> Loss:
+        raise NotImplementedError
+
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : samples that the kernel takes, or a square matrix for "precomputed"
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
+        """
+        settings, resources = ClassSettings.of(self), Resources.of(self.n_jobs, self.cache_size)
+        problem = prepare(settings, partial(check_labels, self), X, y, sample_weight, resources)
+        loss, n_pairs = self._loss(problem.classes), math.comb(len(problem.classes.names), 2)
+        fields = partial(pair_fields, problem.training, problem.moved, problem.classes)
+        monitor = self._monitor(X, y, sample_weight, n_pairs if n_pairs > 1 else None, fields)
+        table = train(problem, loss, resources, monitor)
+        report(settings.common, problem.training.kernel, table.machines())
+        self._adopt(fields(table))
+        monitor.finish()
+        return self
+
+
+class _PenalisedSVC(_SVC):
     """A classifier whose loss is weighted by C."""
 
     _constraints = {"C": C_RANGE}
@@ -31,12 +64,12 @@ class _PenalisedSVC(BaseSVC):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -70,8 +103,9 @@ class SVC(_PenalisedSVC):
     C : float, default=1.0
         The weight of the loss. Smaller is smoother.
     kernel : str, Kernel or callable, default="rbf"
-        "linear", "poly", "rbf", "sigmoid", "precomputed", a `gramian.kernels.Kernel`, or a
-        function `f(X, Y)` that returns a matrix.
+        "linear", "poly" or "polynomial", "rbf", "sigmoid", "laplacian", "cosine", "chi2",
+        "additive_chi2", "precomputed", a `gramian.kernels.Kernel`, or a function `f(X, Y)` that
+        returns a matrix.
     degree : int, default=3
     gamma : float, "scale" or "auto", default="scale"
     coef0 : float, default=0.0
@@ -138,13 +172,8 @@ class SVC(_PenalisedSVC):
     array([1])
     """
 
-    def _train(
-        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.classify(gram, labels, options, guess, C=self.C)
-
-    def _hinge_penalty(self) -> float:
-        return self.C
+    def _loss(self, classes: Classes) -> Loss:
+        return hinge(self.C)
 
 
 class RampSVC(_PenalisedSVC):
@@ -166,13 +195,11 @@ class RampSVC(_PenalisedSVC):
     [[-1.0], [1.0]]
     """
 
-    def _train(
-        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.classify_ramp(gram, labels, options, guess, C=self.C)
+    def _loss(self, classes: Classes) -> Loss:
+        return Loss(partial(machines.classify_ramp, C=self.C))
 
 
-class NuSVC(BaseSVC):
+class NuSVC(_SVC):
     """The support vector classifier with ν in place of C.
 
     Parameters
@@ -208,12 +235,12 @@ class NuSVC(BaseSVC):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         verbose: bool = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -235,9 +262,10 @@ class NuSVC(BaseSVC):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _check_feasible(self, totals: Array) -> None:
+    def _loss(self, classes: Classes) -> Loss:
+        totals = classes.totals
         pairs = np.array(list(itertools.combinations(np.flatnonzero(totals), 2)))
-        sizes = np.stack([totals[pairs], (totals * self.class_weight_)[pairs]])
+        sizes = np.stack([totals[pairs], (totals * classes.factors)[pairs]])
         limits = (2 * sizes.min(axis=2) / sizes.sum(axis=2)).max(axis=0)
         infeasible = self.nu > limits * (1 + 1e-12)
         advice = f"Lower it to at most {limits.min():.4g}, or set class_weight='balanced'."
@@ -249,8 +277,4 @@ class NuSVC(BaseSVC):
                 f"classes, which use their largest feasible value instead. {advice}",
                 UserWarning,
             )
-
-    def _train(
-        self, gram: LazyGram, labels: Labels, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.classify_nu(gram, labels, options, guess, nu=self.nu)
+        return Loss(partial(machines.classify_nu, nu=self.nu))

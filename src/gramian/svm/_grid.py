@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,14 +12,17 @@ from sklearn.base import is_classifier
 
 from gramian._base import is_frame
 from gramian._data import Samples, take
-from gramian._estimator import KernelLike, encode, is_precomputed
-from gramian._gram import Encoding, LazyGram, Matrix, evaluate
-from gramian._runtime import Array, Resources, memory_limit, run_tasks, thread_count
-from gramian._solvers.smo import Machine
+from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode, is_precomputed
+from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
+from gramian._runtime import Array, Resources
+from gramian._solvers.smo import Machine, Status
 from gramian.kernels import Kernel
-from gramian.svm._centring import centred
-from gramian.svm._folds import Fold, FoldModel, Part, Point
+from gramian.svm._base import HeldOut, hold_out
+from gramian.svm._candidates import tabulate
+from gramian.svm._fitting import without_arrays
+from gramian.svm._folds import Borrowed, Fold, Model, fit_path
 from gramian.svm._pairs import SHARING_COST
+from gramian.svm._plan import Plan, read
 
 # The best kernel's matrix is kept for the refit, so two may each take this share of the memory.
 _MATRIX_SHARE = 1 / 8
@@ -28,9 +30,6 @@ _MATRIX_SHARE = 1 / 8
 _LARGE = 20_000
 # Kernels that need no matrix are run this many at a time, so that no thread waits for the others.
 _BATCH = 8
-
-Scorer = Callable[[Any, Samples, Any, Any], float]
-"""Takes a model, X, y and sample weights."""
 
 
 def alike(first: Any, second: Any) -> bool:
@@ -52,149 +51,170 @@ def alike(first: Any, second: Any) -> bool:
     return isinstance(first, str | bytes | int | float | np.generic) and bool(first == second)
 
 
-@dataclass
-class _Shared:
+class Outcome(NamedTuple):
+    """`cv_results_`, its best row refitted, and a machine for each way in which a solve ended."""
+
+    results: dict[str, Any]
+    best: int
+    model: Model
+    machines: list[Machine]
+
+
+class _Shared(NamedTuple):
     """All the samples, encoded by one resolved kernel, and the folds that resolve to it."""
 
     setting: int
+    inputs: Inputs
     kernel: KernelLike
-    X: Samples
     encoded: Encoding
     folds: list[int]
-    is_matrix: bool
+    is_matrix: bool = False
 
 
-class Grid:
-    """One search. `models` differ in their kernels, and each has a path along which C ascends.
+def train(plan: Plan, resources: Resources, monitor: Monitor[Outcome]) -> Outcome:
+    """A step is a kernel."""
+    grid = _Grid(plan, resources)
+    for _ in grid.run():
+        if monitor.step("kernel", grid.outcome):
+            break
+    return grid.outcome()
 
-    `scores` and the times have an entry for each model, point of its path and fold.
-    """
 
-    def __init__(
-        self,
-        models: list[FoldModel],
-        paths: list[list[Point]],
-        data: tuple[Samples, Array, Array | None],
-        splits: list[tuple[Array, Array]],
-        precompute: bool | str,
-    ) -> None:
-        self.models, self.paths, self.splits, self.precompute = models, paths, splits, precompute
-        self.X, self.y, self.sample_weight = data
-        self.n_jobs = models[0].n_jobs
-        shape = (len(models), len(paths[0]), len(splits))
+class _Grid:
+    """A search so far. Scores and times have an entry for each model, step of its path and fold."""
+
+    def __init__(self, plan: Plan, resources: Resources) -> None:
+        self.plan, self.resources = plan, resources
+        self.weights = np.ones(len(plan.y)) if plan.sample_weight is None else plan.sample_weight
+        shape = (len(plan.models), len(plan.paths[0]), len(plan.splits))
         self.scores, self.fit_times, self.score_times = np.full((3, *shape), np.nan)
-        self.outcomes: dict[tuple[Any, ...], Machine] = {}
-        """A machine, without its arrays, for each way in which a solve has ended."""
-        self._best: _Shared | None = None
+        self.ends: dict[tuple[Status, bool], Machine] = {}
+        self.best: _Shared | None = None
 
-    def run(self, scorer: Scorer) -> Iterator[int]:
+    def run(self) -> Iterator[int]:
         """Score the models, and yield the number of each when it is done."""
         waiting: list[_Shared] = []
-        n_done, best = 0, -np.inf
-        for setting in range(len(self.models)):
+        n_models, n_done, best = len(self.plan.models), 0, -np.inf
+        for setting in range(n_models):
             last = None
-            for shared in self._encode(setting, [train for train, _ in self.splits]):
+            for shared in self._encode(setting):
                 if shared.is_matrix:
-                    self._run_folds([last := shared], scorer)
+                    self._run_folds([last := shared])
                 else:
                     waiting.append(shared)
-            if len(waiting) >= _BATCH or setting == len(self.models) - 1:
-                self._run_folds(waiting, scorer)
+            if len(waiting) >= _BATCH or setting == n_models - 1:
+                self._run_folds(waiting)
                 waiting = []
             if last and (score := np.fmax.reduce(self.scores[setting].mean(axis=1))) > best:
-                best, self._best = score, last
+                best, self.best = score, last
             if not waiting:
                 yield from range(n_done, n_done := setting + 1)
 
-    def refit(self, setting: int, point: Point) -> FoldModel:
-        """Fit on all the samples, with the search's kernel values if they are the right ones."""
-        shared = next(self._encode(setting, [np.arange(len(self.y))], refit=True))
-        part = Part(shared.X, self.y, self.sample_weight, shared.encoded)
-        model, machines = next(self.models[setting].path(Fold(shared.kernel, part, part), [point]))
+    def outcome(self) -> Outcome:
+        """Refit the best so far, with the search's kernel values if they are the right ones."""
+        plan, tables = self.plan, (self.scores, self.fit_times, self.score_times)
+        results = tabulate(plan.candidates, *(table[plan.rows, plan.steps] for table in tables))
+        best = int(results["rank_test_score"].argmin())
+        model, kept = plan.models[plan.rows[best]], np.flatnonzero(self.weights)
+        inputs = read(plan.settings, model, plan.X)
+        kernel = self._resolve(inputs, np.arange(len(inputs)))
+        if self.best and alike(kernel, self.best.kernel):
+            encoded = self.best.encoded
+        else:
+            encoded = encode(kernel, inputs.samples, self.resources)
+        encoded = encoded if len(kept) == len(encoded) else encoded.take(kept)
+        training = TrainingSet(kernel, inputs.samples, inputs.columns, kept, encoded)
+        whole = Fold(training, plan.y, self.weights)
+        [(model, machines)] = fit_path(model, [plan.points[best]], whole, self.resources)
         self._note(machines)
-        return model
+        return Outcome(results, best, model, list(self.ends.values()))
 
-    def _encode(self, setting: int, trains: list[Array], refit: bool = False) -> Iterator[_Shared]:
-        model = self.models[setting]
-        samples = model._training_samples(self.X)
-        given = model.kernel_
-        if is_precomputed(given) and not refit:
-            evaluate.check_symmetric(samples, given)
+    def _encode(self, setting: int) -> Iterator[_Shared]:
+        plan, model = self.plan, self.plan.models[setting]
+        inputs = read(plan.settings, model, plan.X)
+        if is_precomputed(inputs.kernel):
+            evaluate.check_symmetric(inputs.samples, inputs.kernel)
         groups: list[tuple[KernelLike, list[int]]] = []
-        for fold, train in enumerate(trains):
-            kernel = self._resolve(given, samples, train)
+        for fold, (train, _) in enumerate(plan.splits):
+            kernel = self._resolve(inputs, train)
             if not any(alike(kernel, other) for other, _ in groups):
                 groups.append((kernel, []))
             next(folds for other, folds in groups if alike(kernel, other)).append(fold)
 
         for kernel, folds in groups:
-            if refit and self._best and alike(kernel, self._best.kernel):
-                yield self._best
-                continue
-            encoded = encode(kernel, samples, Resources.of())
-            if is_matrix := not refit and self._wants_matrix(encoded, len(folds)):
+            encoded = encode(kernel, inputs.samples, self.resources)
+            if is_matrix := self._wants_matrix(encoded, len(folds)):
                 # With each class's samples together, its blocks are read from whole cache lines.
-                by_class = np.argsort(self.y, kind="stable")
-                order = by_class if is_classifier(model) else np.arange(len(self.y))
-                values = evaluate.training_matrix(encoded.take(order), Resources.of(self.n_jobs))
+                by_class = np.argsort(plan.y, kind="stable")
+                order = by_class if is_classifier(model) else np.arange(len(plan.y))
+                values = evaluate.training_matrix(encoded.take(order), self.resources)
                 encoded = Matrix.of(encoded.kernel, values).take(np.argsort(order))
-            X = self.X if is_frame(self.X) and not is_precomputed(kernel) else samples
-            yield _Shared(setting, kernel, X, encoded, folds, is_matrix)
+            yield _Shared(setting, inputs, kernel, encoded, folds, is_matrix)
 
-    def _resolve(self, kernel: KernelLike, samples: Samples, train: Array) -> KernelLike:
-        weights = np.ones(len(train)) if self.sample_weight is None else self.sample_weight[train]
-        if not weights.any():
+    def _resolve(self, inputs: Inputs, train: Array) -> KernelLike:
+        if not len(kept := train[self.weights[train] > 0]):
             raise ValueError("A fold has no training sample with a positive sample_weight.")
-        if not isinstance(kernel, Kernel):
-            return kernel
-        return kernel.resolve_on(take(samples, train[weights > 0]), weights[weights > 0])
+        if not isinstance(inputs.kernel, Kernel):
+            return inputs.kernel
+        return inputs.kernel.resolve_on(take(inputs.samples, kept), self.weights[kept])
 
     def _wants_matrix(self, encoded: Encoding, n_folds: int) -> bool:
         # A matrix of inner products far from the origin has lost the digits that matter.
-        if isinstance(encoded, Matrix) or centred(encoded) is not encoded:
+        if isinstance(encoded, Matrix) or brought_near(encoded) is not encoded:
             return False
-        if self.precompute != "auto":
-            return bool(self.precompute)
+        if (precompute := self.plan.settings.parameters["precompute"]) != "auto":
+            return bool(precompute)
         worthwhile = (
             LazyGram.is_worth_caching(encoded) if n_folds > 1 else encoded.cost > SHARING_COST
         )
-        return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * memory_limit()
+        return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * self.resources.memory_bytes
 
-    def _part(self, shared: _Shared, ids: Array, train: Array) -> Part:
-        X = shared.X[np.ix_(ids, train)] if is_precomputed(shared.kernel) else take(shared.X, ids)
-        weights = None if self.sample_weight is None else self.sample_weight[ids]
-        return Part(X, self.y[ids], weights, shared.encoded.take(ids))
+    def _parts(self, shared: _Shared, train: Array, test: Array) -> tuple[TrainingSet, Samples]:
+        """A fold's training set, and its test samples as the user would have passed them."""
+        samples, columns = shared.inputs.samples, shared.inputs.columns
+        if is_precomputed(shared.kernel):
+            own, held_out = (samples[np.ix_(ids, train)] for ids in (train, test))
+            columns = {"n_features_in_": len(train)}
+        else:
+            X = self.plan.X if is_frame(self.plan.X) else samples
+            own, held_out = take(samples, train), take(X, test)
+        kept = np.flatnonzero(self.weights[train])
+        encoded = shared.encoded.take(train[kept])
+        return Borrowed(shared.kernel, own, columns, kept, encoded), held_out
 
-    def _run_folds(self, batch: list[_Shared], scorer: Scorer) -> None:
-        jobs = [(shared, fold) for shared in batch for fold in shared.folds]
+    def _run_folds(self, batch: list[_Shared]) -> None:
+        plan, jobs = self.plan, [(shared, fold) for shared in batch for fold in shared.folds]
+        too_few = len(jobs) < self.resources.n_threads and len(plan.y) >= _LARGE
+        in_turn = too_few or not all(shared.encoded.threaded for shared in batch)
+        share = self.resources.share(1 if in_turn else len(jobs))
         # A user's scorer sees the user's configuration, and needn't be safe for threads.
         config, scoring = get_config(), threading.Lock()
 
         def run(job: int) -> None:
             shared, number = jobs[job]
-            train, test = self.splits[number]
+            (train, test), setting = plan.splits[number], shared.setting
             start = time.perf_counter()
-            fold = Fold(shared.kernel, *(self._part(shared, ids, train) for ids in (train, test)))
-            score_times = self.score_times[shared.setting, :, number]
-            points = self.paths[shared.setting]
+            training, X = self._parts(shared, train, test)
+            fold = Fold(training, plan.y[train], self.weights[train])
+            held_out = HeldOut(X, shared.encoded.take(test), training, share)
+            weights = None if plan.sample_weight is None else plan.sample_weight[test]
+            points, score_times = plan.paths[setting], self.score_times[setting, :, number]
+            fits = fit_path(plan.models[setting], points, fold, share)
             with config_context(**config):
-                for at, (model, ends) in enumerate(self.models[shared.setting].path(fold, points)):
+                for at, (model, ends) in enumerate(fits):
                     fitted = time.perf_counter()
+                    hold_out(model, held_out)
                     with scoring:
                         self._note(ends)
-                        self.scores[shared.setting, at, number] = scorer(model, *fold.test[:3])
+                        score = plan.scorer(model, X, plan.y[test], weights)
+                    self.scores[setting, at, number] = score
                     score_times[at] = time.perf_counter() - fitted
             solving = time.perf_counter() - start - score_times.sum()
-            self.fit_times[shared.setting, :, number] = solving / len(points)
+            self.fit_times[setting, :, number] = solving / len(points)
 
-        n_threads = thread_count(self.n_jobs)
-        too_few = len(jobs) < n_threads and len(self.y) >= _LARGE
-        if too_few or not all(shared.encoded.threaded for shared in batch):
-            n_threads = 1
-        run_tasks(run, len(jobs), n_threads)
+        (self.resources.serial() if in_turn else self.resources).run(run, len(jobs))
 
     def _note(self, machines: list[Machine]) -> None:
         for machine in machines:
-            if (key := (machine.status, machine.indefinite)) not in self.outcomes:
-                none = np.empty(0)
-                self.outcomes[key] = replace(machine, coefficients=none, decisions=none)
+            if (key := (machine.status, machine.indefinite)) not in self.ends:
+                self.ends[key] = without_arrays(machine)

@@ -1,19 +1,21 @@
 """The one-class support vector machine."""
 
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from gramian._estimator import KernelLike, atomic_fit
+from gramian._estimator import KernelLike, fitting
 from gramian._gram import LazyGram
 from gramian._runtime import Array
 from gramian._solvers.smo import Machine, Options, machines
-from gramian.svm._base import NU_RANGE, SingleSVM
+from gramian.svm._base import NU_RANGE, BaseSVM
+from gramian.svm._single import SingleSVM
 
 
-class BaseOneClass(OutlierMixin, SingleSVM):
+class BaseOneClass(OutlierMixin, BaseSVM):
     _free_intercept = False
 
     @property
@@ -21,29 +23,20 @@ class BaseOneClass(OutlierMixin, SingleSVM):
         """ρ, which `decision_function` subtracts from `score_samples`."""
         return -self.intercept_
 
-    def _check_y(self, y: Any, n_samples: int) -> Array:
-        return np.zeros(n_samples)
-
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
-        self._fit(X, y, sample_weight)
-        return self
-
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return values that are negative for outliers."""
         return self._decide(X)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: object) -> Array:
         """Return ⟨w, φ(x)⟩, which is lower for more unusual samples."""
         return self._decide(X) + self.offset_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return -1 for outliers and 1 for the rest."""
         return np.where(self._decide(X) < 0, -1, 1)
 
 
-class OneClassSVM(BaseOneClass):
+class OneClassSVM(BaseOneClass, SingleSVM):
     """Outlier detection by separating the samples from the origin in feature space.
 
     It minimises ½‖w‖² + Σ_i max(0, ρ − ⟨w, φ(x_i)⟩) − ν n ρ, at about the cost of `SVC`.
@@ -97,7 +90,17 @@ class OneClassSVM(BaseOneClass):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _train(
-        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.enclose(gram, weights, options, guess, nu=self.nu)
+    @fitting
+    def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
+        return self._fit(partial(_enclose, nu=self.nu), no_targets, X, y, sample_weight)
+
+
+def no_targets(y: object, n_samples: int) -> Array:
+    return np.zeros(n_samples)
+
+
+def _enclose(
+    gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None, *, nu: float
+) -> Machine:
+    return machines.enclose(gram, weights, options, guess, nu=nu)

@@ -1,29 +1,116 @@
 """The kernel perceptron."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
-from gramian._base import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE
+from gramian._base import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE, Fields, is_fitted
 from gramian._data import Samples, concatenate, count
 from gramian._estimator import (
+    Inputs,
     KernelLike,
-    KernelMachine,
-    Tasks,
-    atomic_fit,
+    Monitor,
+    TrainingSet,
     check_labels,
     check_two_classes,
+    choose_kernel,
     encode,
+    fitting,
 )
-from gramian._gram import Encoding, kernel_order
+from gramian._gram import Encoding, Expansion, kernel_order
 from gramian._runtime import Array, Resources
 from gramian._solvers.smo import run_epoch
+from gramian.svm._base import Sums, SupportModel
+from gramian.svm._probability import Seed
+
+_COLUMNS = ("n_features_in_", "feature_names_in_", "_column_names")
 
 
-class KernelPerceptron(ClassifierMixin, KernelMachine):
+class _Learned(NamedTuple):
+    """The fields that a further batch adds to."""
+
+    classes_: Array
+    support_: Array
+    support_vectors_: Samples
+    dual_coef_: Array
+    intercept_: Array
+    intercept_scaling_: float
+    n_mistakes_: int
+    n_samples_seen_: int
+
+
+class _Batch(NamedTuple):
+    """Samples, the model before it meets them, and its scores on them."""
+
+    training: TrainingSet
+    before: _Learned
+    scores: Array
+
+
+class _Updates(NamedTuple):
+    """A row of coefficients for each sample of a batch, and each pass's number of mistakes."""
+
+    coefficients: Array
+    mistakes: list[int]
+
+
+def _first_batch(inputs: Inputs, labels: Array, resources: Resources) -> _Batch:
+    """For the model that has seen nothing, and knows these labels."""
+    classes, none = np.unique(labels), np.empty(0, np.intp)
+    check_two_classes(np.ones(len(classes)))
+    training = inputs.encode(np.ones(len(inputs)), resources)
+    width, scaling = 1 if len(classes) == 2 else len(classes), kernel_order(training.encoded)
+    before = _Learned(classes, none, [], np.empty((width, 0)), np.zeros(width), scaling, 0, 0)
+    return _Batch(training, before, np.zeros((len(inputs), width)))
+
+
+def _codes(labels: Array, classes: Array) -> Array:
+    if len(unknown := np.setdiff1d(labels, classes)):
+        raise ValueError(f"y has the labels {unknown}, which are not in classes={classes}.")
+    return np.searchsorted(classes, labels)
+
+
+def _train(
+    batch: _Batch,
+    codes: Array,
+    bias: float,
+    orders: Iterable[Array],
+    resources: Resources,
+    monitor: Monitor[_Updates],
+) -> _Updates:
+    """Pass over the batch in each order, until there is no mistake."""
+    encoded, scores = batch.training.encoded, batch.scores.copy()
+    coefficients, mistakes = updates = _Updates(np.zeros_like(scores), [])
+    for order in orders:
+        mistakes.append(run_epoch(encoded, codes, order, scores, coefficients, bias, resources))
+        if monitor.step("epoch", lambda: updates) or not mistakes[-1]:
+            break
+    return updates
+
+
+def _fields(batch: _Batch, bias: float, updates: _Updates) -> Fields:
+    (training, before, _), (coefficients, mistakes) = batch, updates
+    used = np.flatnonzero(coefficients.any(axis=1))
+    vectors = training.copy(used)
+    if len(before.support_):
+        vectors = concatenate(before.support_vectors_, vectors)
+    after = before._replace(
+        support_=np.concatenate([before.support_, before.n_samples_seen_ + used]),
+        support_vectors_=vectors,
+        dual_coef_=np.hstack([before.dual_coef_, coefficients[used].T]),
+        intercept_=before.intercept_ + bias * coefficients.sum(axis=0),
+        n_mistakes_=before.n_mistakes_ + sum(mistakes),
+        n_samples_seen_=before.n_samples_seen_ + len(coefficients),
+    )
+    return {**training.fields(), **after._asdict(), "n_iter_": len(mistakes)}
+
+
+class KernelPerceptron(ClassifierMixin, SupportModel):
     """The perceptron in a kernel's feature space, for learning online.
 
     Each mistake adds the sample's φ(x) to the weights of its class, and subtracts it from those
@@ -69,9 +156,8 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
     """
 
     classes_: Array
-    dual_coef_: Array
-    intercept_: Array
     intercept_scaling_: float
+    n_iter_: int
     n_mistakes_: int
     n_samples_seen_: int
 
@@ -92,7 +178,7 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         fit_intercept: bool = True,
         max_iter: int = 20,
         shuffle: bool = True,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -107,31 +193,30 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        if version < 2 and self.__sklearn_is_fitted__():
+        if version < 2 and is_fitted(self):
             self.intercept_scaling_ = 1.0
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    @fitting
+    def fit(self, X: object, y: ArrayLike) -> Self:
         """Start afresh, and pass over the data until there are no mistakes or `max_iter` is up."""
-        samples = self._training_samples(X)
-        labels = check_labels(self, y, count(samples))
-        encoded = self._start(samples, labels)
-        tasks = Tasks(self, X, y, None, self.max_iter)
-        self._learn(samples, encoded, labels, tasks, self.max_iter, self.shuffle)
-        return self
+        inputs, resources = self._inputs(X), Resources.of(self.n_jobs)
+        labels = check_labels(self, y, len(inputs))
+        batch = _first_batch(inputs, labels, resources)
+        return self._learn(X, y, batch, labels, self.max_iter, self.shuffle, resources)
 
-    @atomic_fit
-    def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    @fitting
+    def partial_fit(self, X: object, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Pass over a batch once, in its order.
 
         The first call needs `classes`, all the labels that will occur, and fixes parameters such
         as `gamma="scale"` from its batch.
         """
-        if not self.__sklearn_is_fitted__():
+        resources = Resources.of(self.n_jobs)
+        if not is_fitted(self):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            samples = self._training_samples(X)
-            encoded = self._start(samples, check_labels(self, classes, np.size(classes)))
+            inputs = self._inputs(X)
+            batch = _first_batch(inputs, check_labels(self, classes, np.size(classes)), resources)
         elif isinstance(self.kernel_, str):
             raise ValueError(
                 "partial_fit can't add samples to a precomputed kernel. Pass the kernel as a "
@@ -140,81 +225,52 @@ class KernelPerceptron(ClassifierMixin, KernelMachine):
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
         else:
-            samples = self._test_samples(X)
-            encoded = encode(self.kernel_, samples, Resources.of())
-        labels = check_labels(self, y, count(samples))
-        self._learn(samples, encoded, labels, Tasks(self, X, y, None, 1), 1, False)
-        return self
+            batch = self._next_batch(X, resources)
+        labels = check_labels(self, y, len(batch.scores))
+        return self._learn(X, y, batch, labels, 1, False, resources)
 
-    def _start(self, samples: Samples, labels: Array) -> Encoding:
-        """Become the model that has seen nothing."""
-        self.classes_ = np.unique(labels)
-        check_two_classes(np.ones(len(self.classes_)))
-        encoded, _ = self._encode_training(samples, np.ones(count(samples)))
-        self.__dict__.update(self._support_attributes(samples, np.empty(0, np.intp)))
-        self.intercept_ = np.zeros(1 if len(self.classes_) == 2 else len(self.classes_))
-        self.dual_coef_ = np.empty((len(self.intercept_), 0))
-        self.intercept_scaling_ = kernel_order(encoded)
-        self.n_mistakes_ = self.n_samples_seen_ = 0
-        return encoded
+    def _inputs(self, X: object) -> Inputs:
+        return Inputs.read(choose_kernel(self), X, type(self).__name__)
+
+    def _next_batch(self, X: object, resources: Resources) -> _Batch:
+        samples, state = self._test_samples(X), vars(self)
+        encoded = encode(self.kernel_, samples, resources)
+        columns = {name: state[name] for name in _COLUMNS if name in state}
+        return _Batch(
+            TrainingSet(self.kernel_, samples, columns, np.arange(count(samples)), encoded),
+            _Learned(*(state[name] for name in _Learned._fields)),
+            self._sums(resources)(encoded, resources) + self.intercept_,
+        )
 
     def _learn(
         self,
-        samples: Samples,
-        encoded: Encoding,
+        X: object,
+        y: object,
+        batch: _Batch,
         labels: Array,
-        tasks: Tasks,
         n_epochs: int,
         shuffle: bool,
-    ) -> None:
-        if len(unknown := np.setdiff1d(labels, self.classes_)):
-            raise ValueError(
-                f"y has the labels {unknown}, which are not in classes={self.classes_}."
-            )
-        codes = np.searchsorted(self.classes_, labels)
-        scores = self._scores(encoded)
-        coefficients = np.zeros_like(scores)
-        bias = self.intercept_scaling_ if self.fit_intercept else 0.0
-        rng = check_random_state(self.random_state)
-        mistakes: list[int] = []
+        resources: Resources,
+    ) -> Self:
+        codes, rng = _codes(labels, batch.before.classes_), check_random_state(self.random_state)
+        size = len(codes)
+        orders = (rng.permutation(size) if shuffle else np.arange(size) for _ in range(n_epochs))
+        bias = batch.before.intercept_scaling_ if self.fit_intercept else 0.0
+        monitor = self._monitor(X, y, None, n_epochs, fields := partial(_fields, batch, bias))
+        self._adopt(fields(_train(batch, codes, bias, orders, resources, monitor)))
+        monitor.finish()
+        return self
 
-        def attributes() -> dict[str, Any]:
-            used = np.flatnonzero(coefficients.any(axis=1))
-            new = self._support_attributes(samples, used)
-            if len(self.support_):
-                new["support_vectors_"] = concatenate(
-                    self.support_vectors_, new["support_vectors_"]
-                )
-            return new | {
-                "support_": np.concatenate([self.support_, self.n_samples_seen_ + used]),
-                "dual_coef_": np.hstack([self.dual_coef_, coefficients[used].T]),
-                "intercept_": self.intercept_ + bias * coefficients.sum(axis=0),
-                "n_iter_": len(mistakes),
-                "n_mistakes_": self.n_mistakes_ + sum(mistakes),
-                "n_samples_seen_": self.n_samples_seen_ + len(codes),
-            }
+    def _sums_over(self, support: Encoding) -> Sums:
+        return Expansion(support, self.dual_coef_.T)
 
-        for _ in range(n_epochs):
-            order = rng.permutation(len(codes)) if shuffle else np.arange(len(codes))
-            mistakes.append(
-                run_epoch(
-                    encoded, codes, order, scores, coefficients, bias, Resources.of(self.n_jobs)
-                )
-            )
-            if tasks.step("epoch", attributes) or not mistakes[-1]:
-                break
-        self.__dict__.update(attributes())
-        tasks.finish()
-
-    def _scores(self, rows: Encoding) -> Array:
-        return self._expansions([slice(None)])[0](rows, Resources.of(self.n_jobs)) + self.intercept_
-
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""
-        scores = self._scores(self._encode_test(X))
+        rows = self._encode_test(X, resources := Resources.of(self.n_jobs))
+        scores = self._sums(resources)(rows, resources) + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the class with the highest score."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]

@@ -1,16 +1,21 @@
 """Platt scaling of one pair of classes, on held-out decisions."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from gramian._base import is_frame
 from gramian._data import Samples, count, each
 from gramian._runtime import Array
-from gramian._solvers.smo import Machine, fit_sigmoid
+from gramian._solvers.smo import Labels, Machine, fit_sigmoid
+from gramian.svm._pairs import Classes, Pair, PairTable
 
 _N_FOLDS = 5
+
+Seed = int | np.random.RandomState | None
 
 
 def identities(samples: Samples) -> Array:
@@ -29,27 +34,42 @@ def identities(samples: Samples) -> Array:
         return np.arange(count(samples))
 
 
-def assign_folds(names: Array, classes: list[Array], rng: np.random.RandomState) -> Array:
-    """Deal each class out evenly, with equal samples kept together.
+class Calibration(NamedTuple):
+    """Each sample's fold, and a name that it shares with equal samples."""
 
-    A copy in another fold would leak the label, and make repeated rows differ from weighted ones.
-    """
-    folds = np.zeros(len(names), np.intp)
-    dealt = 0
-    for ids in classes:
-        distinct, inverse = np.unique(names[ids], return_inverse=True)
-        folds[ids] = (dealt + rng.permutation(len(distinct))[inverse]) % _N_FOLDS
-        dealt += len(distinct)
-    return folds
+    names: Array
+    folds: Array
+
+    @classmethod
+    def of(cls, names: Array, classes: Classes, random_state: Seed) -> "Calibration":
+        """Deal each class out evenly, with equal samples kept together.
+
+        A copy in another fold would leak the label, and make repeated rows differ from weights.
+        """
+        rng, folds = check_random_state(random_state), np.zeros(len(names), np.intp)
+        dealt = 0
+        for ids in classes.members:
+            distinct, inverse = np.unique(names[ids], return_inverse=True)
+            folds[ids] = (dealt + rng.permutation(len(distinct))[inverse]) % _N_FOLDS
+            dealt += len(distinct)
+        return cls(names, folds)
+
+    def run(self, table: PairTable, pair: Pair, solve: Callable[[Labels, Array], Machine]) -> None:
+        """Enter a pair's sigmoid. `solve(labels, guess)` starts from the whole pair's solution."""
+        labels, whole = pair.labels, table.coefficients[pair.rows, pair.ids]
+        weights = labels.sample_weights
+
+        def train(factors: Array) -> Machine:
+            return solve(labels._replace(sample_weights=weights * factors), whole * factors)
+
+        folds, names = self.folds[pair.ids], self.names[pair.ids]
+        table.sigmoids[:, pair.number] = _sigmoid(train, labels.signs, weights, folds, names)
 
 
-def calibrate(
+def _sigmoid(
     train: Callable[[Array], Machine], signs: Array, weights: Array, folds: Array, names: Array
 ) -> tuple[float, float]:
-    """Fit the sigmoid. Equal samples have equal `names`.
-
-    `train(factors)` fits with the weights times these, and decides on the whole pair.
-    """
+    """`train(factors)` fits with the weights times these, and decides on the whole pair."""
     positive = signs > 0
     # A sample that occurs in both classes is a value that recurs, as categories do. It will be
     # known when it is predicted, and holding out one label would only teach the other.

@@ -1,34 +1,36 @@
 """Support vector regression."""
 
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from gramian._base import NON_NEGATIVE, POSITIVE
-from gramian._estimator import KernelLike, atomic_fit, check_targets
-from gramian._gram import LazyGram
+from gramian._estimator import KernelLike, check_targets, fitting
 from gramian._runtime import Array
-from gramian._solvers.smo import Machine, Options, machines
-from gramian.svm._base import C_RANGE, NU_RANGE, SingleSVM
+from gramian._solvers.smo import machines
+from gramian.svm._base import C_RANGE, NU_RANGE, BaseSVM
+from gramian.svm._single import SingleSVM, Solve
 
 
-class BaseSVR(RegressorMixin, SingleSVM):
-    def _check_y(self, y: Any, n_samples: int) -> Array:
-        return check_targets(self, y, n_samples)
-
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the machine. The arguments are as for `SVC.fit`, with numbers in y."""
-        self._fit(X, y, sample_weight)
-        return self
-
-    def predict(self, X: Any) -> Array:
+class BaseSVR(RegressorMixin, BaseSVM):
+    def predict(self, X: object) -> Array:
         """Return the fitted function's values."""
         return self._decide(X)
 
 
-class SVR(BaseSVR):
+class _SVR(BaseSVR, SingleSVM):
+    def _solver(self) -> Solve:
+        raise NotImplementedError
+
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. The arguments are as for `SVC.fit`, with numbers in y."""
+        return self._fit(self._solver(), partial(check_targets, self), X, y, sample_weight)
+
+
+class SVR(_SVR):
     """Support vector regression, for any kernel.
 
     It minimises ½‖w‖² + C Σ_i max(0, |y_i − f(x_i)| − epsilon), at about the cost of `SVC`.
@@ -52,10 +54,7 @@ class SVR(BaseSVR):
     array([7.])
     """
 
-    _constraints = {
-        "C": C_RANGE,
-        "epsilon": [NON_NEGATIVE],
-    }
+    _constraints = {"C": C_RANGE, "epsilon": [NON_NEGATIVE]}
 
     def __init__(
         self,
@@ -88,13 +87,11 @@ class SVR(BaseSVR):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _train(
-        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.regress(gram, y, weights, options, guess, C=self.C, epsilon=self.epsilon)
+    def _solver(self) -> Solve:
+        return partial(machines.regress, C=self.C, epsilon=self.epsilon)
 
 
-class NuSVR(BaseSVR):
+class NuSVR(_SVR):
     """Support vector regression that finds the width of its own tube.
 
     Parameters
@@ -145,7 +142,5 @@ class NuSVR(BaseSVR):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _train(
-        self, gram: LazyGram, y: Array, weights: Array, options: Options, guess: Array | None
-    ) -> Machine:
-        return machines.regress_nu(gram, y, weights, options, guess, C=self.C, nu=self.nu)
+    def _solver(self) -> Solve:
+        return partial(machines.regress_nu, C=self.C, nu=self.nu)

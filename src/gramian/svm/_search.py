@@ -1,15 +1,11 @@
 """Support vector machines that choose C and the kernel's parameters by cross-validation."""
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,30 +17,23 @@ from gramian._base import (
     POSITIVE_COUNT,
     SPLITTING,
     Constraints,
+    Fields,
     constraints_of,
     one_of,
-    warn,
 )
-from gramian._data import Samples, as_samples, count
-from gramian._estimator import (
-    KernelEstimator,
-    KernelLike,
-    Tasks,
-    atomic_fit,
-    check_labels,
-    check_targets,
-    check_weights,
-    is_precomputed,
-)
-from gramian._gram import target_scale
-from gramian._runtime import Array
-from gramian.kernels import Kernel
-from gramian.svm._candidates import penalties, tabulate, tube_widths, warn_unused
+from gramian._estimator import KernelLike, KernelModel, check_labels, check_targets, fitting
+from gramian._runtime import Array, Resources
 from gramian.svm._classification import SVC
-from gramian.svm._folds import FoldModel, FoldSVC, FoldSVR, Point
-from gramian.svm._grid import Grid, Scorer
+from gramian.svm._fitting import Settings, report
+from gramian.svm._folds import Model
+from gramian.svm._grid import Outcome, train
+from gramian.svm._pairs import ClassWeight
+from gramian.svm._plan import Plan, SearchSettings, prepare, scorer_for
+from gramian.svm._probability import Seed
+from gramian.svm._regression import SVR
 
-KernelGrid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]] | None
+KernelGrid = Mapping[str, Sequence[object]] | Sequence[Mapping[str, Sequence[object]]] | None
+Scoring = str | Callable[..., float] | None
 
 _OWN_CONSTRAINTS: Constraints = {
     "Cs": [POSITIVE_COUNT, ARRAY_LIKE, None],
@@ -56,24 +45,40 @@ _OWN_CONSTRAINTS: Constraints = {
 _BORROWED = ("classes_", "kernel_", "n_iter_", "n_features_in_", "feature_names_in_")
 
 
-class _Search(KernelEstimator):
-    Cs: Any
-    kernel_grid: KernelGrid
-    cv: Any
-    scoring: Any
-    precompute: bool | str
-    best_estimator_: Any
+def _fields(plan: Plan, outcome: Outcome) -> Fields:
+    results, best, model, _ = outcome
+    return {name: getattr(model, name) for name in _BORROWED if hasattr(model, name)} | {
+        "cv_results_": results,
+        "n_splits_": len(plan.splits),
+        "best_index_": best,
+        "best_params_": plan.candidates[best],
+        "best_score_": float(results["mean_test_score"][best]),
+        "C_": plan.points[best]["C"],
+        "best_estimator_": model,
+    }
 
-    _model: type[FoldModel]
-    _check_y: Callable[..., Array]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "best_estimator_" in self.__dict__
+class _Search(KernelModel):
+    scoring: Scoring
+    cache_size: float
 
-    @atomic_fit
+    cv_results_: dict[str, Any]
+    n_splits_: int
+    best_index_: int
+    best_params_: dict[str, object]
+    best_score_: float
+    C_: float
+    best_estimator_: Model
+    classes_: Array
+    n_iter_: Array | int
+
+    _kind: ClassVar[type[Model]]
+    _check_y: ClassVar[Callable[..., Array]]
+
+    @fitting
     def fit(
         self,
-        X: Any,
+        X: object,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -90,138 +95,32 @@ class _Search(KernelEstimator):
         groups : array-like of shape (n_samples,), default=None
             For a splitter such as `GroupKFold`.
         """
-        grids = self._grids()
-        settings = list(ParameterGrid(grids))
-        models = [self._candidate(setting) for setting in settings]
-        warn_unused(models, settings)
-        X = as_samples(X)
-        n_samples = count(models[0]._training_samples(X))
-        targets = self._check_y(y, n_samples)
-        weights = None if sample_weight is None else check_weights(sample_weight, n_samples)
-        splits = self._splits(X, targets, groups)
-        scorer = self._scorer(models[0], weighted=weights is not None)
-
-        data = X, targets, weights
-        points = [self._points(model, *data) for model in models]
-        # Every kernel's points are in the same order, since only the unit of C differs.
-        steps = [(-point.get("epsilon", 0), point["C"]) for point in points[0]]
-        _, firsts, places = np.unique(steps, axis=0, return_index=True, return_inverse=True)
-        paths = [[own[at] for at in firsts] for own in points]
-        grid = Grid(models, paths, data, splits, self.precompute)
-
-        # The candidates come in `GridSearchCV`'s order, which also settles ties.
-        numbers = np.split(
-            np.arange(len(models)), np.cumsum([len(ParameterGrid(g)) for g in grids])
-        )
-        order = [(setting, at) for some in numbers for at in range(len(steps)) for setting in some]
-        rows, columns = np.transpose(order)
-        candidates = [points[setting][at] | settings[setting] for setting, at in order]
-
-        def attributes() -> dict[str, Any]:
-            tables = grid.scores, grid.fit_times, grid.score_times
-            results = tabulate(candidates, *(table[rows, places[columns]] for table in tables))
-            best = int(results["rank_test_score"].argmin())
-            model = grid.refit(rows[best], points[rows[best]][columns[best]]).plain()
-            return {name: model.__dict__[name] for name in _BORROWED if name in model.__dict__} | {
-                "cv_results_": results,
-                "n_splits_": len(splits),
-                "best_index_": best,
-                "best_params_": candidates[best],
-                "best_score_": float(results["mean_test_score"][best]),
-                "C_": candidates[best]["C"],
-                "best_estimator_": model,
-            }
-
-        for name in _BORROWED:
-            self.__dict__.pop(name, None)
-        tasks = Tasks(self, X, y, sample_weight, len(models))
-        for _ in grid.run(scorer):
-            if tasks.step("kernel", attributes):
-                break
-        self.__dict__.update(attributes())
-        self.best_estimator_._report(list(grid.outcomes.values()))
-        tasks.finish()
+        settings = SearchSettings(type(self).__name__, self._kind, self.get_params(deep=False))
+        resources = Resources.of(self.n_jobs, self.cache_size)
+        plan = prepare(settings, self._check_y, X, y, sample_weight, groups, resources)
+        monitor = self._monitor(X, y, sample_weight, len(plan.models), partial(_fields, plan))
+        outcome = train(plan, resources, monitor)
+        report(Settings.of(outcome.model), outcome.model.kernel_, outcome.machines)
+        self._adopt(_fields(plan, outcome))
+        monitor.finish()
         return self
 
-    def _points(self, model: FoldModel, X: Samples, y: Array, weights: Array | None) -> list[Point]:
-        return [{"C": C} for C in penalties(self.Cs, model, X, weights, 1.0)]
-
-    def _grids(self) -> list[Any]:
-        if isinstance(self.kernel_grid, list) and self.kernel_grid:
-            return self.kernel_grid
-        return [self.kernel_grid or {}]
-
-    def _candidate(self, setting: dict[str, Any]) -> FoldModel:
-        """An unfitted machine with one of the kernels."""
-        given = {**self.get_params(deep=False), "kernel": setting.get("kernel", self.kernel)}
-        if not isinstance(given.get("epsilon"), Real):
-            given.pop("epsilon", None)
-        shared = {name: given[name] for name in self._model._get_param_names() if name in given}
-        model = self._model(**clone(shared, safe=False))
-        kernel = model.kernel
-        known = kernel.get_params() if isinstance(kernel, Kernel) else {}
-        if isinstance(kernel, str) and not is_precomputed(kernel):
-            known = self._kernel_defaults
-        changes = {}
-        for name, value in setting.items():
-            if name == "kernel":
-                continue
-            own = name.removeprefix("kernel__")
-            # A kernel that wraps another has a parameter called "kernel" itself.
-            own = own if own in known else name
-            if own not in known:
-                raise ValueError(
-                    f"kernel_grid has {name!r}, but the parameters of kernel={kernel!r} are "
-                    f"{sorted(known)}. Values of C go in Cs, and those of epsilon in epsilon."
-                )
-            changes[f"kernel__{own}" if isinstance(kernel, Kernel) else own] = value
-        model.set_params(**clone(changes, safe=False)).plain()._validate_params()
-        return model
-
-    def _splits(self, X: Any, y: Array, groups: Any) -> list[tuple[Array, Array]]:
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        positions = np.arange(len(y))
-        splits = [
-            (positions[train], positions[test]) for train, test in splitter.split(X, y, groups)
-        ]
-        if not splits or not all(len(train) and len(test) for train, test in splits):
-            raise ValueError("cv must give at least one split, and no empty part in any.")
-        return splits
-
-    def _scorer(self, model: Any, weighted: bool) -> Scorer:
-        scorer = type(model).score if self.scoring is None else check_scoring(model, self.scoring)
-        if weighted and not (weighted := _takes_weights(scorer)):
-            warn(f"The scorer {scorer!r} takes no sample_weight, so it gets none.", UserWarning)
-
-        def score(model: Any, X: Any, y: Any, weights: Any) -> float:
-            value = scorer(model, X, y, **({"sample_weight": weights} if weighted else {}))
-            if not isinstance(value, Real) and getattr(value, "shape", None) != ():
-                raise ValueError(f"scoring must return one number. Got {value!r}.")
-            return float(value)
-
-        return score
-
-    def _best(self) -> Any:
+    def _best(self) -> Model:
         check_is_fitted(self)
         return self.best_estimator_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the best model's predictions."""
         return self._best().predict(X)
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the best model's score by `scoring`, as `GridSearchCV` does."""
-        scorer = self._scorer(self._best(), weighted=sample_weight is not None)
+        scorer = scorer_for(self._best(), self.scoring, weighted=sample_weight is not None)
         return scorer(self.best_estimator_, X, y, sample_weight)
 
 
-def _takes_weights(scorer: Any) -> bool:
-    # A scorer that scikit-learn made takes weights if the metric inside it does.
-    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
-
-
 def _has_probabilities(search: "SVCCV") -> bool:
-    fitted = search.__dict__.get("best_estimator_")
+    fitted = getattr(search, "best_estimator_", None)
     return hasattr(fitted, "predict_proba") or callable(
         SVC(probability=search.probability).predict_proba
     )
@@ -286,19 +185,19 @@ class SVCCV(ClassifierMixin, _Search):
     ({'C': 1, 'gamma': 0.1}, 0.98)
     """
 
-    _model = FoldSVC
+    _kind = SVC
     _check_y = check_labels
     score = _Search.score
-    _constraints = {**constraints_of(FoldSVC), **_OWN_CONSTRAINTS}
+    _constraints = {**constraints_of(SVC), **_OWN_CONSTRAINTS}
 
     def __init__(
         self,
         kernel: KernelLike = "rbf",
-        Cs: Any = None,
+        Cs: ArrayLike | None = None,
         kernel_grid: KernelGrid = None,
         *,
-        cv: Any = 5,
-        scoring: Any = None,
+        cv: object = 5,
+        scoring: Scoring = None,
         precompute: bool | str = "auto",
         degree: int = 3,
         gamma: float | str = "scale",
@@ -306,10 +205,10 @@ class SVCCV(ClassifierMixin, _Search):
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         max_iter: int = -1,
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -330,17 +229,17 @@ class SVCCV(ClassifierMixin, _Search):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return the best model's decision values."""
         return self._best().decision_function(X)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: object) -> Array:
         """Return the best model's probability of each class."""
         return self._best().predict_proba(X)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: object) -> Array:
         """Return the logarithm of `predict_proba`."""
         return self._best().predict_log_proba(X)
 
@@ -371,11 +270,11 @@ class SVRCV(RegressorMixin, _Search):
     {'C': 10, 'epsilon': 0.01, 'gamma': 0.5}
     """
 
-    _model = FoldSVR
+    _kind = SVR
     _check_y = check_targets
     score = _Search.score
     _constraints = {
-        **constraints_of(FoldSVR),
+        **constraints_of(SVR),
         **_OWN_CONSTRAINTS,
         "epsilon": [NON_NEGATIVE, ARRAY_LIKE, None],
     }
@@ -383,11 +282,11 @@ class SVRCV(RegressorMixin, _Search):
     def __init__(
         self,
         kernel: KernelLike = "rbf",
-        Cs: Any = None,
+        Cs: ArrayLike | None = None,
         kernel_grid: KernelGrid = None,
         *,
-        cv: Any = 5,
-        scoring: Any = None,
+        cv: object = 5,
+        scoring: Scoring = None,
         precompute: bool | str = "auto",
         degree: int = 3,
         gamma: float | str = "scale",
@@ -412,10 +311,3 @@ class SVRCV(RegressorMixin, _Search):
         self.cache_size = cache_size
         self.max_iter = max_iter
         self.n_jobs = n_jobs
-
-    def _points(self, model: FoldModel, X: Samples, y: Array, weights: Array | None) -> list[Point]:
-        _, unit = target_scale(y, np.ones(len(y)) if weights is None else weights)
-        Cs = penalties(self.Cs, model, X, weights, unit)
-        if self.epsilon is not None and not isinstance(self.epsilon, Iterable):
-            return [{"C": C} for C in Cs]
-        return [{"C": C, "epsilon": e} for C in Cs for e in tube_widths(self.epsilon, unit)]

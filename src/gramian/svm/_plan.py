@@ -1,0 +1,143 @@
+"""Preparing a search: its candidates, its splits and its scorer."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+
+from gramian._base import warn
+from gramian._data import Samples, as_samples
+from gramian._estimator import Inputs, check_weights, choose_kernel
+from gramian._gram import target_scale
+from gramian._runtime import Array, Resources
+from gramian.svm._candidates import Setting, penalties, tube_widths, unfitted, warn_unused
+from gramian.svm._classification import SVC
+from gramian.svm._fitting import CheckY
+from gramian.svm._folds import Model, Point
+
+Scorer = Callable[[Model, object, object, object], float]
+"""Takes a model, X, y and sample weights."""
+
+
+class SearchSettings(NamedTuple):
+    """A search's name, the kind of model that it fits, and its parameters."""
+
+    owner: str
+    kind: type[Model]
+    parameters: Mapping[str, Any]
+
+
+class Plan(NamedTuple):
+    """`models` differ in their kernels, and each has a path along which C ascends.
+
+    Candidate i is model `rows[i]` at `points[i]`, which is step `steps[i]` of its path.
+    """
+
+    settings: SearchSettings
+    X: Samples
+    y: Array
+    sample_weight: Array | None
+    splits: list[tuple[Array, Array]]
+    scorer: Scorer
+    models: list[Model]
+    paths: list[list[Point]]
+    candidates: list[Setting]
+    points: list[Point]
+    rows: Array
+    steps: Array
+
+
+def read(settings: SearchSettings, model: Model, X: Samples) -> Inputs:
+    return Inputs.read(choose_kernel(model), X, settings.owner)
+
+
+def prepare(
+    settings: SearchSettings,
+    check_y: CheckY,
+    X: Samples,
+    y: object,
+    sample_weight: object,
+    groups: object,
+    resources: Resources,
+) -> Plan:
+    _, kind, parameters = settings
+    grid = parameters["kernel_grid"]
+    grids = grid if isinstance(grid, list) and grid else [grid or {}]
+    kernels = list(ParameterGrid(grids))
+    models = [unfitted(kind, parameters, setting) for setting in kernels]
+    warn_unused(models, kernels)
+    X = as_samples(X)
+    n_samples = len(read(settings, models[0], X))
+    targets, weights = check_y(y, n_samples), check_weights(sample_weight, n_samples)
+    splits = _splits(parameters["cv"], X, targets, groups, kind is SVC)
+    weighted = sample_weight is not None
+    scorer = scorer_for(models[0], parameters["scoring"], weighted)
+
+    unit = 1.0 if kind is SVC else target_scale(targets, weights)[1]
+    points = []
+    for model in models:
+        Cs = penalties(
+            parameters["Cs"], partial(read, settings, model, X), weights, unit, resources
+        )
+        points.append(_points(Cs, parameters.get("epsilon", 0.0), unit))
+    # Every kernel's points are in the same order, since only the unit of C differs.
+    steps = [(-point.get("epsilon", 0), point["C"]) for point in points[0]]
+    _, firsts, places = np.unique(steps, axis=0, return_index=True, return_inverse=True)
+
+    # The candidates come in `GridSearchCV`'s order, which also settles ties.
+    numbers = np.split(np.arange(len(models)), np.cumsum([len(ParameterGrid(g)) for g in grids]))
+    order = [(row, at) for some in numbers for at in range(len(steps)) for row in some]
+    rows, columns = np.transpose(order)
+    return Plan(
+        settings,
+        X,
+        targets,
+        weights if weighted else None,
+        splits,
+        scorer,
+        models,
+        paths=[[own[at] for at in firsts] for own in points],
+        candidates=[points[row][at] | kernels[row] for row, at in order],
+        points=[points[row][at] for row, at in order],
+        rows=rows,
+        steps=places[columns],
+    )
+
+
+def _points(
+    Cs: Sequence[float], epsilon: float | Iterable[float] | None, unit: float
+) -> list[Point]:
+    if epsilon is not None and not isinstance(epsilon, Iterable):
+        return [{"C": C} for C in Cs]
+    return [{"C": C, "epsilon": e} for C in Cs for e in tube_widths(epsilon, unit)]
+
+
+def _splits(
+    cv: object, X: Samples, y: Array, groups: object, classifier: bool
+) -> list[tuple[Array, Array]]:
+    splitter, positions = check_cv(cv, y, classifier=classifier), np.arange(len(y))
+    splits = [(positions[train], positions[test]) for train, test in splitter.split(X, y, groups)]
+    if not splits or not all(len(train) and len(test) for train, test in splits):
+        raise ValueError("cv must give at least one split, and no empty part in any.")
+    return splits
+
+
+def scorer_for(model: Model, scoring: object, weighted: bool) -> Scorer:
+    scorer = type(model).score if scoring is None else check_scoring(model, scoring)
+    # A scorer that scikit-learn made takes weights if the metric inside it does.
+    metric = getattr(scorer, "_score_func", scorer)
+    if weighted and not (weighted := "sample_weight" in inspect.signature(metric).parameters):
+        warn(f"The scorer {scorer!r} takes no sample_weight, so it gets none.", UserWarning)
+
+    def score(model: Model, X: object, y: object, weights: object) -> float:
+        value = scorer(model, X, y, **({"sample_weight": weights} if weighted else {}))
+        if not isinstance(value, Real) and getattr(value, "shape", None) != ():
+            raise ValueError(f"scoring must return one number. Got {value!r}.")
+        return float(value)
+
+    return score
