@@ -2,27 +2,30 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.stats import rankdata
 from sklearn import config_context, get_config
-from sklearn.base import is_classifier
 
-from gramian._base import is_frame
+from gramian._base import Fields, adopt, is_frame
 from gramian._data import Samples, take
 from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode, is_precomputed
 from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
 from gramian._runtime import Array, Resources
-from gramian._solvers.smo import Machine, Status
+from gramian._solvers.smo import Machine, Status, machines
 from gramian.kernels import Kernel
 from gramian.svm._base import HeldOut, hold_out
-from gramian.svm._candidates import tabulate
-from gramian.svm._fitting import without_arrays
-from gramian.svm._folds import Borrowed, Fold, Model, fit_path
-from gramian.svm._pairs import SHARING_COST
-from gramian.svm._plan import Plan, read
+from gramian.svm._classification import SVC
+from gramian.svm._fitting import Settings, without_arrays
+from gramian.svm._pairs import SHARING_COST, Classes, pair_fields
+from gramian.svm._plan import Model, Plan, Point, Setting, read
+from gramian.svm._regression import SVR
+from gramian.svm._single import SingleProblem, single_fields
+from gramian.svm._training import ClassSettings, PairProblem, hinge, train_path
 
 # The best kernel's matrix is kept for the refit, so two may each take this share of the memory.
 _MATRIX_SHARE = 1 / 8
@@ -30,6 +33,8 @@ _MATRIX_SHARE = 1 / 8
 _LARGE = 20_000
 # Kernels that need no matrix are run this many at a time, so that no thread waits for the others.
 _BATCH = 8
+
+_Fits = Iterator[tuple[Fields, list[Machine]]]
 
 
 def alike(first: Any, second: Any) -> bool:
@@ -49,6 +54,57 @@ def alike(first: Any, second: Any) -> bool:
     if isinstance(first, np.ndarray):
         return first.dtype != object and np.array_equal(first, second)
     return isinstance(first, str | bytes | int | float | np.generic) and bool(first == second)
+
+
+class _Borrowed(TrainingSet):
+    """For models that last only until they are scored, and need no samples of their own."""
+
+    def copy(self, positions: Array) -> Samples:
+        if is_precomputed(self.kernel):
+            return super().copy(positions)
+        return take(self.samples, positions)
+
+
+class _Fold(NamedTuple):
+    """A training part, with a target and a weight for each of its samples."""
+
+    training: TrainingSet
+    y: Array
+    weights: Array
+
+
+def _fit_path(
+    model: Model, points: Sequence[Point], fold: _Fold, resources: Resources
+) -> Iterator[tuple[Model, list[Machine]]]:
+    """For each point, a fitted model with this one's other parameters, and how its solves ended."""
+    parameters = model.get_params(deep=False)
+    if isinstance(model, SVC):
+        fits = _classifiers(model, points, fold, resources)
+    else:
+        fits = _regressors(model, points, fold, resources)
+    for point, (fields, ends) in zip(points, fits, strict=True):
+        yield adopt(type(model)(**parameters | point), fields), ends
+
+
+def _classifiers(model: SVC, points: Sequence[Point], fold: _Fold, resources: Resources) -> _Fits:
+    classes = Classes.of(fold.y, fold.weights, model.class_weight)
+    problem = PairProblem.on(ClassSettings.of(model), fold.training, classes)
+    tables = train_path(problem, [hinge(point["C"]) for point in points], resources)
+    while tables:
+        table = tables.pop(0)
+        yield pair_fields(fold.training, problem.moved, classes, table), table.machines()
+
+
+def _regressors(model: SVR, points: Sequence[Point], fold: _Fold, resources: Resources) -> _Fits:
+    problem, options = SingleProblem.on(*fold, centre=True), Settings.of(model).options
+    gram, guess, last_C = LazyGram(problem.moved, resources), None, 0.0
+    for point in points:
+        # C starts again from its smallest value for each epsilon.
+        guess = guess if last_C < point["C"] else None
+        loss = {"epsilon": model.epsilon} | point
+        machine = machines.regress(gram, problem.y, problem.weights, options, guess, **loss)
+        guess, last_C = machine.coefficients, point["C"]
+        yield single_fields(fold.training, problem.moved, machine), [machine]
 
 
 class Outcome(NamedTuple):
@@ -113,7 +169,7 @@ class _Grid:
     def outcome(self) -> Outcome:
         """Refit the best so far, with the search's kernel values if they are the right ones."""
         plan, tables = self.plan, (self.scores, self.fit_times, self.score_times)
-        results = tabulate(plan.candidates, *(table[plan.rows, plan.steps] for table in tables))
+        results = _tabulate(plan.candidates, *(table[plan.rows, plan.steps] for table in tables))
         best = int(results["rank_test_score"].argmin())
         model, kept = plan.models[plan.rows[best]], np.flatnonzero(self.weights)
         inputs = read(plan.settings, model, plan.X)
@@ -124,9 +180,9 @@ class _Grid:
             encoded = encode(kernel, inputs.samples, self.resources)
         encoded = encoded if len(kept) == len(encoded) else encoded.take(kept)
         training = TrainingSet(kernel, inputs.samples, inputs.columns, kept, encoded)
-        whole = Fold(training, plan.y, self.weights)
-        [(model, machines)] = fit_path(model, [plan.points[best]], whole, self.resources)
-        self._note(machines)
+        whole = _Fold(training, plan.y, self.weights)
+        [(model, ends)] = _fit_path(model, [plan.points[best]], whole, self.resources)
+        self._note(ends)
         return Outcome(results, best, model, list(self.ends.values()))
 
     def _encode(self, setting: int) -> Iterator[_Shared]:
@@ -146,7 +202,7 @@ class _Grid:
             if is_matrix := self._wants_matrix(encoded, len(folds)):
                 # With each class's samples together, its blocks are read from whole cache lines.
                 by_class = np.argsort(plan.y, kind="stable")
-                order = by_class if is_classifier(model) else np.arange(len(plan.y))
+                order = by_class if isinstance(model, SVC) else np.arange(len(plan.y))
                 values = evaluate.training_matrix(encoded.take(order), self.resources)
                 encoded = Matrix.of(encoded.kernel, values).take(np.argsort(order))
             yield _Shared(setting, inputs, kernel, encoded, folds, is_matrix)
@@ -180,7 +236,7 @@ class _Grid:
             own, held_out = take(samples, train), take(X, test)
         kept = np.flatnonzero(self.weights[train])
         encoded = shared.encoded.take(train[kept])
-        return Borrowed(shared.kernel, own, columns, kept, encoded), held_out
+        return _Borrowed(shared.kernel, own, columns, kept, encoded), held_out
 
     def _run_folds(self, batch: list[_Shared]) -> None:
         plan, jobs = self.plan, [(shared, fold) for shared in batch for fold in shared.folds]
@@ -195,11 +251,11 @@ class _Grid:
             (train, test), setting = plan.splits[number], shared.setting
             start = time.perf_counter()
             training, X = self._parts(shared, train, test)
-            fold = Fold(training, plan.y[train], self.weights[train])
+            fold = _Fold(training, plan.y[train], self.weights[train])
             held_out = HeldOut(X, shared.encoded.take(test), training, share)
             weights = None if plan.sample_weight is None else plan.sample_weight[test]
             points, score_times = plan.paths[setting], self.score_times[setting, :, number]
-            fits = fit_path(plan.models[setting], points, fold, share)
+            fits = _fit_path(plan.models[setting], points, fold, share)
             with config_context(**config):
                 for at, (model, ends) in enumerate(fits):
                     fitted = time.perf_counter()
@@ -214,7 +270,35 @@ class _Grid:
 
         (self.resources.serial() if in_turn else self.resources).run(run, len(jobs))
 
-    def _note(self, machines: list[Machine]) -> None:
-        for machine in machines:
+    def _note(self, ends: list[Machine]) -> None:
+        for machine in ends:
             if (key := (machine.status, machine.indefinite)) not in self.ends:
                 self.ends[key] = without_arrays(machine)
+
+
+def _tabulate(
+    candidates: list[Setting], scores: Array, fit_times: Array, score_times: Array
+) -> dict[str, Any]:
+    """The table that `GridSearchCV` calls `cv_results_`."""
+    results: dict[str, Any] = {}
+    for name, values in (("fit_time", fit_times), ("score_time", score_times)):
+        results |= {f"mean_{name}": values.mean(axis=1), f"std_{name}": values.std(axis=1)}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        given = [candidate[name] for candidate in candidates if name in candidate]
+        numeric = all(isinstance(value, Real) for value in given)
+        column = np.ma.zeros(len(candidates), np.array(given).dtype if numeric else object)
+        column.mask = [name not in candidate for candidate in candidates]
+        for row, value in zip(np.flatnonzero(~column.mask), given, strict=True):
+            column[row] = value
+        results[f"param_{name}"] = column
+    results["params"] = candidates
+    results |= {f"split{fold}_test_score": column for fold, column in enumerate(scores.T)}
+    means = scores.mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError(
+            "Every candidate has a NaN score in some fold, so there is no best one. "
+            "The folds may be too small for this scoring."
+        )
+    ranks = rankdata(-np.where(np.isnan(means), -np.inf, means), method="min").astype(np.int32)
+    summary = {"mean": means, "std": scores.std(axis=1), "rank": ranks}
+    return results | {f"{name}_test_score": values for name, values in summary.items()}

@@ -7,19 +7,35 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 
-from gramian._base import warn
-from gramian._data import Samples, as_samples
-from gramian._estimator import Inputs, check_weights, choose_kernel
-from gramian._gram import target_scale
+from gramian._base import validate, warn
+from gramian._data import Samples, as_samples, take
+from gramian._estimator import (
+    Inputs,
+    check_weights,
+    choose_kernel,
+    encode,
+    is_precomputed,
+    kernel_defaults,
+)
+from gramian._gram import brought_near, kernel_order, order_of, probes, target_scale
 from gramian._runtime import Array, Resources
-from gramian.svm._candidates import Setting, penalties, tube_widths, unfitted, warn_unused
+from gramian.kernels import Kernel
 from gramian.svm._classification import SVC
 from gramian.svm._fitting import CheckY
-from gramian.svm._folds import Model, Point
+from gramian.svm._regression import SVR
 
+_CS = (0.1, 1.0, 10.0, 100.0)
+_EPSILONS = (0.01, 0.1, 0.3)
+
+Model = SVC | SVR
+Setting = Mapping[str, object]
+"""Values of parameters, by name."""
+Point = dict[str, float]
+"""A value of C, and for regression perhaps one of epsilon."""
 Scorer = Callable[[Model, object, object, object], float]
 """Takes a model, X, y and sample weights."""
 
@@ -69,8 +85,8 @@ def prepare(
     grid = parameters["kernel_grid"]
     grids = grid if isinstance(grid, list) and grid else [grid or {}]
     kernels = list(ParameterGrid(grids))
-    models = [unfitted(kind, parameters, setting) for setting in kernels]
-    warn_unused(models, kernels)
+    models = [_unfitted(kind, parameters, setting) for setting in kernels]
+    _warn_unused(models, kernels)
     X = as_samples(X)
     n_samples = len(read(settings, models[0], X))
     targets, weights = check_y(y, n_samples), check_weights(sample_weight, n_samples)
@@ -81,7 +97,7 @@ def prepare(
     unit = 1.0 if kind is SVC else target_scale(targets, weights)[1]
     points = []
     for model in models:
-        Cs = penalties(
+        Cs = _penalties(
             parameters["Cs"], partial(read, settings, model, X), weights, unit, resources
         )
         points.append(_points(Cs, parameters.get("epsilon", 0.0), unit))
@@ -109,12 +125,91 @@ def prepare(
     )
 
 
+def _unfitted(kind: type[Model], parameters: Setting, setting: Setting) -> Model:
+    """An unfitted machine with a search's parameters, and one of the kernels in its grid."""
+    given = {**parameters, "kernel": setting.get("kernel", parameters["kernel"])}
+    if not isinstance(given.get("epsilon"), Real):
+        given.pop("epsilon", None)
+    shared = {name: given[name] for name in kind().get_params(deep=False) if name in given}
+    model = kind(**clone(shared, safe=False))
+    kernel = model.kernel
+    known = kernel.get_params() if isinstance(kernel, Kernel) else {}
+    if isinstance(kernel, str) and not is_precomputed(kernel):
+        known = kernel_defaults(kind)
+    changes = {}
+    for name, value in setting.items():
+        if name == "kernel":
+            continue
+        own = name.removeprefix("kernel__")
+        # A kernel that wraps another has a parameter called "kernel" itself.
+        own = own if own in known else name
+        if own not in known:
+            raise ValueError(
+                f"kernel_grid has {name!r}, but the parameters of kernel={kernel!r} are "
+                f"{sorted(known)}. Values of C go in Cs, and those of epsilon in epsilon."
+            )
+        changes[f"kernel__{own}" if isinstance(kernel, Kernel) else own] = value
+    validate(model.set_params(**clone(changes, safe=False)))
+    return model
+
+
+def _listed(values: Iterable[float]) -> list[float]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _penalties(
+    Cs: Iterable[float] | int | None,
+    inputs: Callable[[], Inputs],
+    weights: Array,
+    target_unit: float,
+    resources: Resources,
+) -> list[float]:
+    """The values of C: as listed, or else in the units of the targets, kernel and weights."""
+    if isinstance(Cs, Iterable):
+        listed = _listed(Cs)
+        if not listed or not all(isinstance(C, Real) and float(C) > 0 for C in listed):
+            raise ValueError(f"Cs must list one or more positive numbers. Got {Cs!r}.")
+        return listed
+    values = np.array(_CS if Cs is None else [1.0] if Cs == 1 else np.logspace(-2, 3, Cs))
+    kept, read = np.flatnonzero(weights), inputs()
+    kernel, samples = read.kernel, read.samples
+    if is_precomputed(kernel):
+        encoded = encode(kernel, samples, resources).take(kept)
+    else:
+        if isinstance(kernel, Kernel):
+            kernel = kernel.resolve_on(take(samples, kept), weights[kept])
+        encoded = brought_near(encode(kernel, take(samples, kept[probes(len(kept))]), resources))
+    return (values * (target_unit / kernel_order(encoded) / order_of(weights[kept]))).tolist()
+
+
+def _tube_widths(epsilon: Iterable[float] | None, target_unit: float) -> list[float]:
+    """The values of epsilon: as listed, or else in the unit of the targets."""
+    if epsilon is None:
+        return [share * target_unit for share in _EPSILONS]
+    listed = _listed(epsilon)
+    if not listed or not all(isinstance(e, Real) and 0 <= float(e) < np.inf for e in listed):
+        raise ValueError(f"epsilon must list one or more numbers from 0 up. Got {epsilon!r}.")
+    return listed
+
+
+def _warn_unused(models: list[Model], settings: list[Setting]) -> None:
+    """Tell of a parameter in the grid that none of the named kernels beside it has."""
+    used: dict[str, bool] = {}
+    for model, setting in zip(models, settings, strict=True):
+        for name in setting.keys() - {"kernel"}:
+            named = isinstance(model.kernel, str)
+            idle = named and not hasattr(choose_kernel(model), name.removeprefix("kernel__"))
+            used[name] = used.get(name, False) or not idle
+    if unused := sorted(name for name in used if not used[name]):
+        warn(f"kernel_grid has {unused}, which no kernel in the search uses.", UserWarning)
+
+
 def _points(
     Cs: Sequence[float], epsilon: float | Iterable[float] | None, unit: float
 ) -> list[Point]:
     if epsilon is not None and not isinstance(epsilon, Iterable):
         return [{"C": C} for C in Cs]
-    return [{"C": C, "epsilon": e} for C in Cs for e in tube_widths(epsilon, unit)]
+    return [{"C": C, "epsilon": e} for C in Cs for e in _tube_widths(epsilon, unit)]
 
 
 def _splits(

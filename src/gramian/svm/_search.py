@@ -25,10 +25,9 @@ from gramian._estimator import KernelLike, KernelModel, check_labels, check_targ
 from gramian._runtime import Array, Resources
 from gramian.svm._classification import SVC
 from gramian.svm._fitting import Settings, report
-from gramian.svm._folds import Model
 from gramian.svm._grid import Outcome, train
 from gramian.svm._pairs import ClassWeight
-from gramian.svm._plan import Plan, SearchSettings, prepare, scorer_for
+from gramian.svm._plan import Model, Plan, SearchSettings, prepare, scorer_for
 from gramian.svm._probability import Seed
 from gramian.svm._regression import SVR
 
