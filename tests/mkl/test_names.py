@@ -32,3 +32,10 @@ def test_precomputed_frames_must_name_the_samples_alike():
     assert np.mean(model.fit([first, second], y).predict([first, second]) == y) > 0.8
     with pytest.raises(ValueError, match="same order"):
         model.predict([first.iloc[:, ::-1], second.iloc[:, ::-1]])
+
+
+def test_the_learned_kernel_knows_the_training_columns():
+    X, y = problem(MKLClassifier(), 40, n_features=3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    kernel = MKLClassifier([("x", "rbf", [0, 1]), ("y", "linear", 2)]).fit(frame, y).kernel_
+    assert_allclose(kernel(frame[list("cab")]), kernel(frame))

@@ -21,7 +21,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from gramian import SVC, SVCCV, SVR, SVRCV
-from gramian.kernels import RBF, BagOfWords, Kernel, Linear, Mismatch, OnColumns, Spectrum
+from gramian.kernels import (
+    RBF,
+    BagOfWords,
+    Kernel,
+    Linear,
+    Mismatch,
+    OnColumns,
+    RegularizedLaplacian,
+    Spectrum,
+)
+from tests.kernels._nodes.dense import draw, planted
 
 CS = [10, 0.1, 1000, 1]
 TOL = 1e-7
@@ -272,3 +282,31 @@ def test_convergence_is_recorded(n_classes):
     assert (steps[0], steps[-1]) == (0, model.n_iter_.max())
     assert violations[0] == 2
     assert 0 < violations[-1] <= model.tol
+
+
+@pytest.mark.parametrize(("search", "kind"), [(SVCCV, SVC), (SVRCV, SVR)])
+def test_a_scorer_gets_an_ordinary_model(search, kind):
+    def scorer(model, X, y):
+        assert type(model) is kind
+        assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X), atol=1e-9)
+        return model.score(X, y)
+
+    X, y = classes(60)
+    weights = np.arange(60) % 4
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        search(Cs=[1, 10], gamma=0.1, cv=3, scoring=scorer, precompute=True).fit(X, y, weights)
+
+
+def test_the_best_model_knows_the_columns_of_a_precomputed_frame():
+    X, y = classes(60)
+    K = pd.DataFrame(rbf_kernel(X))
+    search = SVCCV("precomputed", cv=3).fit(K, y)
+    assert_allclose(search.decision_function(K.iloc[:, ::-1]), search.decision_function(K))
+
+
+@pytest.mark.parametrize("precompute", ["auto", True])
+def test_floods_are_corrected_as_in_a_plain_fit(precompute, rng):
+    graph, y = planted([300, 300], rng)
+    nodes, kernel = draw(y, [16, 4], rng), RegularizedLaplacian(graph, 0.01, normalize=True)
+    search = SVCCV(kernel, [1.0], cv=2, precompute=precompute).fit(nodes, y[nodes])
+    assert search.score(np.arange(600), y) > 0.9

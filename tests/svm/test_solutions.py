@@ -116,7 +116,7 @@ def test_has_scikit_learns_attributes(machine, n_classes, container):
     theirs = getattr(sklearn.svm, machine.__name__)(kernel="linear", tol=1e-9).fit(X, y)
     names = {name for name in vars(theirs) if name.endswith("_") and not name.startswith("_")}
     # With sparse X and no classes, its n_support_ holds the number of features.
-    theirs._n_support[0] = len(theirs.support_) - theirs.n_support_[1:].sum()
+    theirs._n_support[0] = len(theirs.support_) - theirs.n_support_[1:].sum()  # noqa: SLF001 - no setter
     for name in names | {"coef_", "n_support_"}:
         mine, other = getattr(ours, name), getattr(theirs, name)
         assert np.shape(mine) == np.shape(other), name

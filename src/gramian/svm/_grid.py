@@ -21,6 +21,7 @@ from gramian.kernels import Kernel
 from gramian.svm._base import HeldOut, hold_out
 from gramian.svm._classification import SVC
 from gramian.svm._fitting import Settings, without_arrays
+from gramian.svm._flooding import Floods
 from gramian.svm._pairs import SHARING_COST, Classes, pair_fields
 from gramian.svm._plan import Model, Plan, Point, Setting, read
 from gramian.svm._regression import SVR
@@ -215,8 +216,13 @@ class _Grid:
         return inputs.kernel.resolve_on(take(inputs.samples, kept), self.weights[kept])
 
     def _wants_matrix(self, encoded: Encoding, n_folds: int) -> bool:
-        # A matrix of inner products far from the origin has lost the digits that matter.
-        if isinstance(encoded, Matrix) or brought_near(encoded) is not encoded:
+        # A matrix of inner products far from the origin has lost the digits that matter, and one
+        # of nodes has lost the graph that shows a flood.
+        if (
+            isinstance(encoded, Matrix)
+            or brought_near(encoded) is not encoded
+            or Floods.of(encoded)
+        ):
             return False
         if (precompute := self.plan.settings.parameters["precompute"]) != "auto":
             return bool(precompute)
