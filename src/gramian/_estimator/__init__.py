@@ -1,7 +1,15 @@
 """What the estimators share: their kernel, their inputs, and how a fit is run."""
 
 from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.inputs import column_fields, encode, has_columns, validated
+from gramian._estimator.inputs import (
+    Inputs,
+    Support,
+    TrainingSet,
+    column_fields,
+    encode,
+    has_columns,
+    validated,
+)
 from gramian._estimator.kernel_choice import (
     NAMED,
     KernelLike,
@@ -10,7 +18,7 @@ from gramian._estimator.kernel_choice import (
     kernel_defaults,
     warn_beside_function,
 )
-from gramian._estimator.kernel_estimator import _NAMED, KernelEstimator
+from gramian._estimator.kernel_estimator import KernelEstimator
 from gramian._estimator.kernel_machine import KernelMachine
 from gramian._estimator.kernel_model import KernelModel
 from gramian._estimator.monitor import Callbacks, Estimator, Monitor, fitting
