@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramian._linalg import RightFactor, add_lower_moments, product
+from gramian._runtime import SERIAL, Resources
 
 SIZES = st.sampled_from([0, 1, 5, 7, 32, 33, 64, 97, 256, 300])
 
@@ -24,11 +25,11 @@ def test_product_between_views_equals_numpy(height, depth, width, upper, add, dt
 
 def test_result_depends_on_neither_batch_nor_threads_nor_layout(rng):
     left, right = rng.normal(size=(700, 300)), rng.normal(size=(300, 70))
-    whole = product(left, right, 1)
-    assert_array_equal(product(left, right, 3), whole)
-    assert_array_equal(product(left[5:6], right, 1), whole[5:6])
-    assert_array_equal(product(np.asfortranarray(left), right, 1), whole)
-    assert_array_equal(product(left[::-1], right, 1), whole[::-1])
+    whole = product(left, right, SERIAL)
+    assert_array_equal(product(left, right, Resources.of(3)), whole)
+    assert_array_equal(product(left[5:6], right, SERIAL), whole[5:6])
+    assert_array_equal(product(np.asfortranarray(left), right, SERIAL), whole)
+    assert_array_equal(product(left[::-1], right, SERIAL), whole[::-1])
 
 
 def test_wrong_shapes_are_refused_before_the_unchecked_loop():
@@ -42,7 +43,7 @@ def test_wrong_shapes_are_refused_before_the_unchecked_loop():
 def test_moments_equal_numpy(height, width, n_jobs):
     rows = np.random.default_rng(0).normal(size=(height, width))
     out = np.ones((width, width))
-    add_lower_moments(rows, out, n_jobs)
+    add_lower_moments(rows, out, Resources.of(n_jobs))
     assert_allclose(np.tril(out), np.tril(rows.T @ rows + 1), atol=1e-11)
 
 

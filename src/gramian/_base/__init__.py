@@ -20,9 +20,19 @@ from gramian._base.params import (
     SPLITTING,
     VERBOSE,
     Constraints,
+    InvalidParameterError,
     constraints_of,
     interval,
     one_of,
 )
-from gramian._base.saved import FORMAT_VERSION, Fields, Saved, adopt, fields_of, is_fitted, validate
+from gramian._base.saved import (
+    FORMAT_VERSION,
+    Fields,
+    Saved,
+    adopt,
+    derived,
+    fields_of,
+    is_fitted,
+    validate,
+)
 from gramian._base.warning import warn

@@ -1,11 +1,19 @@
 """What the estimators share: their kernel, their inputs, and how a fit is run."""
 
 from gramian._estimator.fitting import Tasks, atomic_fit
-from gramian._estimator.inputs import encode, validated
-from gramian._estimator.kernel_choice import KernelLike, is_precomputed
+from gramian._estimator.inputs import Inputs, Support, TrainingSet, encode, validated
+from gramian._estimator.kernel_choice import (
+    NAMED,
+    KernelLike,
+    choose_kernel,
+    is_precomputed,
+    kernel_defaults,
+    warn_beside_function,
+)
 from gramian._estimator.kernel_estimator import _NAMED, KernelEstimator
 from gramian._estimator.kernel_machine import KernelMachine
-from gramian._estimator.pairwise import PairwiseNames, WithKernelParams
+from gramian._estimator.kernel_model import KernelModel
+from gramian._estimator.monitor import Callbacks, Monitor, fitting
 from gramian._estimator.targets import (
     check_labels,
     check_targets,

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill
 from gramian._gram.evaluate import Expansion, check_finite
@@ -15,6 +15,8 @@ _TILE_ENTRIES = 1 << 18
 _FINER = 12
 # With no more outputs than this, most lanes of a matrix product would be idle.
 _FEW_OUTPUTS = 4
+# A collapsed scorer sums the columns once for each output, which pays if those are much fewer.
+_FEW_COLLAPSED, _COLUMNS_AN_OUTPUT = 32, 8
 # How much noise, relative to a feature vector's length, a product in float32 may add.
 _SINGLE_NOISE = 1e-4
 
@@ -39,7 +41,7 @@ def split_finely(
 
 
 def empty_features(
-    n_rows: int, n_columns: int, resources: Resources, dtype: Any = np.float64
+    n_rows: int, n_columns: int, resources: Resources, dtype: DTypeLike = np.float64
 ) -> Array:
     resources.require(
         n_rows * n_columns * np.dtype(dtype).itemsize,
@@ -53,21 +55,22 @@ def empty_features(
 class Projection:
     """The map x -> k(x, columns) @ weights, ready for many calls. `upper` weights are triangular.
 
-    Unlike `Expansion`, it runs at the speed of a matrix product for any number of outputs.
+    It is an `Expansion` where that is quicker, and for many outputs a matrix product on tiles.
     """
 
     def __init__(self, columns: Encoding, weights: Array, upper: bool = False) -> None:
         if len(weights) != len(columns):
             raise ValueError(f"There are {len(weights)} coefficients for {len(columns)} samples.")
         self.columns, self.weights, self.upper = columns, weights, upper
-        self._factors: dict[Any, RightFactor] = {}
+        self._factors: dict[DTypeLike, RightFactor] = {}
         self._expansion = None
-        if weights.shape[1] <= _FEW_OUTPUTS or not weights.size:
+        collapsed = min(_FEW_COLLAPSED, len(columns) // _COLUMNS_AN_OUTPUT) * columns.collapses
+        if weights.shape[1] <= max(_FEW_OUTPUTS, collapsed) or not weights.size:
             self._expansion = Expansion(columns, np.asarray(weights, np.float64))
         else:
             self._fill = columns.index()
 
-    def _factor(self, dtype: Any) -> RightFactor:
+    def _factor(self, dtype: DTypeLike) -> RightFactor:
         if dtype not in self._factors:
             self._factors[dtype] = RightFactor(self.weights, dtype, self.upper)
         return self._factors[dtype]
@@ -80,7 +83,11 @@ class Projection:
         return 1e-20 < scale < 1e20 and noise <= _SINGLE_NOISE
 
     def __call__(
-        self, rows: Encoding, resources: Resources, dtype: Any = np.float64, single: bool = False
+        self,
+        rows: Encoding,
+        resources: Resources,
+        dtype: DTypeLike = np.float64,
+        single: bool = False,
     ) -> Array:
         """The result in `dtype`. The product is in float64, unless `single` allows `dtype`."""
         if self._expansion is not None:

@@ -4,10 +4,9 @@ They alternate with kernel evaluations tile by tile, where the BLAS would start 
 ours. Each entry adds its terms in a fixed order, so it doesn't depend on how rows were batched.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
 
 from gramian._arrays import element, fma, simd
 from gramian._runtime import Array, Resources, jit
@@ -26,12 +25,12 @@ class RightFactor:
     If it is `upper` triangular, half the work is skipped.
     """
 
-    def __init__(self, matrix: Array, dtype: Any = np.float64, upper: bool = False) -> None:
+    def __init__(self, matrix: Array, dtype: DTypeLike = np.float64, upper: bool = False) -> None:
         self.depth, self.width = matrix.shape
         self.dtype, self.upper = np.dtype(dtype), upper
         lanes = simd.VECTOR_BYTES // self.dtype.itemsize
         n_panels = -(-self.width // lanes)
-        self.panels = simd.aligned_zeros(n_panels * self.depth * lanes, dtype)
+        self.panels = simd.aligned_zeros(n_panels * self.depth * lanes, self.dtype)
         for number, panel in enumerate(self.panels.reshape(n_panels, self.depth, lanes)):
             columns = matrix[:, number * lanes : (number + 1) * lanes]
             panel[:, : columns.shape[1]] = columns

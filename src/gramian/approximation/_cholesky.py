@@ -1,18 +1,19 @@
 """Features from a partial Cholesky factorisation of the Gram matrix."""
 
+from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian._base import POSITIVE_COUNT, interval, one_of
-from gramian._data import Samples
-from gramian._estimator import KernelLike, Tasks, atomic_fit
-from gramian._gram import Projection
+from gramian._base import POSITIVE_COUNT, Fields, derived, interval, one_of
+from gramian._estimator import KernelLike, Monitor, Support, TrainingSet, fitting
+from gramian._gram import Encoding, Projection
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import PartialCholesky, largest_pivots, random_pivots
-from gramian.approximation._base import LandmarkMap, follow, output_dtype, warn_indefinite
+from gramian.approximation._base import LandmarkMap, output_dtype
+from gramian.approximation._steps import Reader, Seed, prepare, settings_of, warn_indefinite
 
 # Where `tol` may end the fit, room is made for this many columns, and doubled as needed.
 _FIRST_CAPACITY = 256
@@ -68,6 +69,8 @@ class PivotedCholesky(LandmarkMap):
     """
 
     pivots_: Array
+    residual_trace_: float
+    n_components_: int
 
     _constraints = {
         "n_components": [POSITIVE_COUNT, None],
@@ -85,7 +88,7 @@ class PivotedCholesky(LandmarkMap):
         gamma: float | str = "scale",
         degree: float = 3,
         coef0: float = 0.0,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -98,50 +101,71 @@ class PivotedCholesky(LandmarkMap):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: object, y: object = None) -> Self:
         """Choose the pivots. X is samples, or a square matrix for "precomputed"."""
         self._fit(X, y)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: object, y: object = None) -> Array:
         """Fit, and return the features of X, which the fit has already computed."""
         factor = self._fit(X, y)
         if not factor.rank:
             return np.zeros((len(factor.samples), 1), output_dtype(X))
         return np.ascontiguousarray(factor.factor, output_dtype(X))
 
-    @atomic_fit
-    def _fit(self, X: Any, y: Any) -> PartialCholesky:
-        samples = self._training_samples(X)
-        encoded = self._encode_all(samples)
-        rank, tol = min(self.n_components or len(encoded), len(encoded)), self.tol or 0.0
-        capacity = rank if self.n_components and not tol else min(rank, _FIRST_CAPACITY)
-        factor = PartialCholesky(encoded, capacity, Resources.of(self.n_jobs), rank)
-        if self.pivoting == "random":
-            steps = random_pivots(factor, rank, tol, check_random_state(self.random_state))
-        else:
-            steps = largest_pivots(factor, rank, tol)
-        tasks = Tasks(self, X, y, None, None)
-        follow(steps, tasks, lambda: self._attributes(samples, factor))
-        self.__dict__.update(self._attributes(samples, factor))
+    @fitting
+    def _fit(self, X: object, y: object) -> PartialCholesky:
+        resources = Resources.of(self.n_jobs)
+        data = prepare(Reader.of(self), X, resources)
+        monitor = self._monitor(X, y, None, None, partial(_fields, data))
+        factor = _train(data.encoded, settings_of(_Settings, self), resources, monitor)
         if factor.indefinite:
-            warn_indefinite(self.kernel_, "no features can reproduce it")
-        tasks.finish()
+            warn_indefinite(data.kernel, "no features can reproduce it")
+        self._adopt(_fields(data, factor))
+        monitor.finish()
         return factor
 
-    def _attributes(self, samples: Samples, factor: PartialCholesky) -> dict[str, Any]:
-        # A kernel that is 0 throughout gets one feature of zeros, since a next step needs a column.
-        pivots = factor.pivots if factor.rank else np.zeros(1, np.intp)
-        return {
-            "pivots_": pivots,
-            "components_": self._kept_samples(samples, pivots),
-            "normalization_": factor.whitening().T if factor.rank else np.zeros((1, 1)),
-            "residual_trace_": float(factor.residual.sum()),
-            "n_components_": len(pivots),
-            "_n_features_out": len(pivots),
-            "_derived": {},
-        }
+    @derived
+    def _support(self) -> Support:
+        return self._kept(self.components_, self.pivots_)
 
-    def _make_projection(self) -> Projection:
-        landmarks = self._encode_kept(self.components_, self.pivots_)
-        return Projection(landmarks, self.normalization_.T, upper=True)
+    @derived
+    def _projection(self, resources: Resources) -> Projection:
+        return Projection(self._support().encode(resources), self.normalization_.T, upper=True)
+
+
+class _Settings(NamedTuple):
+    n_components: int | None
+    tol: float | None
+    pivoting: str
+    random_state: Seed
+
+
+def _train(
+    samples: Encoding, settings: _Settings, resources: Resources, monitor: Monitor[PartialCholesky]
+) -> PartialCholesky:
+    rank, tol = min(settings.n_components or len(samples), len(samples)), settings.tol or 0.0
+    capacity = rank if settings.n_components and not tol else min(rank, _FIRST_CAPACITY)
+    factor = PartialCholesky(samples, capacity, resources, rank)
+    if settings.pivoting == "random":
+        steps = random_pivots(factor, rank, tol, check_random_state(settings.random_state))
+    else:
+        steps = largest_pivots(factor, rank, tol)
+    for _ in steps:
+        if monitor.step("pivots", lambda: factor):
+            break
+    return factor
+
+
+def _fields(data: TrainingSet, factor: PartialCholesky) -> Fields:
+    # A kernel that is 0 throughout gets one feature of zeros, since a next step needs a column.
+    pivots = factor.pivots if factor.rank else np.zeros(1, np.intp)
+    return {
+        **data.fields(),
+        "pivots_": pivots,
+        "components_": data.copy(pivots),
+        "normalization_": factor.whitening().T if factor.rank else np.zeros((1, 1)),
+        "residual_trace_": float(factor.residual.sum()),
+        "n_components_": len(pivots),
+        "_n_features_out": len(pivots),
+    }

@@ -1,20 +1,21 @@
 """Random Fourier features."""
 
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from gramian._arrays import cos_sin, simd
-from gramian._base import BOOLEAN, POSITIVE_COUNT
+from gramian._base import BOOLEAN, POSITIVE_COUNT, Fields, derived
 from gramian._data import Samples, as_vectors
-from gramian._estimator import KernelLike, Tasks, atomic_fit
+from gramian._estimator import Callbacks, Inputs, KernelLike, choose_kernel, fitting
 from gramian._gram import check_same_width, empty_features
 from gramian._linalg import MULTIPLY_ADD_COST, RightFactor
 from gramian._runtime import Array, Resources
 from gramian.approximation import _spectra
 from gramian.approximation._base import Transformer, output_dtype
+from gramian.approximation._steps import Seed
 from gramian.kernels import Kernel
 
 _TILE_ENTRIES = 1 << 16
@@ -63,11 +64,12 @@ class RandomFourierFeatures(Transformer):
     True
     """
 
-    _kernel_defaults = {"gamma": "scale"}
-    _constraints = {
-        "n_components": [POSITIVE_COUNT],
-        "orthogonal": [BOOLEAN],
-    }
+    kernel_: Kernel
+    frequencies_: Array
+    _last_turn: float
+    _amplitude: float
+
+    _constraints = {"n_components": [POSITIVE_COUNT], "orthogonal": [BOOLEAN]}
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class RandomFourierFeatures(Transformer):
         n_components: int = 100,
         orthogonal: bool = False,
         gamma: float | str = "scale",
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -86,32 +88,26 @@ class RandomFourierFeatures(Transformer):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: object = None) -> Self:
         """Draw the frequencies. X is dense or sparse vectors."""
-        kernel = self._given_kernel()
+        kernel = choose_kernel(self)
         if not isinstance(kernel, Kernel) or kernel.sample_kind == "objects":
             raise ValueError(
                 "Random Fourier features need a translation-invariant kernel on vectors, with a "
                 f"spectrum. For kernel={self.kernel!r}, use Nystroem or PivotedCholesky."
             )
-        vectors = as_vectors(self._training_samples(X))
-        self.n_features_in_ = n_features = vectors.shape[1]
-        self.kernel_ = kernel = kernel.resolve_on(vectors, None)
-        tasks = Tasks(self, X, y, None, 0)
+        inputs = Inputs.read(kernel, X, type(self).__name__)
+        vectors = as_vectors(inputs.samples)
+        kernel = cast(Kernel, inputs.kernel).resolve_on(vectors, None)
+        monitor: Callbacks[Fields] = self._monitor(X, y, None, 0, dict)
         rng = check_random_state(self.random_state)
-        frequencies = _spectra.draw(kernel, (self.n_components + 1) // 2, n_features, rng)
-        if self.orthogonal:
-            frequencies = _spectra.orthogonalise(kernel, frequencies, rng)
-        self.frequencies_ = frequencies
-        self._last_turn = float(rng.random_sample()) if self.n_components % 2 else 0.0
-        self._amplitude = float(np.sqrt(2 * _spectra.peak(kernel, n_features) / self.n_components))
-        self._n_features_out = int(self.n_components)
-        self._derived = {}
-        tasks.finish()
+        waves = _draw_waves(kernel, vectors.shape[1], self.n_components, self.orthogonal, rng)
+        self._adopt({**inputs.columns, **waves})
+        monitor.finish()
         return self
 
-    def _turns(self, vectors: Samples, dtype: type) -> Any:
+    def _turns(self, vectors: Samples, dtype: type) -> Array | RightFactor:
         """The frequencies in whole turns, as padded columns, laid out for a product with these."""
         key = (sp.issparse(vectors), dtype)
         if key not in self._derived:
@@ -122,23 +118,25 @@ class RandomFourierFeatures(Transformer):
             self._derived[key] = columns if key[0] else RightFactor(columns, dtype)
         return self._derived[key]
 
+    @derived
+    def _typical_turns(self) -> float:
+        return float(np.median(np.linalg.norm(self.frequencies_, axis=1)) / (2 * np.pi))
+
     def _suits_single(self, vectors: Samples) -> bool:
         """Whether the samples are near enough to 0 for their angles to be computed in float32."""
-        if "typical" not in self._derived:
-            lengths = np.linalg.norm(self.frequencies_, axis=1)
-            self._derived["typical"] = np.median(lengths) / (2 * np.pi)
         values = vectors.data if sp.issparse(vectors) else vectors
         reach = max(values.max(initial=0), -values.min(initial=0))
-        return bool(reach * self._derived["typical"] <= _SINGLE_TURNS)
+        return bool(reach * self._typical_turns() <= _SINGLE_TURNS)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: object) -> Array:
         """Return the features: float32 for float32 input, and otherwise float64."""
         vectors, dtype = self._test_samples(X), output_dtype(X)
-        if self.kernel_.sample_kind != "vectors":  # type: ignore[union-attr]
+        if self.kernel_.sample_kind != "vectors":
             vectors = as_vectors(vectors)
             check_same_width(vectors.shape[1], self.n_features_in_)
         (n_samples, n_features), size = vectors.shape, len(self.frequencies_)
-        out = empty_features(n_samples, self._n_features_out, Resources.of(self.n_jobs), dtype)
+        resources = Resources.of(self.n_jobs)
+        out = empty_features(n_samples, self._n_features_out, resources, dtype)
         if dtype is np.float32 and not self._suits_single(vectors):
             dtype = np.float64
         factor, width = self._turns(vectors, dtype), simd.padded(size)
@@ -149,10 +147,10 @@ class RandomFourierFeatures(Transformer):
             space = np.empty((min(step, part.stop - part.start), width), dtype)
             for start in range(part.start, part.stop, step):
                 some = slice(start, min(start + step, part.stop))
-                if sparse:
-                    turns = np.ascontiguousarray(vectors[some].astype(dtype) @ factor)
-                else:
+                if isinstance(factor, RightFactor):
                     factor.multiply(vectors[some], turns := space[: some.stop - start])
+                else:
+                    turns = np.ascontiguousarray(vectors[some].astype(dtype) @ factor)
                 if self._last_turn:
                     turns[:, size - 1] += self._last_turn
                 if turns.dtype != out.dtype:
@@ -160,5 +158,21 @@ class RandomFourierFeatures(Transformer):
                 cos_sin(turns, size, self._amplitude, out[some])
 
         cost = _SPARSE_COST * vectors.nnz / n_samples if sparse else MULTIPLY_ADD_COST * n_features
-        Resources.of(self.n_jobs).split(task, n_samples, size, _WAVE_COST + cost)
+        resources.split(task, n_samples, size, _WAVE_COST + cost)
         return out
+
+
+def _draw_waves(
+    kernel: Kernel, n_features: int, size: int, orthogonal: bool, rng: np.random.RandomState
+) -> Fields:
+    frequencies = _spectra.draw(kernel, (size + 1) // 2, n_features, rng)
+    if orthogonal:
+        frequencies = _spectra.orthogonalise(kernel, frequencies, rng)
+    return {
+        "kernel_": kernel,
+        "n_features_in_": n_features,
+        "frequencies_": frequencies,
+        "_last_turn": float(rng.random_sample()) if size % 2 else 0.0,
+        "_amplitude": float(np.sqrt(2 * _spectra.peak(kernel, n_features) / size)),
+        "_n_features_out": int(size),
+    }

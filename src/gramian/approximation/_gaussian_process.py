@@ -1,6 +1,6 @@
 """Gaussian process regression."""
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,20 +8,29 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL
-from gramian._data import count
-from gramian._estimator import KernelLike, PairwiseNames, Tasks, atomic_fit, is_precomputed
-from gramian._gram import Encoding, diagonal, evaluate
+from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, REAL, Fields
+from gramian._estimator import Callbacks, KernelLike, TrainingSet, fitting, is_precomputed
+from gramian._gram import Encoding, Origin, diagonal, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Posterior, Problem, exact_posterior, posterior_on_centers
-from gramian.approximation._base import Centring, check_outputs, draw_basis, warn_indefinite
+from gramian.approximation._base import Centring
+from gramian.approximation._steps import (
+    Reader,
+    Seed,
+    centre,
+    check_outputs,
+    draw_basis,
+    kept_fields,
+    settings_of,
+    warn_indefinite,
+)
 from gramian.kernels import numbers
 
 _EPS = float(np.finfo(np.float64).eps)
 _BATCH_ENTRIES = 1 << 23
 
 
-class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseNames):
+class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     """Gaussian process regression, exact or on a few centres, for any kernel.
 
     The model is y ~ N(mean, scale K + noise I), for each target separately. With `mean=0` it
@@ -75,12 +84,26 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
     True
     """
 
+    dual_coef_: Array
+    mean_: float | Array
+    noise_: float | Array
+    scale_: float | Array
+    log_marginal_likelihood_value_: float
+    # As in `Posterior`.
+    _root: Array
+    _root_offset: Array
+    _gains: Array
+    _triangular: bool
+    _centroid: Array | None
+    _centroid_norm: float
+    _excess: float
+    _floor: Array
+
     _constraints = {
         "noise": [POSITIVE, ARRAY_LIKE, None],
         "scale": [POSITIVE, ARRAY_LIKE, None],
         "mean": [REAL, ARRAY_LIKE, None],
         "normalize_y": [BOOLEAN],
-        "n_centers": [POSITIVE_COUNT, None],
     }
 
     def __init__(
@@ -95,7 +118,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         gamma: float | str = "scale",
         degree: float = 3,
         coef0: float = 0.0,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -110,72 +133,18 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    @fitting
+    def fit(self, X: object, y: ArrayLike) -> Self:
         """Fit the posterior. X is as for `SVC.fit`, and y has one or more columns."""
-        samples = self._training_samples(X)
-        given = check_outputs(self, y, count(samples))
-        encoded, support = self._encode_training(samples, np.ones(len(given)))
-        tasks = Tasks(self, X, y, None, 0)
-        targets = given.reshape(len(given), -1)
-        noise, scale, mean = (self._given(name, targets) for name in ("noise", "scale", "mean"))
-        if mean is None and len(targets) == 1 and not self.normalize_y:
-            # A learned mean would use up the one value, and leave none for the error bars.
-            mean = np.zeros(targets.shape[1])
-        fit_mean = mean is None and not self.normalize_y
-        offsets = _average(targets) if mean is None else mean
-        units = _spread(targets) if self.normalize_y else np.ones(len(offsets))
-        self._origin = []
-        if fit_mean:
-            encoded = self._centre(encoded)
-
-        problem = Problem(
-            encoded, (targets - offsets) / units, fit_mean, noise, scale, Resources.of(self.n_jobs)
-        )
-        if self.n_centers is None:
-            posterior = exact_posterior(problem)
-        else:
-            rng = check_random_state(self.random_state)
-            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
-            posterior = posterior_on_centers(problem, basis, diagonal(encoded).sum())
-            support = basis.ids
+        resources, settings = Resources.of(self.n_jobs), settings_of(_Settings, self)
+        data, problem, units, origin = _prepare(Reader.of(self), settings, X, y, resources)
+        monitor: Callbacks[Fields] = self._monitor(X, y, None, 0, dict)
+        support, posterior = _train(problem, settings)
         if posterior.indefinite:
-            warn_indefinite(self.kernel_, "only its positive part was used")
-        self.__dict__.update(self._kept_attributes(samples, support))
-        self._adopt(posterior, offsets, units, given.ndim == 1)
-        tasks.finish()
+            warn_indefinite(data.kernel, "only its positive part was used")
+        self._adopt({**kept_fields(data, support), **_fields(posterior, units), "_origin": origin})
+        monitor.finish()
         return self
-
-    def _given(self, name: str, targets: Array) -> Array | None:
-        """A parameter's value for each target."""
-        if (value := getattr(self, name)) is None:
-            return None
-        values, n_targets = numbers(np.atleast_1d(value), name), targets.shape[1]
-        if len(values) not in (1, n_targets):
-            raise ValueError(
-                f"{name} must be one number, or one for each of the {n_targets} targets. Got "
-                f"{len(values)} numbers."
-            )
-        if name != "mean" and (values <= 0).any():
-            raise ValueError(f"{name} must be positive. Got {value!r}.")
-        return np.broadcast_to(values, n_targets)
-
-    def _adopt(self, posterior: Posterior, offsets: Array, units: Array, single: bool) -> None:
-        """Keep the posterior of (y − offsets) / units, in the units of y."""
-
-        def shaped(values: Array) -> Any:
-            return float(values[0]) if single else values
-
-        coefficients = posterior.coefficients * units
-        self.dual_coef_ = coefficients[:, 0] if single else coefficients
-        self.mean_ = shaped(offsets + posterior.level * units)
-        self.noise_ = shaped(posterior.noise * units**2)
-        self.scale_ = shaped(posterior.scale * units**2)
-        self.log_marginal_likelihood_value_ = float(posterior.log_likelihood)
-        self._root, self._root_offset = posterior.root, posterior.root_offset
-        self._gains, self._triangular = posterior.gains, posterior.triangular
-        self._centroid, self._centroid_norm = posterior.centroid, float(posterior.centroid_norm)
-        self._excess, self._floor = float(posterior.excess), posterior.floor * units**2
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
@@ -200,7 +169,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
                 floor=0 * ones,
                 triangular=self._triangular,
             )
-            self._adopt(posterior, offsets, units, self.dual_coef_.ndim == 1)
+            vars(self).update(_fields(posterior, _Units(offsets, units, self.dual_coef_.ndim == 1)))
 
     def log_marginal_likelihood(self) -> float:
         """Return log p(y | X) at the fitted noise and scale, or with centres its lower bound.
@@ -211,7 +180,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_
 
-    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+    def predict(
+        self, X: object, return_std: bool = False, return_cov: bool = False
+    ) -> Array | tuple[Array, Array]:
         """Return the posterior mean, and on request its standard deviation or covariance.
 
         Those are of the function itself: add `noise_` to the variance for a new observation.
@@ -219,8 +190,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
         """
         if return_std and return_cov:
             raise ValueError("At most one of return_std and return_cov can be requested.")
-        rows = self._encode_test(X)
-        mean = self._projection("dual_coef_")(rows, Resources.of(self.n_jobs)) + self.mean_
+        resources = Resources.of(self.n_jobs)
+        rows = self._encode_test(X, resources)
+        mean = self._times("dual_coef_", rows, resources) + self.mean_
         own = 0 if self.dual_coef_.ndim == 1 else slice(None)
         if not (return_std or return_cov):
             return mean[:, own]
@@ -229,42 +201,123 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring, PairwiseName
                 "The variance needs the kernel among the new samples, which a precomputed matrix "
                 "lacks. Pass the kernel as a function, which may look values up in your matrix."
             )
-        spread = self._covariance(rows) if return_cov else np.sqrt(self._variance(rows))
-        return mean[:, own], spread[..., own]
+        if return_cov:
+            return mean[:, own], self._covariance(rows, resources)[..., own]
+        return mean[:, own], np.sqrt(self._variance(rows, resources))[:, own]
 
     # `Posterior` has the formula that these four follow.
 
-    def _features(self, rows: Encoding) -> Array:
-        features = self._projection("_root", self._triangular)(rows, Resources.of(self.n_jobs))
+    def _features(self, rows: Encoding, resources: Resources) -> Array:
+        features = self._times("_root", rows, resources, self._triangular)
         features -= self._root_offset
         return features
 
-    def _along_centroid(self, rows: Encoding) -> Array:
+    def _along_centroid(self, rows: Encoding, resources: Resources) -> Array:
         if self._centroid is None:
             return np.zeros(len(rows))
-        return (
-            self._projection("_centroid")(rows, Resources.of(self.n_jobs))[:, 0]
-            - self._centroid_norm
-        )
+        return self._times("_centroid", rows, resources)[:, 0] - self._centroid_norm
 
-    def _variance(self, rows: Encoding) -> Array:
-        along = self._along_centroid(rows)
+    def _variance(self, rows: Encoding, resources: Resources) -> Array:
+        along = self._along_centroid(rows, resources)
         prior = diagonal(rows) - self._centroid_norm - 2 * along + self._excess * along**2
         explained = np.empty((len(rows), self._gains.shape[1]))
         size = max(_BATCH_ENTRIES // max(len(self.support_), 1), 1)
         for batch in gen_batches(len(rows), size) if len(rows) else []:
-            features = self._features(rows.take(batch))
+            features = self._features(rows.take(batch), resources)
             for j, gains in enumerate(self._gains.T):
                 explained[batch, j] = np.einsum("ij,ij->i", features * gains, features)
         return np.maximum(prior[:, None] - explained, 0) * self.scale_ + self._floor
 
-    def _covariance(self, rows: Encoding) -> Array:
-        along, features = self._along_centroid(rows), self._features(rows)
-        prior = evaluate.matrix(rows, rows, Resources.of(self.n_jobs))
+    def _covariance(self, rows: Encoding, resources: Resources) -> Array:
+        along, features = self._along_centroid(rows, resources), self._features(rows, resources)
+        prior = evaluate.matrix(rows, rows, resources)
         prior += self._excess * np.outer(along, along) - np.add.outer(along, along)
         prior -= self._centroid_norm
         roots = (features * np.sqrt(gains) for gains in self._gains.T)
         return np.dstack([prior - root @ root.T for root in roots]) * self.scale_ + self._floor
+
+
+class _Settings(NamedTuple):
+    noise: ArrayLike | None
+    scale: ArrayLike | None
+    mean: ArrayLike | None
+    normalize_y: bool
+    n_centers: int | None
+    random_state: Seed
+
+
+class _Units(NamedTuple):
+    """The solver sees (y − offsets) / sizes."""
+
+    offsets: Array
+    sizes: Array
+    is_vector: bool
+
+
+def _prepare(
+    reader: Reader, settings: _Settings, X: object, y: object, resources: Resources
+) -> tuple[TrainingSet, Problem, _Units, Origin]:
+    inputs = reader.read(X)
+    given = check_outputs(reader.owner, y, len(inputs))
+    data, targets = inputs.encode(np.ones(len(given)), resources), given.reshape(len(given), -1)
+    noise, scale, mean = (
+        _for_each_target(name, getattr(settings, name), targets.shape[1])
+        for name in ("noise", "scale", "mean")
+    )
+    if mean is None and len(targets) == 1 and not settings.normalize_y:
+        # A learned mean would use up the one value, and leave none for the error bars.
+        mean = np.zeros(targets.shape[1])
+    fit_mean = mean is None and not settings.normalize_y
+    offsets = _average(targets) if mean is None else mean
+    sizes = _spread(targets) if settings.normalize_y else np.ones(len(offsets))
+    samples, origin = centre(data) if fit_mean else (data.encoded, [])
+    problem = Problem(samples, (targets - offsets) / sizes, fit_mean, noise, scale, resources)
+    return data, problem, _Units(offsets, sizes, given.ndim == 1), origin
+
+
+def _for_each_target(name: str, value: ArrayLike | None, n_targets: int) -> Array | None:
+    if value is None:
+        return None
+    if len(values := numbers(np.atleast_1d(value), name)) not in (1, n_targets):
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {n_targets} targets. Got "
+            f"{len(values)} numbers."
+        )
+    if name != "mean" and (values <= 0).any():
+        raise ValueError(f"{name} must be positive. Got {value!r}.")
+    return np.broadcast_to(values, n_targets)
+
+
+def _train(problem: Problem, settings: _Settings) -> tuple[Array, Posterior]:
+    if settings.n_centers is None:
+        return np.arange(len(problem.samples)), exact_posterior(problem)
+    rng = check_random_state(settings.random_state)
+    basis = draw_basis(problem.samples, settings.n_centers, rng, problem.resources)
+    return basis.ids, posterior_on_centers(problem, basis, diagonal(problem.samples).sum())
+
+
+def _fields(posterior: Posterior, units: _Units) -> Fields:
+    """The posterior in the units of y."""
+    offsets, sizes, is_vector = units
+
+    def shaped(values: Array) -> float | Array:
+        return float(values[0]) if is_vector else values
+
+    return {
+        "dual_coef_": (posterior.coefficients * sizes)[:, 0 if is_vector else slice(None)],
+        "mean_": shaped(offsets + posterior.level * sizes),
+        "noise_": shaped(posterior.noise * sizes**2),
+        "scale_": shaped(posterior.scale * sizes**2),
+        "log_marginal_likelihood_value_": float(posterior.log_likelihood),
+        "_root": posterior.root,
+        "_root_offset": posterior.root_offset,
+        "_gains": posterior.gains,
+        "_triangular": posterior.triangular,
+        "_centroid": posterior.centroid,
+        "_centroid_norm": float(posterior.centroid_norm),
+        "_excess": float(posterior.excess),
+        "_floor": posterior.floor * sizes**2,
+    }
 
 
 def _average(targets: Array) -> Array:

@@ -1,24 +1,34 @@
 """The Nyström feature map."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE_COUNT, REAL, one_of, warn
+from gramian._base import (
+    ARRAY_LIKE,
+    NON_NEGATIVE,
+    POSITIVE_COUNT,
+    REAL,
+    Fields,
+    derived,
+    one_of,
+    warn,
+)
 from gramian._data import Samples, as_vectors
 from gramian._estimator import (
     KernelLike,
-    Tasks,
-    WithKernelParams,
-    atomic_fit,
+    Monitor,
+    Support,
+    TrainingSet,
     encode,
+    fitting,
     is_precomputed,
 )
-from gramian._gram import Encoding, Projection
+from gramian._gram import Encoding, Projection, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import (
     Basis,
@@ -27,16 +37,17 @@ from gramian._solvers.lowrank import (
     greedy_pivots,
     noise_level,
     rounding,
-    square_block,
 )
-from gramian.approximation._base import (
-    LandmarkMap,
-    follow,
-    output_dtype,
+from gramian.approximation._base import LandmarkMap, output_dtype, project
+from gramian.approximation._kmeans import cluster_means
+from gramian.approximation._steps import (
+    Reader,
+    Seed,
+    prepare,
+    settings_of,
     warn_indefinite,
     warn_unused,
 )
-from gramian.approximation._kmeans import cluster_means
 from gramian.kernels import Kernel
 
 # A Cholesky factor that overshoots the diagonal by more than this is not trusted.
@@ -44,7 +55,7 @@ _ROUNDING_DEFICIT = 1e-8
 _N_COMPONENTS, _N_CANDIDATES = 100, 59
 
 
-class Nystroem(LandmarkMap, WithKernelParams):
+class Nystroem(LandmarkMap):
     """Features Z with Z Zᵀ = K[:, L] K[L, L]⁺ K[L, :] ≈ K, for landmarks L.
 
     With the same arguments, it gives scikit-learn's landmarks and Z Zᵀ. The features are a
@@ -94,10 +105,10 @@ class Nystroem(LandmarkMap, WithKernelParams):
            [0.14, 0.61, 1.  ]])
     """
 
-    component_indices_: Any
+    component_indices_: Array | None
+    # The order of the landmarks in which the weights are triangular, if there is one.
     _order: Array | None
 
-    _kernel_defaults = dict.fromkeys(["gamma", "degree", "coef0", "kernel_params"])
     _constraints = {
         "coef0": [REAL, None],
         "degree": [NON_NEGATIVE, None],
@@ -113,11 +124,11 @@ class Nystroem(LandmarkMap, WithKernelParams):
         gamma: float | str | None = None,
         coef0: float | None = None,
         degree: float | None = None,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         n_components: int = _N_COMPONENTS,
         landmarks: str | ArrayLike = "uniform",
         n_candidates: int | None = _N_CANDIDATES,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -131,136 +142,90 @@ class Nystroem(LandmarkMap, WithKernelParams):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _given_kernel(self) -> KernelLike:
-        function = callable(self.kernel) and not isinstance(self.kernel, Kernel)
-        if (function or is_precomputed(self.kernel)) and self._set_parameters():
+    def fit(self, X: object, y: object = None) -> Self:
+        """Choose the landmarks. X is samples, or a square matrix for "precomputed"."""
+        self._fit(X, y, None)
+        return self
+
+    def fit_transform(self, X: object, y: object = None) -> Array:
+        """Fit, and return the features of X, parsing it only once."""
+        return cast(Array, self._fit(X, y, output_dtype(X)))
+
+    @fitting
+    def _fit(self, X: object, y: object, dtype: type | None) -> Array | None:
+        """Return the features of X if a `dtype` is given."""
+        named = isinstance(self.kernel, str | Kernel) and not is_precomputed(self.kernel)
+        if not named and (self.gamma, self.coef0, self.degree) != (None, None, None):
             raise ValueError(
                 "Don't pass gamma, coef0 or degree to Nystroem if using a callable or "
                 "precomputed kernel."
             )
-        return super()._given_kernel()
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose the landmarks. X is samples, or a square matrix for "precomputed"."""
-        self._fit(X, y, False)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Fit, and return the features of X, parsing it only once."""
-        return self._fit(X, y, True)
-
-    @atomic_fit
-    def _fit(self, X: Any, y: Any, transform: bool) -> Any:
-        samples = self._training_samples(X)
-        encoded = self._encode_all(samples)
-        tasks = Tasks(self, X, y, None, None)
-
-        def at(ids: Array) -> dict[str, Any]:
-            return self._attributes(self._kept_samples(samples, ids), encoded.take(ids), ids)
-
-        rng = check_random_state(self.random_state)
-        if not isinstance(self.landmarks, str):
-            attributes = at(_check_positions(self.landmarks, len(encoded)))
-        elif self.landmarks == "uniform":
-            attributes = at(rng.permutation(len(encoded))[: self._size(encoded)])
-        elif self.landmarks == "greedy":
-            attributes = at(self._greedy(encoded, rng, tasks, at))
-        else:
-            means = cluster_means(
-                self._vectors(samples), self._size(encoded), rng, Resources.of(self.n_jobs)
-            )
-            attributes = self._attributes(means, encode(self.kernel_, means, Resources.of()), None)
-        self.__dict__.update(attributes)
-        self._warn_of_unused()
-        features = self._features(encoded, output_dtype(X)) if transform else None
-        tasks.finish()
+        resources, settings = Resources.of(self.n_jobs), settings_of(_Settings, self)
+        data = prepare(Reader.of(self), X, resources)
+        monitor = self._monitor(X, y, None, None, partial(_fields, data))
+        found, features = _train(data, settings, resources, monitor), None
+        _report(data, settings, found)
+        if dtype is not None:
+            support = Support(data.kernel, found.samples, _positions(found.ids), len(data.kept))
+            projection = _projection(support.encode(resources), found.weights, found.order)
+            features = project(projection, data.encoded, dtype, resources)
+        self._adopt(_fields(data, found))
+        monitor.finish()
         return features
 
-    def _warn_of_unused(self) -> None:
-        rule = self.landmarks if isinstance(self.landmarks, str) else None
-        if self.n_candidates != _N_CANDIDATES and rule != "greedy":
-            warn_unused("n_candidates", self.n_candidates, 'without landmarks="greedy"')
-        if rule is None and self.n_components not in (_N_COMPONENTS, len(self.normalization_)):
-            warn_unused("n_components", self.n_components, "when the landmarks are given")
+    @derived
+    def _support(self) -> Support:
+        return self._kept(self.components_, _positions(self.component_indices_))
 
-    def _size(self, samples: Encoding) -> int:
-        if self.n_components > len(samples):
-            warn(
-                f"n_components > n_samples, so n_components was set to {len(samples)}, which "
-                "evaluates the whole kernel matrix.",
-                UserWarning,
-            )
-        return min(self.n_components, len(samples))
+    @derived
+    def _projection(self, resources: Resources) -> Projection:
+        return _projection(self._support().encode(resources), self.normalization_.T, self._order)
 
-    def _vectors(self, samples: Samples) -> Samples:
-        message = (
-            f'landmarks="kmeans" averages vectors of numbers, which the kernel {self.kernel_!r} '
-            'is not given here. Use landmarks="greedy", or PivotedCholesky.'
-        )
-        if is_precomputed(self.kernel_) or getattr(self.kernel_, "sample_kind", "any") == "objects":
-            raise ValueError(message)
-        try:
-            vectors = as_vectors(samples)
-            # The means come as a plain matrix, in which a kernel can't find columns by name.
-            encode(self.kernel_, vectors[:1], Resources.of())
-        except (TypeError, ValueError) as error:
-            raise ValueError(message) from error
-        return vectors
 
-    def _greedy(
-        self,
-        samples: Encoding,
-        rng: np.random.RandomState,
-        tasks: Tasks,
-        attributes: Callable[[Array], dict[str, Any]],
-    ) -> Array:
-        size = self._size(samples)
-        factor = PartialCholesky(samples, size, Resources.of(self.n_jobs))
-        if self.n_candidates is None:
-            steps = best_pivots(factor, size)
-        else:
-            steps = greedy_pivots(factor, size, self.n_candidates, rng)
-        if follow(steps, tasks, lambda: attributes(factor.pivots)):
-            return factor.pivots
-        # Once nothing is left to remove, any samples will do to keep the promised width.
-        others = np.setdiff1d(np.arange(len(samples)), factor.pivots)
-        return np.append(factor.pivots, others[: size - factor.rank])
+class _Settings(NamedTuple):
+    n_components: int
+    landmarks: str | ArrayLike
+    n_candidates: int | None
+    random_state: Seed
 
-    def _attributes(self, kept: Samples, landmarks: Encoding, ids: Array | None) -> dict[str, Any]:
-        size = len(landmarks)
-        basis = Basis(landmarks, np.arange(size), Resources.of(self.n_jobs))
-        if definite := basis.deficit <= max(_ROUNDING_DEFICIT, 100 * noise_level(landmarks)):
-            weights = np.zeros((size, size))
-            weights[basis.order, : len(basis)] = basis.whitening
-        else:
-            weights = self._absolute_root(landmarks)
-        return {
-            "components_": kept,
-            "component_indices_": ids,
-            "normalization_": weights.T,
-            # The order of the landmarks in which the weights are triangular, if there is one.
-            "_order": basis.order if definite else None,
-            "_n_features_out": size,
-            "_derived": {},
-        }
 
-    def _absolute_root(self, landmarks: Encoding) -> Array:
-        """|K|^(−1/2), which is what scikit-learn's comes to for an indefinite kernel."""
-        values, vectors = linalg.eigh(
-            square_block(landmarks, Resources.of(self.n_jobs)), driver="evd"
-        )
-        largest = np.abs(values).max()
-        if values[0] < -1e-5 * largest:
-            warn_indefinite(self.kernel_, "the features stand for its absolute value")
-        clear = np.abs(values) > 4 * rounding(landmarks) * largest
-        return (vectors[:, clear] / np.sqrt(np.abs(values[clear]))) @ vectors[:, clear].T
+class _Landmarks(NamedTuple):
+    samples: Samples
+    ids: Array | None
+    weights: Array
+    order: Array | None
+    indefinite: bool = False
 
-    def _make_projection(self) -> Projection:
-        landmarks = self._encode_kept(self.components_, self.component_indices_)
-        if self._order is None or not len(self._order):
-            return Projection(landmarks, self.normalization_.T)
-        weights = self.normalization_.T[self._order]
-        return Projection(landmarks.take(self._order), weights, upper=True)
+
+def _train(
+    data: TrainingSet, settings: _Settings, resources: Resources, monitor: Monitor[_Landmarks]
+) -> _Landmarks:
+    def at(ids: Array) -> _Landmarks:
+        return _whiten(data.copy(ids), ids, data.encoded.take(ids), resources)
+
+    rule, rng, n_samples = (
+        settings.landmarks,
+        check_random_state(settings.random_state),
+        len(data.kept),
+    )
+    size = min(settings.n_components, n_samples)
+    if not isinstance(rule, str):
+        return at(_check_positions(rule, n_samples))
+    if rule == "uniform":
+        return at(rng.permutation(n_samples)[:size])
+    if rule == "kmeans":
+        means = cluster_means(_vectors(data, resources), size, rng, resources)
+        return _whiten(means, None, encode(data.kernel, means, resources), resources)
+    factor = PartialCholesky(data.encoded, size, resources)
+    if settings.n_candidates is None:
+        steps = best_pivots(factor, size)
+    else:
+        steps = greedy_pivots(factor, size, settings.n_candidates, rng)
+    if any(monitor.step("pivots", lambda: at(factor.pivots)) for _ in steps):
+        return at(factor.pivots)
+    # Once nothing is left to remove, any samples will do to keep the promised width.
+    others = np.setdiff1d(np.arange(n_samples), factor.pivots)
+    return at(np.append(factor.pivots, others[: size - factor.rank]))
 
 
 def _check_positions(landmarks: ArrayLike, n_samples: int) -> Array:
@@ -273,3 +238,73 @@ def _check_positions(landmarks: ArrayLike, n_samples: int) -> Array:
     if len(outside := ids[(ids < 0) | (ids >= n_samples)]):
         raise ValueError(f"landmarks has the position {outside[0]}, but X has {n_samples} samples.")
     return ids.astype(np.intp)
+
+
+def _vectors(data: TrainingSet, resources: Resources) -> Samples:
+    message = (
+        f'landmarks="kmeans" averages vectors of numbers, which the kernel {data.kernel!r} '
+        'is not given here. Use landmarks="greedy", or PivotedCholesky.'
+    )
+    if is_precomputed(data.kernel) or getattr(data.kernel, "sample_kind", "any") == "objects":
+        raise ValueError(message)
+    try:
+        vectors = as_vectors(data.samples)
+        # The means come as a plain matrix, in which a kernel can't find columns by name.
+        encode(data.kernel, vectors[:1], resources)
+    except (TypeError, ValueError) as error:
+        raise ValueError(message) from error
+    return vectors
+
+
+def _whiten(
+    samples: Samples, ids: Array | None, encoded: Encoding, resources: Resources
+) -> _Landmarks:
+    size = len(encoded)
+    basis = Basis(encoded, np.arange(size), resources)
+    if basis.deficit <= max(_ROUNDING_DEFICIT, 100 * noise_level(encoded)):
+        weights = np.zeros((size, size))
+        weights[basis.order, : len(basis)] = basis.whitening
+        return _Landmarks(samples, ids, weights, basis.order)
+    # |K|^(−1/2), which is what scikit-learn's comes to for an indefinite kernel.
+    values, vectors = linalg.eigh(evaluate.training_matrix(encoded, resources), driver="evd")
+    largest = np.abs(values).max()
+    clear = np.abs(values) > 4 * rounding(encoded) * largest
+    weights = (vectors[:, clear] / np.sqrt(np.abs(values[clear]))) @ vectors[:, clear].T
+    return _Landmarks(samples, ids, weights, None, values[0] < -1e-5 * largest)
+
+
+def _report(data: TrainingSet, settings: _Settings, found: _Landmarks) -> None:
+    rule = settings.landmarks if isinstance(settings.landmarks, str) else None
+    if rule and settings.n_components > len(data.kept):
+        warn(
+            f"n_components > n_samples, so n_components was set to {len(data.kept)}, which "
+            "evaluates the whole kernel matrix."
+        )
+    if found.indefinite:
+        warn_indefinite(data.kernel, "the features stand for its absolute value")
+    if settings.n_candidates != _N_CANDIDATES and rule != "greedy":
+        warn_unused("n_candidates", settings.n_candidates, 'without landmarks="greedy"')
+    if not rule and settings.n_components not in (_N_COMPONENTS, len(found.weights)):
+        warn_unused("n_components", settings.n_components, "when the landmarks are given")
+
+
+def _fields(data: TrainingSet, found: _Landmarks) -> Fields:
+    return {
+        **data.fields(),
+        "components_": found.samples,
+        "component_indices_": found.ids,
+        "normalization_": found.weights.T,
+        "_order": found.order,
+        "_n_features_out": len(found.weights),
+    }
+
+
+def _positions(ids: Array | None) -> Array:
+    """Cluster means have none."""
+    return np.empty(0, np.intp) if ids is None else ids
+
+
+def _projection(landmarks: Encoding, weights: Array, order: Array | None) -> Projection:
+    if order is None or not len(order):
+        return Projection(landmarks, weights)
+    return Projection(landmarks.take(order), weights[order], upper=True)

@@ -1,45 +1,51 @@
 """Kernel principal component analysis."""
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from scipy import linalg
-from scipy.sparse.linalg import eigsh
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, one_of
-from gramian._data import Samples, as_vectors
+from gramian._base import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, Fields, one_of
+from gramian._data import as_vectors
 from gramian._estimator import (
+    Callbacks,
     KernelLike,
-    Tasks,
-    WithKernelParams,
-    atomic_fit,
+    TrainingSet,
     encode,
+    fitting,
     is_precomputed,
+    validated,
 )
 from gramian._gram import Encoding, Projection
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import Basis, rounding, solve_directly, solve_exact, whole_matrix
-from gramian.approximation._base import (
-    Centring,
-    Transformer,
+from gramian._solvers.lowrank import (
+    Components,
+    Eigensolver,
+    components_on_centers,
+    exact_components,
+    solve_directly,
+    solve_exact,
+)
+from gramian.approximation._base import Centring, Transformer, output_dtype
+from gramian.approximation._steps import (
+    Reader,
+    Seed,
+    centre,
     draw_basis,
-    output_dtype,
+    kept_fields,
+    prepare,
+    settings_of,
     warn_indefinite,
     warn_unused,
 )
 
-# As in scikit-learn, an eigenvalue below this share of the largest is 0.
-_NEGLIGIBLE = 1e-12
 
-
-class KernelPCA(Centring, Transformer, WithKernelParams):
+class KernelPCA(Centring, Transformer):
     """Principal components in a kernel's feature space, exact or on a few centres.
 
     They come from the leading eigenvectors of the centred Gram matrix, for which n samples take
@@ -95,7 +101,15 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
            [ 0.94]])
     """
 
+    eigenvalues_: Array
+    eigenvectors_: Array
+    gamma_: float
+    n_iter_: int
+    X_transformed_fit_: Array
     dual_coef_: Array
+    _weights: Array
+    _offset: Array
+    _mean: Array
 
     _constraints = {
         "n_components": [POSITIVE_COUNT, None],
@@ -106,7 +120,6 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         "max_iter": [POSITIVE_COUNT, None],
         "iterated_power": [COUNT, one_of("auto")],
         "remove_zero_eig": [BOOLEAN],
-        "n_centers": [POSITIVE_COUNT, None],
         "copy_X": [BOOLEAN],
     }
 
@@ -118,7 +131,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         gamma: float | str | None = None,
         degree: float = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         alpha: float = 1.0,
         fit_inverse_transform: bool = False,
         eigen_solver: str = "auto",
@@ -127,7 +140,7 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         iterated_power: int | str = "auto",
         remove_zero_eig: bool = False,
         n_centers: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
     ) -> None:
@@ -149,35 +162,25 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         self.copy_X = copy_X
         self.n_jobs = n_jobs
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    @fitting
+    def fit(self, X: object, y: object = None) -> Self:
         """Find the components. X is samples, or a square matrix for "precomputed"."""
-        samples = self._training_samples(X)
-        originals = self._invertible(samples) if self.fit_inverse_transform else None
+        resources, settings = Resources.of(self.n_jobs), settings_of(_Settings, self)
+        data = prepare(Reader.of(self), X, resources)
+        originals = _invertible(data) if self.fit_inverse_transform else None
         self._warn_of_unused()
-        encoded = self._centre(self._encode_all(samples))
-        tasks = Tasks(self, X, y, None, 0)
-        rng = check_random_state(self.random_state)
-        if self.n_centers is None:
-            support = np.arange(len(encoded))
-            values, vectors, weights, offset = self._exact(encoded, rng)
-        else:
-            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
-            support = basis.ids
-            values, vectors, weights, offset = self._on_centers(encoded, basis, rng)
-        signs = np.where(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))] < 0, -1, 1)
-        self.eigenvalues_, self.eigenvectors_ = values, vectors * signs
-        self._weights, self._offset = weights * signs, offset * signs
-        self._n_features_out = len(values)
-        self.__dict__.update(self._kept_attributes(samples, support))
-        for name in ("gamma_", "X_transformed_fit_", "dual_coef_", "_mean"):
-            self.__dict__.pop(name, None)
-        if hasattr(self, "n_features_in_"):
-            given = 1 / self.n_features_in_ if self.gamma is None else self.gamma
-            self.gamma_ = getattr(self.kernel_, "gamma", given)
+        samples, origin = centre(data)
+        monitor: Callbacks[Fields] = self._monitor(X, y, None, 0, dict)
+        rng, solver = check_random_state(self.random_state), settings_of(Eigensolver, self)
+        support, found = _train(samples, settings.n_centers, solver, rng, resources)
+        if found.pairs.indefinite:
+            warn_indefinite(data.kernel, "its negative eigenvalues were set to 0")
+        fields = {**_fields(data, settings, support, found), "_origin": origin}
         if originals is not None:
-            self._fit_inverse(originals, rng)
-        tasks.finish()
+            scores = found.pairs.vectors * np.sqrt(found.pairs.values)
+            fields |= _inverse_map(data.kernel, scores, originals, settings, rng, resources)
+        self._adopt(fields)
+        monitor.finish()
         return self
 
     def _warn_of_unused(self) -> None:
@@ -194,118 +197,17 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         if version < 2 and hasattr(self, "dual_coef_"):
             self._mean = np.zeros(self.dual_coef_.shape[1])
 
-    def _exact(self, samples: Encoding, rng: np.random.RandomState) -> tuple[Array, ...]:
-        """Eigenvalues, eigenvectors, and the weights and offset that project kernel values."""
-        whole = self.n_components is None or self.n_components >= len(samples)
-        matrix = whole_matrix(samples, Resources.of(self.n_jobs), 3 if whole else 2)
-        means = matrix.mean(axis=0)
-        noise = rounding(samples) * np.abs(matrix.diagonal()).sum()
-        matrix -= means
-        matrix -= (means - means.mean())[:, None]
-        values, vectors = self._leading(matrix, noise, rng)
-        weights = vectors * inverse_roots(values)
-        weights -= weights.mean(axis=0)
-        return values, vectors, weights, means @ weights
-
-    def _on_centers(
-        self, samples: Encoding, basis: Basis, rng: np.random.RandomState
-    ) -> tuple[Array, ...]:
-        size = len(samples)
-        second, sums = basis.moments(samples, np.ones(size), np.ones((size, 1)))
-        noise = rounding(samples) * np.trace(second)
-        # Dependent centres were dropped, and their components have the eigenvalue 0.
-        missing = min(self.n_components or 1, self.n_centers or size, size) - len(basis)
-        scatter = np.pad(second - sums * sums.T / size, (0, max(missing, 0)))
-        values, directions = self._leading(scatter, noise, rng)
-        directions = directions[: len(basis)] * (values > 0)
-        weights, offset = basis.whitening @ directions, sums[:, 0] @ directions / size
-        vectors = Projection(basis.columns, weights)(samples, Resources.of(self.n_jobs))
-        vectors -= offset
-        vectors *= inverse_roots(values)
-        return values, vectors, weights, offset
-
-    def _leading(
-        self, matrix: Array, noise: float, rng: np.random.RandomState
-    ) -> tuple[Array, Array]:
-        """The leading eigenpairs, with 0 for eigenvalues that are negative or within the noise."""
-        size = len(matrix)
-        wanted = min(self.n_components or size, size)
-        solver, self.n_iter_ = self.eigen_solver, 1
-        if solver == "auto":
-            solver = "arpack" if size > 200 and wanted < 10 else "dense"
-        if solver == "randomized":
-            vectors, values, right = randomized_svd(
-                matrix, wanted, n_iter=self.iterated_power, flip_sign=False, random_state=rng
-            )
-            values = values * np.sign(np.einsum("ij,ji->j", vectors, right))
-        elif solver == "arpack" and wanted < size and matrix.any():
-            values, vectors = self._arpack(matrix, wanted, rng)
-        else:
-            values, vectors = _dense_eigenpairs(matrix, wanted)
-        order = np.argsort(-values, kind="stable")
-        values, vectors = values[order], vectors[:, order]
-        if values[-1] < -max(1e-5 * abs(values[0]), 16 * noise):
-            warn_indefinite(self.kernel_, "its negative eigenvalues were set to 0")
-        values[values <= max(_NEGLIGIBLE * values[0], 4 * noise)] = 0
-        if self.remove_zero_eig or self.n_components is None:
-            return values[values > 0], vectors[:, values > 0]
-        return values, vectors
-
-    def _arpack(self, matrix: Array, wanted: int, rng: np.random.RandomState) -> Any:
-        self.n_iter_ = 0
-        # ARPACK's tolerance turns absolute for eigenvalues far below 1.
-        unit = float(np.abs(matrix.diagonal()).max()) or 1.0
-
-        def multiply(vector: Array) -> Array:
-            self.n_iter_ += 1
-            # The symmetric product reads only half of the matrix.
-            return linalg.blas.dsymv(1 / unit, matrix.T, vector)
-
-        operator = sp.linalg.LinearOperator(matrix.shape, multiply, dtype=np.float64)
-        start = rng.uniform(-1, 1, len(matrix))
-        values, vectors = eigsh(
-            operator, wanted, which="LA", tol=self.tol, maxiter=self.max_iter, v0=start
-        )
-        return values * unit, vectors
-
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: object, y: object = None) -> Array:
         """Fit, and return the components of X, which the fit has already computed."""
-        return self.fit(X, y)._training_scores().astype(output_dtype(X), copy=False)
+        self.fit(X, y)
+        return (self.eigenvectors_ * np.sqrt(self.eigenvalues_)).astype(output_dtype(X), copy=False)
 
-    def _training_scores(self) -> Array:
-        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
-
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: object) -> Array:
         """Return the projections on the components: float32 for float32 input."""
-        rows = self._encode_test(X)
-        scores = self._projection("_weights")(rows, Resources.of(self.n_jobs))
+        resources = Resources.of(self.n_jobs)
+        scores = self._times("_weights", self._encode_test(X, resources), resources)
         scores -= self._offset
         return scores.astype(output_dtype(X), copy=False)
-
-    def _invertible(self, samples: Samples) -> Array:
-        if is_precomputed(self.kernel_):
-            raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        takes = getattr(self.kernel_, "sample_kind", "any")
-        if sp.issparse(samples) or takes == "objects" or not hasattr(self, "n_features_in_"):
-            raise ValueError("fit_inverse_transform needs X to be a dense matrix of numbers.")
-        return as_vectors(samples)
-
-    def _encode_scores(self, scores: Array) -> Encoding:
-        check = getattr(self.kernel_, "_samples", as_vectors)
-        return encode(self.kernel_, check(scores), Resources.of())
-
-    def _fit_inverse(self, originals: Array, rng: np.random.RandomState) -> None:
-        scores = self._training_scores()
-        encoded = self._encode_scores(scores)
-        alphas = np.full(originals.shape[1], float(self.alpha))
-        self._mean = originals.mean(axis=0)
-        problem = (encoded, originals - self._mean, np.ones(len(scores)), alphas)
-        if self.n_centers is None:
-            solution = solve_exact(*problem, Resources.of(self.n_jobs))
-        else:
-            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
-            solution, scores = solve_directly(*problem, basis), scores[basis.ids]
-        self.X_transformed_fit_, self.dual_coef_ = scores, solution.coefficients
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Map components back to approximate samples. It needs `fit_inverse_transform`."""
@@ -318,11 +220,13 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
                 f"X has {scores.shape[1]} columns, but there are {len(self.eigenvalues_)} "
                 "components."
             )
-        inverse = Projection(self._encode_scores(self.X_transformed_fit_), self.dual_coef_)
-        samples = inverse(self._encode_scores(scores), Resources.of(self.n_jobs)) + self._mean
+        resources = Resources.of(self.n_jobs)
+        columns = _encode_scores(self.kernel_, self.X_transformed_fit_, resources)
+        rows = _encode_scores(self.kernel_, scores, resources)
+        samples = Projection(columns, self.dual_coef_)(rows, resources) + self._mean
         return samples.astype(output_dtype(X), copy=False)
 
-    def _in_order(self, X: Any) -> Any:
+    def _in_order(self, X: object) -> object:
         """Match a frame's columns to the components, if it has the names that `transform` gives."""
         if not nw.dependencies.is_into_dataframe(X):
             return X
@@ -330,16 +234,67 @@ class KernelPCA(Centring, Transformer, WithKernelParams):
         return frame.select(names).to_native() if set(frame.columns) == set(names) else X
 
 
-def inverse_roots(values: Array) -> Array:
-    return 1 / np.sqrt(np.where(values > 0, values, np.inf))
+class _Settings(NamedTuple):
+    gamma: float | str | None
+    alpha: float
+    n_centers: int | None
 
 
-def _dense_eigenpairs(matrix: Array, wanted: int) -> tuple[Array, Array]:
-    size = len(matrix)
-    if 4 * wanted < size:
-        values, vectors = linalg.eigh(matrix, subset_by_index=(size - wanted, size - 1))
-        # LAPACK can return too few of a subset that cuts through equal eigenvalues.
-        if len(values) == wanted:
-            return values, vectors
-    values, vectors = linalg.eigh(matrix.T, driver="evd", overwrite_a=True, check_finite=False)
-    return values[size - wanted :], vectors[:, size - wanted :]
+def _train(
+    samples: Encoding,
+    n_centers: int | None,
+    solver: Eigensolver,
+    rng: np.random.RandomState,
+    resources: Resources,
+) -> tuple[Array, Components]:
+    if n_centers is None:
+        return np.arange(len(samples)), exact_components(samples, solver, rng, resources)
+    basis = draw_basis(samples, n_centers, rng, resources)
+    return basis.ids, components_on_centers(samples, basis, n_centers, solver, rng)
+
+
+def _fields(data: TrainingSet, settings: _Settings, support: Array, found: Components) -> Fields:
+    fields = {
+        **kept_fields(data, support),
+        "eigenvalues_": found.pairs.values,
+        "eigenvectors_": found.pairs.vectors,
+        "n_iter_": found.pairs.n_iter,
+        "_weights": found.weights,
+        "_offset": found.offset,
+        "_n_features_out": len(found.offset),
+    }
+    if isinstance(n_features := fields.get("n_features_in_"), int):
+        given = 1 / n_features if settings.gamma is None else settings.gamma
+        fields["gamma_"] = getattr(data.kernel, "gamma", given)
+    return fields
+
+
+def _invertible(data: TrainingSet) -> Array:
+    if is_precomputed(data.kernel):
+        raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
+    if sp.issparse(data.samples) or "n_features_in_" not in data.columns:
+        raise ValueError("fit_inverse_transform needs X to be a dense matrix of numbers.")
+    return as_vectors(data.samples)
+
+
+def _encode_scores(kernel: KernelLike, scores: Array, resources: Resources) -> Encoding:
+    return encode(kernel, validated(kernel, as_vectors(scores)), resources)
+
+
+def _inverse_map(
+    kernel: KernelLike,
+    scores: Array,
+    originals: Array,
+    settings: _Settings,
+    rng: np.random.RandomState,
+    resources: Resources,
+) -> Fields:
+    encoded, mean = _encode_scores(kernel, scores, resources), originals.mean(axis=0)
+    alphas = np.full(len(mean), float(settings.alpha))
+    problem = (encoded, originals - mean, np.ones(len(scores)), alphas)
+    if settings.n_centers is None:
+        solution = solve_exact(*problem, resources)
+    else:
+        basis = draw_basis(encoded, settings.n_centers, rng, resources)
+        solution, scores = solve_directly(*problem, basis), scores[basis.ids]
+    return {"X_transformed_fit_": scores, "dual_coef_": solution.coefficients, "_mean": mean}

@@ -7,17 +7,37 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import (
+    clone,
+)
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._data import dense, take
-from gramian._estimator import KernelMachine, is_precomputed
-from gramian._gram import Encoding, Expansion, WeightedSum, centred
-from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import Sum, reduce
-from gramian.approximation._base import warn_indefinite
-from gramian.approximation._ridge import BaseRidge
+from gramian._base import (
+    Fields,
+    adopt,
+    fields_of,
+    is_frame,
+)
+from gramian._data import Samples, count, dense, take
+from gramian._estimator import (
+    encode,
+    is_precomputed,
+    validated,
+)
+from gramian._gram import (
+    Encoding,
+    WeightedSum,
+    centred,
+)
+from gramian._runtime import SERIAL, Array, Resources
+from gramian._solvers.lowrank import (
+    Sum,
+    reduce,
+)
+from gramian.approximation._steps import (
+    warn_indefinite,
+)
 from gramian.kernels import Linear
-from gramian.svm import BaseSVC
 
 Model = TypeVar("Model")
 
@@ -63,58 +83,61 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     (20, True)
     """
     _check_arguments(model, n_vectors, tol)
-    small: Any = copy.deepcopy(model)
-    ridge = isinstance(small, BaseRidge)
-    vectors = small.X_fit_ if ridge else small.support_vectors_
-    size = len(small.support_)
-    small.reduction_error_ = 0.0
-    if size == 0 or (not tol and size <= (n_vectors or 0)):
-        return small
+    machine: Any = model
+    fields = {
+        name: value for name, value in vars(model).items() if name in fields_of(machine.__class__)
+    }
+    fields["reduction_error_"], size = 0.0, len(machine.support_)
+    if size and (tol or size > (n_vectors or 0)):
+        fields |= _reduced(machine, fields, n_vectors or size, tol or 0.0)
+    return adopt(clone(model), copy.deepcopy(fields))
 
+
+def _reduced(model: Any, fields: Fields, most: int, tol: float) -> Fields:
+    """The fields that change."""
+    resources, size, duals = Resources.of(model.n_jobs), len(model.support_), model.dual_coef_
+    ridge = "X_fit_" in fields
+    vectors = fields[name := "X_fit_" if ridge else "support_vectors_"]
     # A row for each vector, whichever way the estimator has them.
-    coefficients = small.dual_coef_.reshape(size, -1) if ridge else dense(small.dual_coef_).T
-    by_pairs = isinstance(small, BaseSVC) and len(small.classes_) > 2
-    labels = np.repeat(np.arange(len(small.n_support_)), small.n_support_) if by_pairs else None
+    coefficients = duals.reshape(size, -1) if ridge else dense(duals).T
+    by_pairs = "n_support_" in fields and len(model.n_support_) > 2
+    labels = np.repeat(np.arange(len(model.n_support_)), model.n_support_) if by_pairs else None
     places = _places(coefficients, labels)
     sums = [Sum(ids, coefficients[ids[:, None], columns]) for ids, columns in places]
-    encoded = small._encode_kept(vectors, small.support_)
+    encoded = encode(model.kernel_, validated(model.kernel_, vectors), resources)
     near = None if ridge else _brought_near(encoded, sums)
-    result = reduce(
-        encoded if near is None else near,
-        sums,
-        n_vectors or size,
-        tol or 0.0,
-        Resources.of(small.n_jobs),
-    )
+    result = reduce(encoded if near is None else near, sums, most, tol, resources)
     if result.indefinite:
-        warn_indefinite(small.kernel_, "it has no distance, and the reduced model may be far off")
+        warn_indefinite(model.kernel_, "it has no distance, and the reduced model may be far off")
 
-    reduced = np.zeros(coefficients.shape)
+    reduced, kept = np.zeros(coefficients.shape), result.kept
     for (ids, values), (members, columns) in zip(result.sums, places, strict=True):
         if near is not None and len(ids):
             values -= values.mean(axis=0)
         reduced[ids[:, None], columns[np.searchsorted(members, ids)]] = values
-    kept = result.kept
-    small.support_, small.reduction_error_, small._derived = small.support_[kept], result.error, {}
+    new = {
+        name: take(vectors, kept),
+        "support_": model.support_[kept],
+        "reduction_error_": result.error,
+    }
     if ridge:
-        small.X_fit_ = take(vectors, kept)
-        small.dual_coef_ = reduced[kept].reshape(len(kept), *small.dual_coef_.shape[1:])
-        return small
-    small.support_vectors_ = take(vectors, kept)
-    layout = type(small.dual_coef_) if sp.issparse(small.dual_coef_) else np.ascontiguousarray
-    small.dual_coef_ = layout(reduced[kept].T)
-    if hasattr(small, "n_support_"):
-        ends = np.searchsorted(kept, np.cumsum(small.n_support_))
-        small.n_support_ = np.diff(ends, prepend=0).astype(np.int32)
+        return {**new, "dual_coef_": reduced[kept].reshape(len(kept), *duals.shape[1:])}
+    new["dual_coef_"] = (type(duals) if sp.issparse(duals) else np.ascontiguousarray)(
+        reduced[kept].T
+    )
+    if "n_support_" in fields:
+        ends = np.searchsorted(kept, np.cumsum(model.n_support_))
+        new["n_support_"] = np.diff(ends, prepend=0).astype(np.int32)
     if near is not None:
-        original: Any = model
-        after = [Sum(np.searchsorted(kept, ids), values) for ids, values in result.sums]
-        rows = [encoded.take(each.ids) for each in sums]
+        # Each decision function keeps its average over its own vectors.
+        drop = _decisions(model, fields, vectors) - _decisions(model, {**fields, **new}, vectors)
         # Two classes that have no vectors have an intercept, but no sum.
-        pairs = itertools.combinations(original.n_support_ if by_pairs else [], 2)
-        used = [any(pair) for pair in pairs] if by_pairs else slice(None)
-        small.intercept_[used] += _levels(original, sums, rows) - _levels(small, after, rows)
-    return small
+        pairs = itertools.combinations(model.n_support_ if by_pairs else [], 2)
+        used = np.flatnonzero([any(pair) for pair in pairs]) if by_pairs else [slice(None)]
+        new["intercept_"] = intercepts = model.intercept_.copy()
+        for (ids, _), own in zip(sums, used, strict=True):
+            intercepts[own] += drop[ids, own].mean(axis=0)
+    return new
 
 
 def _brought_near(vectors: Encoding, sums: list[Sum]) -> Encoding | None:
@@ -129,19 +152,18 @@ def _brought_near(vectors: Encoding, sums: list[Sum]) -> Encoding | None:
     near, origin = centred(vectors)
     if not origin or not 0 < _DWARFS * (size := near.diag().mean()) < vectors.diag().mean():
         return None
-    constant = Linear().encode_samples(np.ones((len(near), 1)), Resources.of())
+    constant = Linear().encode_samples(np.ones((len(near), 1)), SERIAL)
     return WeightedSum(near.kernel, [near, constant], [1.0, _DWARFS * size])
 
 
-def _levels(model: Any, sums: list[Sum], rows: list[Encoding]) -> Array:
-    """Each decision function's average over its rows, without the intercept."""
-    support = model._encode_support()
-    return np.concatenate(
-        [
-            Expansion(support.take(ids), values)(own, Resources.of(model.n_jobs)).mean(axis=0)
-            for (ids, values), own in zip(sums, rows, strict=True)
-        ]
-    )
+def _decisions(model: Any, fields: Fields, vectors: Samples) -> Array:
+    """A column for each intercept, in the arithmetic of a model that has these fields."""
+    # Vectors may be kept without the names of their columns.
+    lost = None if is_frame(vectors) else "feature_names_in_"
+    probe = adopt(clone(model), {name: value for name, value in fields.items() if name != lost})
+    if hasattr(probe, "decision_function_shape"):
+        probe.set_params(decision_function_shape="ovo")
+    return getattr(probe, "decision_function", probe.predict)(vectors).reshape(count(vectors), -1)
 
 
 def _places(coefficients: Array, labels: Array | None) -> list[tuple[Array, Array]]:
@@ -157,9 +179,8 @@ def _places(coefficients: Array, labels: Array | None) -> list[tuple[Array, Arra
     return places
 
 
-def _check_arguments(model: Any, n_vectors: Any, tol: Any) -> None:
-    if not isinstance(model, KernelMachine | BaseRidge):
-        kind = type(model)
+def _check_arguments(model: Any, n_vectors: object, tol: object) -> None:
+    if "reduction_error_" not in fields_of(kind := model.__class__):
         raise TypeError(
             "reduce_set takes one of gramian's support vector machines, KernelPerceptron, "
             f"KernelRidge or KernelRidgeClassifier. Got {kind.__module__}.{kind.__name__}. For a "

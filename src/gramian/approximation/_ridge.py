@@ -1,111 +1,76 @@
 """Kernel ridge regression and classification."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import LinAlgWarning
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
-from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, one_of, warn
-from gramian._data import Samples, count
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, Fields, one_of
 from gramian._estimator import (
     KernelLike,
-    PairwiseNames,
-    Tasks,
-    WithKernelParams,
-    atomic_fit,
     check_labels,
     check_two_classes,
     check_weights,
+    fitting,
     weigh_classes,
 )
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import Solution, solve_exact, solve_on_centers
-from gramian.approximation._base import KeepsSamples, check_outputs, draw_basis
-from gramian.kernels import numbers
+from gramian.approximation._base import KeepsSamples
+from gramian.approximation._ridge_steps import (
+    RidgeFit,
+    RidgeSettings,
+    prepare_ridge,
+    report_ridge,
+    ridge_fields,
+    train_ridge,
+)
+from gramian.approximation._steps import Reader, Seed, check_outputs, settings_of
 
 
-class BaseRidge(KeepsSamples, PairwiseNames):
-    alpha: ArrayLike
-    n_centers: int | None
-    tol: float
-    max_iter: int
-    random_state: Any
-    n_jobs: int | None
+class BaseRidge(KeepsSamples):
     dual_coef_: Array
+    n_iter_: int
+    # `reduce_set` and `distributed.fit` add these.
+    reduction_error_: float
+    communication_: dict[str, int]
 
     _constraints = {
         "alpha": [NON_NEGATIVE, ARRAY_LIKE],
-        "n_centers": [POSITIVE_COUNT, None],
         "tol": [POSITIVE],
         "max_iter": [POSITIVE_COUNT],
     }
 
-    def _alphas(self, n_outputs: int) -> Array:
-        alphas = numbers(np.atleast_1d(self.alpha), "alpha")
-        if (alphas < 0).any() or len(alphas) not in (1, n_outputs):
-            raise ValueError(
-                f"alpha must be one number, or one for each of the {n_outputs} targets, and not "
-                f"negative. Got {self.alpha!r}."
-            )
-        return np.broadcast_to(alphas, n_outputs)
+    def _targets(self, y: object, weight: object, n_samples: int) -> tuple[Array, Array, Fields]:
+        """The numbers to fit, their weights, and the fields that say what they stand for."""
+        raise NotImplementedError
 
-    def _solve(self, samples: Samples, y: Array, weights: Array, tasks: Tasks) -> None:
-        encoded, kept = self._encode_training(samples, weights)
-        targets = y.reshape(len(y), -1)
-        problem = (encoded, targets[kept], weights[kept], self._alphas(targets.shape[1]))
+    @fitting
+    def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model as in `SVC.fit`. For regression, y may have several columns."""
+        resources, settings = Resources.of(self.n_jobs), settings_of(RidgeSettings, self)
+        inputs = Reader.of(self).read(X)
+        targets, weights, labels = self._targets(y, sample_weight, len(inputs))
+        problem = prepare_ridge(inputs, targets, weights, resources)
 
-        def attributes(support: Array, coefficients: Array, n_iter: int) -> dict[str, Any]:
-            return {
-                **self._kept_attributes(samples, support),
-                "dual_coef_": coefficients[:, 0] if y.ndim == 1 else coefficients,
-                "n_iter_": n_iter,
-            }
+        def fields(fit: RidgeFit) -> Fields:
+            return {**ridge_fields(problem.data, problem.is_vector, fit), **labels}
 
-        if self.n_centers is None:
-            solution = solve_exact(*problem, Resources.of(self.n_jobs))
-            # As in scikit-learn, every row has a coefficient, which is 0 if its weight is.
-            support, coefficients = np.arange(len(y)), np.zeros(targets.shape)
-            coefficients[kept] = solution.coefficients
-        else:
-            rng = check_random_state(self.random_state)
-            basis = draw_basis(encoded, self.n_centers, rng, Resources.of(self.n_jobs))
-            support = kept[basis.ids]
+        monitor = self._monitor(X, y, sample_weight, None, fields)
+        fit = train_ridge(problem, settings, resources, monitor)
+        report_ridge(problem.data.kernel, settings, fit.solution)
+        self._adopt(fields(fit))
+        monitor.finish()
+        return self
 
-            def on_step(current: Callable[[], Array], n_iter: int) -> bool:
-                return tasks.step("iteration", lambda: attributes(support, current(), n_iter))
-
-            solution = solve_on_centers(*problem, basis, self.tol, self.max_iter, rng, on_step)
-            coefficients = np.ascontiguousarray(solution.coefficients)
-        self.__dict__.update(attributes(support, coefficients, solution.n_iter))
-        self._report(solution)
-        tasks.finish()
-
-    def _report(self, solution: Solution) -> None:
-        if solution.singular:
-            warn(
-                f"With the kernel {self.kernel_!r}, K + alpha I is singular or indefinite, so a "
-                "least-squares solution was used. Consider raising alpha or scaling the data.",
-                LinAlgWarning,
-            )
-        if solution.residual > self.tol:
-            warn(
-                f"Conjugate gradients stopped at max_iter with a residual of "
-                f"{solution.residual:.2g}, above tol. Raise max_iter or alpha, or scale the data.",
-                ConvergenceWarning,
-            )
-
-    def _values(self, X: Any) -> Array:
-        rows = self._encode_test(X)
-        values = self._projection("dual_coef_")(rows, Resources.of(self.n_jobs))
+    def _values(self, X: object) -> Array:
+        resources = Resources.of(self.n_jobs)
+        values = self._times("dual_coef_", self._encode_test(X, resources), resources)
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams):
+class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge):
     """Kernel ridge regression, exact or on a few centres.
 
     It minimises Σ_i (y_i − f(x_i))² + alpha ‖f‖², with no intercept. For n samples, the exact
@@ -158,8 +123,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams)
     array([1.])
     """
 
-    _constraints = {}
-
     def __init__(
         self,
         alpha: ArrayLike = 1,
@@ -168,11 +131,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams)
         gamma: float | str | None = None,
         degree: float = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         n_centers: int | None = None,
         tol: float = 1e-5,
         max_iter: int = 200,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -187,16 +150,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge, WithKernelParams)
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. The arguments are as for `SVC.fit`, with one or more columns in y."""
-        samples = self._training_samples(X)
-        targets = check_outputs(self, y, count(samples))
-        weights = check_weights(sample_weight, count(samples))
-        self._solve(samples, targets, weights, Tasks(self, X, y, sample_weight, None))
-        return self
+    def _targets(self, y: object, weight: object, n_samples: int) -> tuple[Array, Array, Fields]:
+        return (
+            check_outputs(type(self).__name__, y, n_samples),
+            check_weights(weight, n_samples),
+            {},
+        )
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the fitted function's values, with a column for each that y had."""
         return self._values(X)
 
@@ -225,9 +186,10 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
     ['b']
     """
 
-    _constraints = {
-        "class_weight": [one_of("balanced"), dict, None],
-    }
+    classes_: Array
+    _present: Array
+
+    _constraints = {"class_weight": [one_of("balanced"), dict, None]}
 
     def __init__(
         self,
@@ -237,11 +199,11 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
         gamma: float | str = "scale",
         degree: float = 3,
         coef0: float = 0.0,
-        class_weight: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         n_centers: int | None = None,
         tol: float = 1e-5,
         max_iter: int = 200,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -256,21 +218,15 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @atomic_fit
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. The arguments are as for `SVC.fit`."""
-        samples = self._training_samples(X)
-        classes, codes = np.unique(check_labels(self, y, count(samples)), return_inverse=True)
-        weights = check_weights(sample_weight, count(samples))
+    def _targets(self, y: object, weight: object, n_samples: int) -> tuple[Array, Array, Fields]:
+        classes, codes = np.unique(check_labels(self, y, n_samples), return_inverse=True)
+        weights = check_weights(weight, n_samples)
         weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
-        self.classes_, self._present = classes, np.bincount(codes, weights) > 0
-        check_two_classes(self._present)
+        check_two_classes(present := np.bincount(codes, weights) > 0)
         members = codes == 1 if len(classes) == 2 else codes[:, None] == np.arange(len(classes))
-        tasks = Tasks(self, X, y, sample_weight, None)
-        self._solve(samples, np.where(members, 1.0, -1.0), weights, tasks)
-        return self
+        return np.where(members, 1.0, -1.0), weights, {"classes_": classes, "_present": present}
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""
         scores = self._values(X)
         if not self._present.all():
@@ -278,7 +234,7 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
             scores[:, ~self._present] = scores[:, self._present].min(axis=1, keepdims=True) - 1
         return scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """Return the class with the highest score."""
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0) * 1]

@@ -1,7 +1,5 @@
 """Drawing frequencies from the spectrum of a translation-invariant kernel."""
 
-from typing import Any
-
 import numpy as np
 
 from gramian._runtime import Array
@@ -16,7 +14,7 @@ def peak(kernel: Kernel, n_features: int) -> float:
     return value
 
 
-def _own_spectrum(kernel: Kernel) -> Any:
+def _own_spectrum(kernel: Kernel) -> object:
     """The kernel's `spectrum`, unless it was inherited by a class that changes the kernel."""
     for owner in (kernel, *type(kernel).__mro__):
         if "spectrum" in vars(owner):

@@ -6,20 +6,20 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from gramian._base import require
-from gramian._data import as_samples, concatenate, count
-from gramian._estimator import KernelLike, encode, is_precomputed, validated
+from gramian._base import InvalidParameterError, one_of, require
+from gramian._data import Samples, as_samples, concatenate, count
+from gramian._estimator import NAMED, KernelLike, encode, is_precomputed, validated
 from gramian._gram import evaluate
 from gramian._runtime import Array, Resources
 from gramian.distributed._data import block_sizes, cut, is_lazy, opaque, row_blocks
 from gramian.distributed._moments import resolve_on, stand_in, suits_moments
 from gramian.distributed._names import columns_of, in_column_order, same_names
 from gramian.kernels import Kernel, OnColumns, overrides
-from gramian.svm import SVC
 
 
-def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> Any:
+def gram(kernel: KernelLike, X: Samples, Y: Samples = None, *, chunks: int = 2000) -> Any:
     """Return `kernel(X, Y)` as a lazy Dask array, each block of which is one task.
 
     As in `kernel(X, Y)`, parameters that depend on the data are resolved on all of Y. For a Dask
@@ -54,11 +54,7 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
     dask, arrays = require("dask", "dask"), require("dask.array", "dask")
     if not (isinstance(chunks, Integral) and chunks > 0):
         raise ValueError(f"chunks must be a positive integer. Got {chunks!r}.")
-    if is_precomputed(kernel):
-        raise ValueError('kernel="precomputed" has nothing to compute. Use dask.array.from_array.')
-    holder = SVC(kernel=kernel)
-    holder._validate_params()
-    kernel = holder._given_kernel()
+    kernel = _chosen(kernel)
     symmetric = Y is None or Y is X
     X = X if symmetric else _matched(kernel, X, Y)
     X = X if is_lazy(X) else validated(kernel, X)
@@ -92,7 +88,22 @@ def gram(kernel: KernelLike, X: Any, Y: Any = None, *, chunks: int = 2000) -> An
     return arrays.Array(graph, name, (tuple(heights), tuple(widths)), meta=np.empty((0, 0)))
 
 
-def _matched(kernel: KernelLike, X: Any, Y: Any) -> Any:
+def _chosen(kernel: object) -> KernelLike:
+    if is_precomputed(kernel):
+        raise ValueError('kernel="precomputed" has nothing to compute. Use dask.array.from_array.')
+    if isinstance(kernel, str) and kernel in NAMED:
+        return NAMED[kernel](gamma="scale", degree=3, coef0=0.0)
+    if isinstance(kernel, type):
+        raise ValueError(f"kernel must be an instance, not a class: write {kernel.__name__}().")
+    if not callable(kernel):
+        raise InvalidParameterError(
+            f"The 'kernel' parameter of gram must be {one_of(*NAMED).text} or a callable. "
+            f"Got {kernel!r} instead."
+        )
+    return clone(kernel) if isinstance(kernel, Kernel) else kernel
+
+
+def _matched(kernel: KernelLike, X: Samples, Y: Samples) -> Samples:
     """X with its columns in the order of Y's, if both are frames."""
     own, names = columns_of(X), columns_of(Y)
     if own and names and not same_names(own, names) and _picks_by_name(kernel):
@@ -117,7 +128,7 @@ def _has_own_code(kernel: Kernel) -> bool:
     return any(overrides(p, "gram") if isinstance(p, Kernel) else callable(p) for p in parts)
 
 
-def _blocks(X: Any, chunks: int) -> tuple[list[Any], list[int]]:
+def _blocks(X: Samples, chunks: int) -> tuple[list[Any], list[int]]:
     """The blocks that have samples, and their lengths."""
     if is_lazy(X):
         sizes = block_sizes(X)
@@ -127,11 +138,12 @@ def _blocks(X: Any, chunks: int) -> tuple[list[Any], list[int]]:
     return list(map(opaque, cut(X, sizes))), sizes
 
 
-def _resolve(kernel: Kernel, *blocks: Any) -> Kernel:
+def _resolve(kernel: Kernel, *blocks: object) -> Kernel:
     return kernel.resolve(reduce(concatenate, map(as_samples, blocks)))
 
 
-def _block(kernel: KernelLike, rows: Any, columns: Any) -> Array:
-    right = encode(kernel, validated(kernel, columns), Resources.of())
-    left = right if rows is columns else encode(kernel, validated(kernel, rows), Resources.of())
-    return evaluate.matrix(left, right, Resources.of())
+def _block(kernel: KernelLike, rows: object, columns: object) -> Array:
+    resources = Resources.of()
+    right = encode(kernel, validated(kernel, columns), resources)
+    left = right if rows is columns else encode(kernel, validated(kernel, rows), resources)
+    return evaluate.matrix(left, right, resources)

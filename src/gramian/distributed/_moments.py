@@ -5,7 +5,6 @@ mean plus and minus its standard deviation, can stand in for a whole block.
 """
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +17,7 @@ from gramian.kernels import Kernel, overrides
 StandIn = tuple[Samples, Array]
 
 
-def suits_moments(kernel: Any, X: Any) -> bool:
+def suits_moments(kernel: object, X: Samples) -> bool:
     """Whether X is a numeric matrix, of which the kernel needs no more than the moments."""
     if not (isinstance(kernel, Kernel) and getattr(X, "ndim", 0) == 2 and hasattr(X, "dtype")):
         return False

@@ -2,7 +2,6 @@
 
 from gramian._base import publish
 from gramian.hashing import _hasher as _hasher
-from gramian.hashing import _table as _table
 from gramian.hashing._classes import permutations as permutations
 from gramian.hashing._classes import table_of as table_of
 from gramian.hashing._classifier import HashedMultitaskClassifier

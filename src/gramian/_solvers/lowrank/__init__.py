@@ -1,4 +1,4 @@
-"""Partial Cholesky factors, ridge regression and Gaussian processes."""
+"""Partial Cholesky factors, ridge regression, Gaussian processes and principal components."""
 
 from gramian._solvers.lowrank.centers import Basis, passes
 from gramian._solvers.lowrank.cholesky import (
@@ -6,7 +6,12 @@ from gramian._solvers.lowrank.cholesky import (
     PartialCholesky,
     noise_level,
     rounding,
-    square_block,
+)
+from gramian._solvers.lowrank.components import (
+    Components,
+    Eigensolver,
+    components_on_centers,
+    exact_components,
 )
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
@@ -27,5 +32,4 @@ from gramian._solvers.lowrank.ridge import (
     solve_directly,
     solve_exact,
     solve_on_centers,
-    whole_matrix,
 )

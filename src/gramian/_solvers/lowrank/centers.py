@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gramian._arrays import simd
-from gramian._gram import Encoding, Projection, check_finite, tiles
+from gramian._gram import Encoding, Projection, check_finite, evaluate, tiles
 from gramian._linalg import MULTIPLY_ADD_COST, add_lower_moments
-from gramian._runtime import Array, Resources, jit, run_tasks
-from gramian._solvers.lowrank.cholesky import inverse_transposed, noise_level, square_block
+from gramian._runtime import Array, Resources, jit
+from gramian._solvers.lowrank.cholesky import inverse_transposed, noise_level
 
 # Features are formed for so many entries' worth of rows at a time.
 _BATCH_ENTRIES = 1 << 22
@@ -39,7 +39,7 @@ class Basis:
 
     def __init__(self, samples: Encoding, centers: Array, resources: Resources) -> None:
         self.resources = resources
-        block = square_block(samples.take(centers), resources)
+        block = evaluate.training_matrix(samples.take(centers), resources)
         diagonal = block.diagonal().copy()
         impossible = block[diagonal <= 0].any()
         # On a unit diagonal, one huge sample doesn't make all the others look negligible.
@@ -87,12 +87,13 @@ def passes(
 ) -> Callable[[Array, Array | None], Array]:
     """Return the function (V, Y) -> (Kᵀ D (K Vᵀ − Y))ᵀ, where K is k(rows, centres).
 
-    It computes each kernel value once, and holds a tile of them for each thread.
+    It computes each kernel value once, where an `Expansion` each way would compute it twice, and
+    holds a tile of them for each thread.
     """
     fill, width = centers.index(), len(centers)
     n_parts = int(np.clip(len(rows) * width * rows.cost // _PART_ENTRIES, 1, _MOST_PARTS))
     bounds = np.linspace(0, len(rows), min(n_parts, len(rows)) + 1).astype(int).tolist()
-    n_threads = resources.n_threads if rows.threaded else 1
+    resources = resources if rows.threaded else resources.serial()
     weights = np.array(weights, np.float64)
 
     def run(vectors: Array, targets: Array | None) -> Array:
@@ -108,7 +109,7 @@ def passes(
                 _there_and_back(tile, vectors, offsets, weights[some], sums[number])
 
         with np.errstate(over="ignore", invalid="ignore"):
-            run_tasks(task, len(sums), n_threads)
+            resources.run(task, len(sums))
             return check_finite(sums.sum(axis=0), rows.kernel)
 
     return run

@@ -7,7 +7,6 @@ from gramian._gram import (
     Encoding,
     Matrix,
     check_finite,
-    check_symmetric,
     empty_features,
     evaluate,
     split_finely,
@@ -29,13 +28,6 @@ def rounding(samples: Encoding) -> float:
 def noise_level(samples: Encoding) -> float:
     """The share of k(x, x) below which a residual counts as 0."""
     return min(_NOISE_ROUNDINGS * rounding(samples), 2e-6)
-
-
-def square_block(samples: Encoding, resources: Resources) -> Array:
-    block = evaluate.matrix(samples, samples, resources)
-    if not samples.threaded:
-        check_symmetric(block, samples.kernel)
-    return block
 
 
 def inverse_transposed(lower: Array) -> Array:
@@ -64,7 +56,7 @@ class PartialCholesky:
         self.pivots = np.empty(0, np.intp)
         # With a diagonal of zeros there will be no step to reveal that the rest is not zero.
         some = samples.take(slice(0, 64))
-        self.indefinite = not self.trace and bool(square_block(some, resources).any())
+        self.indefinite = not self.trace and bool(evaluate.training_matrix(some, resources).any())
         self._negative = -CLEARLY_NEGATIVE * np.abs(diagonal).max(initial=0)
         self._space = empty_features(len(samples), capacity, resources)
         self._set_residual(diagonal.copy())
@@ -84,7 +76,7 @@ class PartialCholesky:
 
     def block(self, ids: Array) -> Array:
         """The residual matrix among these samples."""
-        block = square_block(self.samples.take(ids), self.resources)
+        block = evaluate.training_matrix(self.samples.take(ids), self.resources)
         rows = self.factor[ids]
         block -= product(rows, rows.T, self.resources)
         return block

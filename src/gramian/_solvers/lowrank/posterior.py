@@ -15,7 +15,7 @@ from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.centers import Basis
 from gramian._solvers.lowrank.cholesky import inverse_transposed, noise_level, rounding
 from gramian._solvers.lowrank.evidence import Evidence
-from gramian._solvers.lowrank.ridge import shifted_cholesky, whole_matrix
+from gramian._solvers.lowrank.ridge import centre_matrix, shifted_cholesky, whole_matrix
 
 # Rounding alone makes eigenvalues of up to this share of the matrix's norm.
 _RESOLUTION = 16 * float(np.finfo(np.float64).eps)
@@ -65,12 +65,7 @@ def _centred_matrix(problem: Problem) -> tuple[Array, Array, float]:
     """The Gram matrix, the column means that were taken out of it, and its mean diagonal before."""
     matrix = whole_matrix(problem.samples, problem.resources, 3)
     height = float(np.abs(matrix.diagonal()).mean())
-    if not problem.fit_mean:
-        return matrix, np.zeros(len(matrix)), height
-    means = matrix.mean(axis=0)
-    matrix -= means
-    matrix -= (means - means.mean())[:, None]
-    return matrix, means, height
+    return matrix, centre_matrix(matrix) if problem.fit_mean else np.zeros(len(matrix)), height
 
 
 def _floor(problem: Problem, noise: Array, scale: Array, height: float) -> Array:

@@ -9,11 +9,10 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from gramian._arrays import times_transposed
-from gramian._gram import Encoding
+from gramian._gram import Encoding, evaluate
 from gramian._linalg import RowSystems, conjugate_gradients
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.centers import Basis, passes
-from gramian._solvers.lowrank.cholesky import square_block
 
 _EPS = float(np.finfo(np.float64).eps)
 # The preconditioner sees at least so many samples for each centre, or as many as take the time of
@@ -22,15 +21,16 @@ _SKETCH = 4
 _SKETCH_PASSES = 3
 _TYPICAL_PASSES = 12
 
-OnStep = Callable[[Callable[[], Array], int], bool]
-"""Takes a function that gives the coefficients, and the steps so far. True stops the solver."""
-
 
 class Solution(NamedTuple):
     coefficients: Array  # (samples or centres, outputs)
     n_iter: int = 1
     residual: float = 0.0  # relative, and above tol only if the solver ran out of steps
     singular: bool = False
+
+
+OnStep = Callable[[Callable[[], Solution]], bool]
+"""Takes a function that gives the solution so far. True stops the solver."""
 
 
 def whole_matrix(samples: Encoding, resources: Resources, copies: int = 1) -> Array:
@@ -44,7 +44,15 @@ def whole_matrix(samples: Encoding, resources: Resources, copies: int = 1) -> Ar
             f"{size:,} Gram matrix, which is more than there is. Set n_centers, to 2000 for "
             "example, or use Nystroem or PivotedCholesky in front of a linear model."
         ) from None
-    return square_block(samples, resources)
+    return evaluate.training_matrix(samples, resources)
+
+
+def centre_matrix(matrix: Array) -> Array:
+    """Centre a Gram matrix's samples in feature space, and return the column means that it had."""
+    means = matrix.mean(axis=0)
+    matrix -= means
+    matrix -= (means - means.mean())[:, None]
+    return means
 
 
 def shifted_cholesky(matrix: Array, shift: float) -> Array | None:
@@ -207,8 +215,8 @@ def iterate_on_centers(
             out[own] = times(inverse, vectors[own])
         return out
 
-    def coefficients(vectors: Array) -> Array:
-        return times(forward, vectors).T * units
+    def coefficients() -> Array:
+        return np.ascontiguousarray(times(forward, systems.solution).T * units)
 
     right = -times(backward, run(np.zeros((len(units), len(basis))), True))
     systems, first, left = RowSystems(apply, precondition, right), *np.zeros((2, len(right)))
@@ -217,10 +225,10 @@ def iterate_on_centers(
         """Until the preconditioned residual has shrunk by `tol`, or `on_step` asks to stop."""
         if not n_iter:
             first[:] = sizes
-        stop = n_iter and on_step(lambda: coefficients(systems.solution), n_iter)
+        stop = n_iter and on_step(lambda: Solution(coefficients(), n_iter))
         left[:] = 0.0 if stop else np.sqrt(np.maximum(sizes, 0) / np.where(first > 0, first, 1))
         return left > tol
 
     n_iter = conjugate_gradients(systems, max_iter, unsolved, len(right))
     residual = float(left.max(where=left > tol, initial=0.0))
-    return Solution(coefficients(systems.solution), max(n_iter, 1), residual)
+    return Solution(coefficients(), max(n_iter, 1), residual)

@@ -1,6 +1,5 @@
 """Minimising ½‖w‖² + Σᵢ Cᵢ ξᵢ(w), where an oracle finds the output that sets each ξᵢ."""
 
-from gramian._solvers.structured import oracle
 from gramian._solvers.structured.assignment import assign, best_matching, descending
 from gramian._solvers.structured.chain import Chains, decode_chains, n_best
 from gramian._solvers.structured.graduated import Arcs, edge_slopes
