@@ -348,3 +348,11 @@ def test_callbacks_see_each_step_and_can_stop_the_fit(model, rng):
     assert not np.allclose(first, last)
     assert_array_equal(last, final)
     assert_array_equal(apply(fitted, X), final)
+
+
+def test_features_that_cannot_fit_leave_the_estimator_unfitted(limit_memory):
+    limit_memory(1e5)
+    model = g.Nystroem(n_components=20)
+    with pytest.raises(MemoryError, match="features"):
+        model.fit_transform(np.tile(X, (50, 1)))
+    assert not hasattr(model, "kernel_")

@@ -2,6 +2,7 @@ import pickle
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -122,6 +123,19 @@ def test_objects_are_kept_as_they_are(rng):
     small = reduce_set(model, 12)
     assert small.support_vectors_ == [bags[i] for i in small.support_]
     assert np.mean(small.predict(bags) == model.predict(bags)) > 0.98
+
+
+def test_a_new_fit_forgets_the_reduction(model):
+    assert not hasattr(reduce_set(model, 5).fit(X, Y % 2), "reduction_error_")
+
+
+def test_far_named_columns_and_several_classes():
+    frame = pd.DataFrame(X + 1e6, columns=list("abc"))
+    model = g.SVC(kernel="linear").fit(frame, Y)
+    small = reduce_set(model, tol=1e-3)
+    assert small.get_params() == model.get_params()
+    assert len(small.support_) < len(model.support_)
+    assert np.mean(small.predict(frame) == model.predict(frame)) > 0.99
 
 
 def test_constant_models():

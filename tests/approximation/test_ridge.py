@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -225,3 +226,10 @@ def test_a_class_without_weight_is_never_predicted(n_centers):
     assert model.predict(np.vstack([X, X + 100])).min() == 1
     with pytest.raises(ValueError, match="got 1 class"):
         model.fit(X, y, y == 0)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_many_targets_of_a_linear_kernel(layout, rng):
+    X = rng.normal(size=(200, 30)) * (rng.random((200, 30)) < 0.1)
+    model = KernelRidge().fit(layout(X), rng.normal(size=(200, 12)))
+    assert_allclose(model.predict(layout(X[:9])), X[:9] @ X.T @ model.dual_coef_, atol=1e-10)

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn.metrics import pairwise_kernels
 
 from gramian import LinearSVC, distributed
 from gramian._data import take
-from gramian.kernels import RBF, BagOfWords, Chi2, Linear, OnColumns, Spectrum
+from gramian._estimator import NAMED
+from gramian.kernels import RBF, BagOfWords, Chi2, Laplacian, Linear, OnColumns, Spectrum
 from tests.catalogue import CASES, STRINGS, TEXTS, VECTORS
 
 
@@ -23,6 +25,17 @@ def test_every_kernel(kernel, X):
         lazy = distributed.gram(kernel, X, others, chunks=4)
         assert lazy.chunks[0] == (4, 4, 3)
         assert_allclose(lazy.compute(scheduler="synchronous"), kernel(X, others), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_every_name_with_the_defaults_of_an_svm(name):
+    X = np.abs(VECTORS[:9])
+    gamma = 1.0 if name == "chi2" else 1 / (X.shape[1] * X.var())
+    if name == "laplacian":
+        gamma = Laplacian("scale").resolve(X).gamma
+    expected = pairwise_kernels(X, metric=name, filter_params=True, gamma=gamma, coef0=0.0)
+    lazy = distributed.gram(name, X, chunks=4)
+    assert_allclose(lazy.compute(scheduler="synchronous"), expected, atol=1e-8)
 
 
 def test_dask_collections_are_resolved_on_all_their_blocks(client):

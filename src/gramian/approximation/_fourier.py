@@ -107,15 +107,14 @@ class RandomFourierFeatures(Transformer):
         monitor.finish()
         return self
 
-    def _turns(self, vectors: Samples, dtype: type) -> Array | RightFactor:
-        """The frequencies in whole turns, as padded columns, laid out for a product with these."""
-        key = (sp.issparse(vectors), dtype)
-        if key not in self._derived:
+    def _turns(self, sparse: bool, dtype: type) -> Array | RightFactor:
+        """The frequencies in whole turns, as padded columns, laid out for a product."""
+        if (key := f"turns {sparse} {dtype.__name__}") not in self._derived:
             size, n_features = self.frequencies_.shape
             columns: Array = np.zeros((n_features, simd.padded(size)), dtype)
             limit = np.sqrt(np.finfo(dtype).max)
             columns[:, :size] = np.clip(self.frequencies_.T / (2 * np.pi), -limit, limit)
-            self._derived[key] = columns if key[0] else RightFactor(columns, dtype)
+            self._derived[key] = columns if sparse else RightFactor(columns, dtype)
         return self._derived[key]
 
     @derived
@@ -139,8 +138,8 @@ class RandomFourierFeatures(Transformer):
         out = empty_features(n_samples, self._n_features_out, resources, dtype)
         if dtype is np.float32 and not self._suits_single(vectors):
             dtype = np.float64
-        factor, width = self._turns(vectors, dtype), simd.padded(size)
         sparse = sp.issparse(vectors)
+        factor, width = self._turns(sparse, dtype), simd.padded(size)
         step = max(_TILE_ENTRIES // (width * 48), 1) * 48
 
         def task(part: slice) -> None:

@@ -169,7 +169,8 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
                 floor=0 * ones,
                 triangular=self._triangular,
             )
-            vars(self).update(_fields(posterior, _Units(offsets, units, self.dual_coef_.ndim == 1)))
+            shape = _Units(offsets, units, self.dual_coef_.ndim == 1)
+            self.__dict__.update(_fields(posterior, shape))
 
     def log_marginal_likelihood(self) -> float:
         """Return log p(y | X) at the fitted noise and scale, or with centres its lower bound.

@@ -7,36 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import (
-    clone,
-)
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import (
-    Fields,
-    adopt,
-    fields_of,
-    is_frame,
-)
+from gramian._base import Fields, adopt, fields_of, is_frame
 from gramian._data import Samples, count, dense, take
-from gramian._estimator import (
-    encode,
-    is_precomputed,
-    validated,
-)
-from gramian._gram import (
-    Encoding,
-    WeightedSum,
-    centred,
-)
+from gramian._estimator import encode, is_precomputed, validated
+from gramian._gram import Encoding, WeightedSum, centred
 from gramian._runtime import SERIAL, Array, Resources
-from gramian._solvers.lowrank import (
-    Sum,
-    reduce,
-)
-from gramian.approximation._steps import (
-    warn_indefinite,
-)
+from gramian._solvers.lowrank import Sum, reduce
+from gramian.approximation._steps import warn_indefinite
 from gramian.kernels import Linear
 
 Model = TypeVar("Model")
@@ -83,13 +63,10 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     (20, True)
     """
     _check_arguments(model, n_vectors, tol)
-    machine: Any = model
-    fields = {
-        name: value for name, value in vars(model).items() if name in fields_of(machine.__class__)
-    }
-    fields["reduction_error_"], size = 0.0, len(machine.support_)
+    fields = {name: own for name, own in vars(model).items() if name in fields_of(model.__class__)}
+    fields["reduction_error_"], size = 0.0, len(fields["support_"])
     if size and (tol or size > (n_vectors or 0)):
-        fields |= _reduced(machine, fields, n_vectors or size, tol or 0.0)
+        fields |= _reduced(model, fields, n_vectors or size, tol or 0.0)
     return adopt(clone(model), copy.deepcopy(fields))
 
 
@@ -122,9 +99,8 @@ def _reduced(model: Any, fields: Fields, most: int, tol: float) -> Fields:
     }
     if ridge:
         return {**new, "dual_coef_": reduced[kept].reshape(len(kept), *duals.shape[1:])}
-    new["dual_coef_"] = (type(duals) if sp.issparse(duals) else np.ascontiguousarray)(
-        reduced[kept].T
-    )
+    layout = type(duals) if sp.issparse(duals) else np.ascontiguousarray
+    new["dual_coef_"] = layout(reduced[kept].T)
     if "n_support_" in fields:
         ends = np.searchsorted(kept, np.cumsum(model.n_support_))
         new["n_support_"] = np.diff(ends, prepend=0).astype(np.int32)
@@ -133,10 +109,11 @@ def _reduced(model: Any, fields: Fields, most: int, tol: float) -> Fields:
         drop = _decisions(model, fields, vectors) - _decisions(model, {**fields, **new}, vectors)
         # Two classes that have no vectors have an intercept, but no sum.
         pairs = itertools.combinations(model.n_support_ if by_pairs else [], 2)
-        used = np.flatnonzero([any(pair) for pair in pairs]) if by_pairs else [slice(None)]
+        used = [any(pair) for pair in pairs] if by_pairs else [True] * drop.shape[1]
+        owners = np.split(np.flatnonzero(used), len(sums))
         new["intercept_"] = intercepts = model.intercept_.copy()
-        for (ids, _), own in zip(sums, used, strict=True):
-            intercepts[own] += drop[ids, own].mean(axis=0)
+        for (ids, _), own in zip(sums, owners, strict=True):
+            intercepts[own] += drop[np.ix_(ids, own)].mean(axis=0)
     return new
 
 

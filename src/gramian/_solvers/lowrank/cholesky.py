@@ -3,14 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from gramian._gram import (
-    Encoding,
-    Matrix,
-    check_finite,
-    empty_features,
-    evaluate,
-    split_finely,
-)
+from gramian._gram import Encoding, Matrix, check_finite, empty_features, evaluate, split_finely
 from gramian._linalg import MULTIPLY_ADD_COST, RightFactor, product
 from gramian._runtime import SERIAL, Array, Resources, jit
 
