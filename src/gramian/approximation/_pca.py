@@ -23,15 +23,14 @@ from gramian._estimator import (
 )
 from gramian._gram import Encoding, Projection
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import (
+from gramian._solvers.lowrank import solve_directly, solve_exact
+from gramian.approximation._base import Centring, Transformer, output_dtype
+from gramian.approximation._components import (
     Components,
     Eigensolver,
     components_on_centers,
     exact_components,
-    solve_directly,
-    solve_exact,
 )
-from gramian.approximation._base import Centring, Transformer, output_dtype
 from gramian.approximation._steps import (
     Reader,
     Seed,

@@ -63,7 +63,8 @@ def reduce_set(model: Model, n_vectors: int | None = None, tol: float | None = N
     (20, True)
     """
     _check_arguments(model, n_vectors, tol)
-    fields = {name: own for name, own in vars(model).items() if name in fields_of(model.__class__)}
+    kind: type = type(model)
+    fields = {name: value for name, value in vars(model).items() if name in fields_of(kind)}
     fields["reduction_error_"], size = 0.0, len(fields["support_"])
     if size and (tol or size > (n_vectors or 0)):
         fields |= _reduced(model, fields, n_vectors or size, tol or 0.0)

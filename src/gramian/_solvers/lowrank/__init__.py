@@ -1,4 +1,4 @@
-"""Partial Cholesky factors, ridge regression, Gaussian processes and principal components."""
+"""Partial Cholesky factors, ridge regression and Gaussian processes."""
 
 from gramian._solvers.lowrank.centers import Basis, passes
 from gramian._solvers.lowrank.cholesky import (
@@ -6,12 +6,6 @@ from gramian._solvers.lowrank.cholesky import (
     PartialCholesky,
     noise_level,
     rounding,
-)
-from gramian._solvers.lowrank.components import (
-    Components,
-    Eigensolver,
-    components_on_centers,
-    exact_components,
 )
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
@@ -28,8 +22,10 @@ from gramian._solvers.lowrank.posterior import (
 from gramian._solvers.lowrank.reduction import Sum, reduce
 from gramian._solvers.lowrank.ridge import (
     Solution,
+    centre_matrix,
     iterate_on_centers,
     solve_directly,
     solve_exact,
     solve_on_centers,
+    whole_matrix,
 )

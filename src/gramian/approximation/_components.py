@@ -9,9 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from gramian._gram import Encoding, Projection
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank.centers import Basis
-from gramian._solvers.lowrank.cholesky import rounding
-from gramian._solvers.lowrank.ridge import centre_matrix, whole_matrix
+from gramian._solvers.lowrank import Basis, centre_matrix, rounding, whole_matrix
 
 # As in scikit-learn, an eigenvalue below this share of the largest is 0.
 _NEGLIGIBLE = 1e-12
