@@ -1,6 +1,5 @@
 """What the estimators share: their kernel, their inputs, and how a fit is run."""
 
-from gramian._estimator.fitting import Tasks, atomic_fit
 from gramian._estimator.inputs import (
     Inputs,
     Support,
@@ -18,11 +17,8 @@ from gramian._estimator.kernel_choice import (
     kernel_defaults,
     warn_beside_function,
 )
-from gramian._estimator.kernel_estimator import KernelEstimator
-from gramian._estimator.kernel_machine import KernelMachine
 from gramian._estimator.kernel_model import KernelModel
 from gramian._estimator.monitor import Callbacks, Estimator, Monitor, fitting
-from gramian._estimator.pairwise import PairwiseNames, WithKernelParams
 from gramian._estimator.targets import (
     check_labels,
     check_targets,

@@ -6,7 +6,6 @@ from gramian._solvers.lowrank.cholesky import (
     PartialCholesky,
     noise_level,
     rounding,
-    square_block,
 )
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
@@ -23,6 +22,7 @@ from gramian._solvers.lowrank.posterior import (
 from gramian._solvers.lowrank.reduction import Sum, reduce
 from gramian._solvers.lowrank.ridge import (
     Solution,
+    centre_matrix,
     iterate_on_centers,
     solve_directly,
     solve_exact,
