@@ -13,6 +13,7 @@ BENCHMARKS = {
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
+    "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
     "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
     "trees": "tree kernels, beside plain Python",
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
@@ -30,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(f"{name:13}{text}" for name, text in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:14}{text}" for name, text in BENCHMARKS.items()),
     )
     parser.add_argument("name", choices=[*BENCHMARKS, "all"])
     parser.add_argument(

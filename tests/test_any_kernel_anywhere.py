@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gramian
 from gramian._data import take
-from gramian.kernels import Kernel, Scaled
+from gramian.kernels import FeatureKernel, Kernel, RadialKernel, Scaled
 from tests.catalogue import CASES, VECTORS, N
 
 
@@ -143,7 +143,7 @@ def test_nothing_is_left_out():
     kernels = [part for kernel, _ in CASES for part in (kernel, *kernel.get_params().values())]
     public = [getattr(gramian.kernels, name) for name in gramian.kernels.__all__]
     expected = {each for each in public if isinstance(each, type) and issubclass(each, Kernel)}
-    assert expected - set(map(type, kernels)) == {Kernel}
+    assert expected - set(map(type, kernels)) == {Kernel, FeatureKernel, RadialKernel}
 
     own_way = {"InvariantSVC", "KernelPerceptron", "SegmentSVM", "SequenceSVM"}
     # These two need a spectrum or explicit features, and have their own lists of kernels.

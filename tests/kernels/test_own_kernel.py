@@ -130,7 +130,6 @@ def test_combinations_are_trusted_only_if_all_their_parts_are():
     assert Normalized(RBF(1.0) + Linear()).encode_samples(X, SERIAL).trusted
 
 
-@pytest.mark.xfail(strict=True, reason="LazyGram still takes `threaded` for `trusted`")
 def test_a_thread_safe_kernel_is_still_checked_for_symmetry():
     class Lopsided(Threaded):
         def gram(self, X, Y):

@@ -56,7 +56,10 @@ def test_every_public_class_is_saved_under_its_public_name(entries):
         for path in HERE.glob("format-*/models.skops")
         for name in skops.io.get_untrusted_types(file=path)
     }
-    bases = {"gramian.kernels.Kernel", "gramian.structured.StructuredModel"}
+    bases = {
+        *(f"gramian.kernels.{kind}Kernel" for kind in ("", "Feature", "Radial")),
+        "gramian.structured.StructuredModel",
+    }
     assert classes - names == classes - committed == bases
 
 

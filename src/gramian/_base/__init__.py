@@ -2,7 +2,16 @@
 
 from gramian._base import saved
 from gramian._base.extras import require
-from gramian._base.frames import Frame, is_frame, object_columns, standard, with_objects, wrapped
+from gramian._base.frames import (
+    Frame,
+    is_frame,
+    object_columns,
+    put_together,
+    standard,
+    take_apart,
+    with_objects,
+    wrapped,
+)
 from gramian._base.names import Published, publish
 from gramian._base.params import (
     ARRAY_LIKE,

@@ -60,7 +60,7 @@ class Saved(BaseEstimator, metaclass=Published):
             # An unfitted model may be on its way to a search's worker, where they are needed.
             return not is_fitted(self)
         # A user's subclass declares nothing, so it keeps what it has.
-        return name != "_derived"  # TRANSITION: and not _is_ours(type(self))
+        return name != "_derived" and not _is_ours(type(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -73,7 +73,7 @@ class Saved(BaseEstimator, metaclass=Published):
             state[name] = dict(state[name])
         for name in state.pop("_as_columns", []):
             state[name] = put_together(state[name])
-        self.__dict__.update(state)
+        self.__dict__.update(state, _derived={})
         if version < FORMAT_VERSION:
             self._migrate(version)
 

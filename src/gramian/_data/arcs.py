@@ -53,7 +53,7 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, graph: Any, with_data: bool) -> "Neighbours":
         # networkx's public views of its dictionaries take several times as long to read.
-        if not isinstance(adjacency := graph._adj, dict):  # noqa: SLF001
+        if not isinstance(adjacency := graph._adj, dict):  # noqa: SLF001 - as above
             # A filtered view, whose rows may report other lengths than they have.
             adjacency = dict(graph.copy().adjacency())
         nodes, rows = list(adjacency), list(adjacency.values())

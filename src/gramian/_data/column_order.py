@@ -22,7 +22,7 @@ def _are_default(names: list[str]) -> bool:
     return all(name == str(position) for position, name in enumerate(names))
 
 
-def _order(found: list[str], wanted: list[str]) -> list[int] | None:
+def name_order(found: list[str], wanted: list[str]) -> list[int] | None:
     positions = {name: position for position, name in enumerate(found)}
     if len(positions) == len(found) == len(wanted) and positions.keys() == set(wanted):
         return [positions[name] for name in wanted]
@@ -33,7 +33,7 @@ def in_order(X: object, wanted: list[str] | None) -> Any:
     """X with these columns in this order. Anything that has no names is left as it is."""
     if wanted is None or (found := names_of(X)) is None or found == wanted:
         return X
-    if (order := _order(found, wanted)) is not None:
+    if (order := name_order(found, wanted)) is not None:
         return frames.take_columns(X, order)
     if _are_default(found) or _are_default(wanted):
         return X
@@ -53,7 +53,7 @@ def squared_up(matrix: Frame) -> Frame:
     if matrix.shape[0] != matrix.shape[1] or (index := frames.row_names(matrix)) is None:
         return matrix
     rows, columns = list(map(_spelt, index)), names_of(matrix) or []
-    if rows == columns or (order := _order(columns, rows)) is None:
+    if rows == columns or (order := name_order(columns, rows)) is None:
         return matrix
     if _are_default(rows) or _are_default(columns):
         # Only one axis was given names, if the matrix is symmetric as it stands.
@@ -67,6 +67,6 @@ def both_in_order(first: Any, second: Any) -> tuple[Any, Any]:
     """Two square matrices on the same samples, in the first one's order if both name them."""
     first, second = (squared_up(K) if is_frame(K) else K for K in (first, second))
     wanted, found = names_of(first), names_of(second)
-    if wanted and found and len(found) == second.shape[0] and (order := _order(found, wanted)):
+    if wanted and found and len(found) == second.shape[0] and (order := name_order(found, wanted)):
         second = frames.take_rows(second, np.array(order))
     return first, in_order(second, wanted)

@@ -1,7 +1,6 @@
 """A light graph, and reading the edges of a matrix or a networkx graph."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -181,11 +180,6 @@ class Graph(metaclass=Published):
         matrix = sp.csr_array((values, targets, offsets), (self.n_nodes, self.n_nodes))
         matrix.sum_duplicates()
         return matrix
-
-    @cached_property
-    def _derived(self) -> dict[str, Any]:
-        """What has been computed from the graph, such as its Laplacian. It is never saved."""
-        return {}
 
     def __repr__(self) -> str:
         nodes = f"{self.n_nodes:,} node{'s' * (self.n_nodes != 1)}"

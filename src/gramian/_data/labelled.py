@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from gramian._base import is_frame, wrapped
-from gramian._data.column_order import _order
+from gramian._data.column_order import name_order
 from gramian._data.frames import row_names
 
 
@@ -33,7 +33,7 @@ def labelled_matrix(matrix: object) -> tuple[object, list[Hashable] | None]:
         return values, None if unnamed else [*columns]
     # In a CSV file's header, numbers become text.
     for found, wanted in ((columns, rows), (list(map(str, columns)), list(map(str, rows)))):
-        if (order := _order(found, wanted)) is not None:
+        if (order := name_order(found, wanted)) is not None:
             return values[:, order], rows
     if rows == numbers or unnamed:
         # A side that merely counts takes the other's names.

@@ -24,5 +24,6 @@ from gramian._estimator.targets import (
     check_targets,
     check_two_classes,
     check_weights,
+    require_y,
     weigh_classes,
 )

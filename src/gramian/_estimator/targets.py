@@ -1,5 +1,6 @@
 """Validating labels, targets and weights."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,12 +12,15 @@ from gramian._data import is_missing
 from gramian._runtime import Array
 
 
-def _column(estimator: object, y: Any, n_samples: int) -> Array:
-    """y as an array, with its values as they were given and none of them missing."""
+def require_y(owner: str, y: object) -> None:
+    """`owner` is the estimator's name, here as in the other checks."""
     if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+
+
+def _column(owner: str, y: Any, n_samples: int) -> Array:
+    """y as an array, with its values as they were given and none of them missing."""
+    require_y(owner, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubfU"):
         # Left to themselves, NumPy would turn a list's NaN into text, and scikit-learn a nullable
         # column's integers into floats.
@@ -69,8 +73,8 @@ def _exact(labels: Array, keep_objects: bool) -> Array:
     )
 
 
-def check_labels(estimator: object, y: Any, n_samples: int) -> Array:
-    labels = _column(estimator, y, n_samples)
+def check_labels(owner: str, y: object, n_samples: int) -> Array:
+    labels = _column(owner, y, n_samples)
     if labels.dtype == object:
         labels = _exact(labels, keep_objects=not isinstance(y, list | tuple))
     if labels.dtype.kind not in "iubU":
@@ -86,8 +90,8 @@ def check_two_classes(totals: Array) -> None:
         raise ValueError(f"At least two classes are needed; got {n_present} class{qualifier}.")
 
 
-def check_targets(estimator: object, y: Any, n_samples: int) -> Array:
-    targets = _column(estimator, y, n_samples).astype(np.float64)
+def check_targets(owner: str, y: object, n_samples: int) -> Array:
+    targets = _column(owner, y, n_samples).astype(np.float64)
     assert_all_finite(targets, input_name="y")
     return targets
 
@@ -107,7 +111,9 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
     return weights
 
 
-def weigh_classes(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
+def weigh_classes(
+    class_weight: str | Mapping[object, float] | None, classes: Array, codes: Array, weights: Array
+) -> Array:
     """Each class's weight. "balanced" counts samples by weight, and gives an empty class 0."""
     if class_weight is None:
         return np.ones(len(classes))

@@ -71,7 +71,7 @@ def matrix(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
     if out.size == 0:
         return out
     # A user's own code is not assumed to be symmetric.
-    symmetric = rows is columns and rows.threaded
+    symmetric = rows is columns and rows.trusted
     if not symmetric or rows.cost < _MIRROR_COST or out.size * rows.cost < _MIRROR_WORK:
         return fill_block(columns.index(), rows, out, resources)
     step = max(math.ceil(len(rows) / _MIRROR_STRIPS), 32)
@@ -83,7 +83,7 @@ def matrix(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
 def training_matrix(samples: Encoding, resources: Resources) -> Array:
     """The matrix of samples with themselves, which must be symmetric if a user's code made it."""
     values = matrix(samples, samples, resources)
-    if values.size and not samples.threaded:
+    if values.size and not samples.trusted:
         check_symmetric(values, samples.kernel)
     return values
 

@@ -28,7 +28,7 @@ class LazyGram:
 
     def __init__(self, samples: Encoding, resources: Resources, dtype: type | None = None) -> None:
         self.exact, self.resources = samples, resources
-        self._symmetric = samples.threaded
+        self._symmetric = samples.trusted
         self._settled = dtype is not None
         self._switch(samples, dtype or np.float64, 0.0)
 

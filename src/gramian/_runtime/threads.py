@@ -3,9 +3,8 @@
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -64,28 +63,6 @@ def thread_count(n_jobs: int | None = None) -> int:
     if (in_thread or not told) and joblib.parallel.get_active_backend()[0].nesting_level:
         limits.append(1)
     return min(limits)
-
-
-_blas_lock = threading.Lock()
-_blas_holders: list[list[tuple[Any, int]]] = []
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread. The limit is the process's, so the last holder lifts it."""
-    with _blas_lock:
-        blas = [library for library in _machine()[1] if library.user_api == "blas"]
-        limits = _blas_holders[0] if _blas_holders else [(one, one.num_threads) for one in blas]
-        _blas_holders.append(limits)
-    try:
-        for library in blas:
-            library.set_num_threads(1)
-        yield
-    finally:
-        with _blas_lock:
-            _blas_holders.pop()
-            for library, limit in [] if _blas_holders else limits:
-                library.set_num_threads(limit)
 
 
 def stop_if_cancelled() -> None:

@@ -219,7 +219,9 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
         self.n_jobs = n_jobs
 
     def _targets(self, y: object, weight: object, n_samples: int) -> tuple[Array, Array, Fields]:
-        classes, codes = np.unique(check_labels(self, y, n_samples), return_inverse=True)
+        classes, codes = np.unique(
+            check_labels(type(self).__name__, y, n_samples), return_inverse=True
+        )
         weights = check_weights(weight, n_samples)
         weights = weights * weigh_classes(self.class_weight, classes, codes, weights)[codes]
         check_two_classes(present := np.bincount(codes, weights) > 0)

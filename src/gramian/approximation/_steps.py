@@ -15,6 +15,7 @@ from gramian._estimator import (
     check_targets,
     choose_kernel,
     kernel_defaults,
+    require_y,
 )
 from gramian._gram import Encoding, Origin, centred, evaluate
 from gramian._runtime import SERIAL, Array, Resources
@@ -69,15 +70,10 @@ def prepare(reader: Reader, X: object, resources: Resources) -> TrainingSet:
     return inputs.encode(np.ones(len(inputs)), resources)
 
 
-def require_targets(owner: str, y: object) -> object:
-    if y is None:
-        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    return y
-
-
 def check_outputs(owner: str, y: object, n_samples: int) -> Array:
     """One column of targets as a vector, or several as a matrix."""
-    table = np.asarray(dense(require_targets(owner, y)))
+    require_y(owner, y)
+    table = np.asarray(dense(y))
     if table.ndim != 2 or not table.shape[1]:
         return check_targets(owner, table, n_samples)
     return np.column_stack([check_targets(owner, column, n_samples) for column in table.T])

@@ -1,7 +1,6 @@
 """Shards that stay on their workers, and rounds of calls to them that outlive a worker."""
 
 import asyncio
-import copy
 import pickle
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -92,13 +91,6 @@ def _size(value: object) -> int:
     buffers: list[pickle.PickleBuffer] = []
     head = require("cloudpickle", "dask").dumps(value, 5, buffer_callback=buffers.append)
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
-
-
-def bare(model: Value) -> Value:
-    """A copy of a model for the workers, without the callbacks that belong to this process."""
-    model = copy.copy(model)
-    model.__dict__ = {name: value for name, value in vars(model).items() if "callback" not in name}
-    return model
 
 
 class Cluster:

@@ -120,8 +120,8 @@ def fit(
         quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
         with quiet, client.as_current(), closing(Cluster(client, data, read)) as cluster:
             # This function stands in for the model's own `fit`. Its steps come as fields.
-            start = Estimator._monitor  # noqa: SLF001
-            monitor: Callbacks[Fields] = start(model, None, None, None, None, dict)
+            start = model._monitor  # noqa: SLF001 - only a fit may start the callbacks
+            monitor: Callbacks[Fields] = start(None, None, None, None, dict)
             run(model, cluster, monitor)
             model.communication_ = cluster.traffic
             monitor.finish()

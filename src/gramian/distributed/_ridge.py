@@ -78,7 +78,8 @@ def _draw(shard: Shard, _: Reader, among_kept: Array) -> tuple[Array, Samples, A
 
 
 def _pass(shard: Shard, setup: _Setup, vectors: Array, units: Array | None) -> Array:
-    kernel, resources = setup.kernel, Resources.of(setup.n_jobs)
+    # A worker's other threads have shards of their own.
+    kernel, resources = setup.kernel, Resources.of(setup.n_jobs or 1)
     if "encoded" not in shard.derived:
         kept = np.flatnonzero(shard.weights)
         X = shard.X if len(kept) == len(shard.weights) else take(shard.X, kept)

@@ -207,7 +207,7 @@ class GraphRegularizedClassifier(ClassifierMixin, _GraphRegularized):
         A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
         """
         located = Located.read(self.graph, X, type(self).__name__)
-        labels = check_labels(self, y, len(located.nodes))
+        labels = check_labels(type(self).__name__, y, len(located.nodes))
         problem = prepare_labels(
             Settings.of(self), located, labels, sample_weight, self.class_weight, self.balance
         )
@@ -323,7 +323,7 @@ class GraphRegularizedRegressor(RegressorMixin, _GraphRegularized):
         sample, and 0 as leaving it out.
         """
         located = Located.read(self.graph, X, type(self).__name__)
-        check = partial(check_targets, self, n_samples=len(located.nodes))
+        check = partial(check_targets, type(self).__name__, n_samples=len(located.nodes))
         if np.ndim(y) == 2:
             targets = np.column_stack(list(map(check, check_array(y, input_name="y").T)))
         else:

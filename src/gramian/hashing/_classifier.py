@@ -209,7 +209,7 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
         """
         learning, resources = Learning.of(self), Resources.of(self.n_jobs)
         hashing, content = self._read_first(X, resources)
-        labels = check_labels(self, y, len(content))
+        labels = check_labels(type(self).__name__, y, len(content))
         design = Design.of(hashing, content, np.unique(labels))
         batch = prepare(learning, design, content, labels, sample_weight, resources, whole=True)
         monitor = self._monitor(X, y, sample_weight, None, partial(fields_after, batch))
@@ -230,7 +230,9 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
                 "from sklearn.utils.compute_class_weight on a sample, or call fit first."
             )
         hashing, content = self._read_first(X, resources)
-        design = Design.of(hashing, content, np.unique(check_labels(self, classes, len(classes))))
+        design = Design.of(
+            hashing, content, np.unique(check_labels(type(self).__name__, classes, len(classes)))
+        )
         check_two_classes(np.ones(len(design.classes)))
         return design, content, Solution.blank(design)
 
@@ -244,7 +246,7 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
                     f"with {name}={value!r}. Set it back, or start again with fit."
                 )
         if classes is not None and not np.array_equal(
-            np.unique(check_labels(self, classes, len(classes))), self.classes_
+            np.unique(check_labels(type(self).__name__, classes, len(classes))), self.classes_
         ):
             raise ValueError(
                 f"classes={classes!r} is not the same as on the last call: {self.classes_!r}."
@@ -283,7 +285,7 @@ class HashedMultitaskClassifier(ClassifierMixin, HashingModel, Estimator):
         learning, resources = Learning.of(self), Resources.of(self.n_jobs)
         begin = self._continue_stream if is_fitted(self) else self._start_stream
         design, content, before = begin(X, classes, resources)
-        labels = check_labels(self, y, len(content))
+        labels = check_labels(type(self).__name__, y, len(content))
         batch = prepare(learning, design, content, labels, sample_weight, resources, whole=False)
         fields = partial(fields_after, batch, hasher=getattr(self, "hasher_", None))
         monitor = self._monitor(X, y, sample_weight, 0, fields)

@@ -1,7 +1,6 @@
 """File readers. All take plain or compressed files, and name the file and line of a fault."""
 
 from gramian._base import publish
-from gramian.io import _svmlight_parser as _svmlight_parser
 from gramian.io._conll import read_conll
 from gramian.io._edge_list import read_edge_list
 from gramian.io._labels import EXACT as EXACT

@@ -13,7 +13,6 @@ from gramian.kernels._graphs import ATTRIBUTES as ATTRIBUTES
 from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
-from gramian.kernels._graphs import _pieces as _pieces
 from gramian.kernels._kept import kept_samples as kept_samples
 from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
@@ -41,9 +40,6 @@ from gramian.kernels._strings import (
     SuffixArray,
     WeightedDegree,
 )
-from gramian.kernels._strings import _hamming as _hamming
-from gramian.kernels._strings import _panels as _panels
-from gramian.kernels._strings import _substrings as _substrings
 from gramian.kernels._strings import fragment_keys as fragment_keys
 from gramian.kernels._strings import n_fragments as n_fragments
 from gramian.kernels._strings import number_tokens as number_tokens
@@ -52,7 +48,6 @@ from gramian.kernels._strings import spell_fragments as spell_fragments
 from gramian.kernels._strings import symbols_of as symbols_of
 from gramian.kernels._transformer import KernelFeatures
 from gramian.kernels._trees import ParseTree
-from gramian.kernels._trees import _fragments as _fragments
 from gramian.kernels._vectors import (
     RBF,
     BSpline,

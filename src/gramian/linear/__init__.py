@@ -1,7 +1,6 @@
 """Linear SVMs by dual coordinate descent, in memory or from a stream."""
 
 from gramian._base import publish
-from gramian.linear import _source as _source
 from gramian.linear._base import BaseLinear as BaseLinear
 from gramian.linear._classification import LinearSVC
 from gramian.linear._problem import Classes as Classes

@@ -98,8 +98,6 @@ class Settings(NamedTuple):
 
     def checked(self, y: object, n_samples: int) -> Array:
         """Labels or targets."""
-        if y is None:
-            raise ValueError(f"{self.name} requires y to be passed, but the target y is None.")
         return (check_labels if self.classify else check_targets)(self.name, y, n_samples)
 
 

@@ -196,7 +196,7 @@ class MKLClassifier(BaseMKL, BaseSVC):
         """Fit the weights and each pair's machine. The arguments are as for `SVC.fit`."""
         settings, resources = Settings.of(self), Resources.of(self.n_jobs, self.cache_size)
         sources = Sources.read(settings, X)
-        labels = check_labels(self, y, len(sources.inputs))
+        labels = check_labels(type(self).__name__, y, len(sources.inputs))
         weights = check_weights(sample_weight, len(labels))
         classes = Classes.of(labels, weights, self.class_weight)
         problem = prepare(settings, sources, weights, True, resources)

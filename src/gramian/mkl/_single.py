@@ -100,7 +100,7 @@ class MKLRegressor(_SingleMKL, BaseSVR):
         def pose(y: Array, weights: Array, spread: Callable[[], float]) -> Problem:
             return machines.tube_problem(y, weights, self.C, self.epsilon)
 
-        return self._fit(pose, partial(check_targets, self), X, y, sample_weight)
+        return self._fit(pose, partial(check_targets, type(self).__name__), X, y, sample_weight)
 
 
 class MKLOneClass(_SingleMKL, BaseOneClass):

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian._base import is_frame, wrapped
 from gramian._data import as_samples, each, frames
-from gramian._estimator import check_weights
+from gramian._estimator import check_weights, require_y
 from gramian._runtime import Array, Resources
 from gramian._solvers.structured import Oracle
 from gramian.structured._base import BaseStructured, check_same_columns
-from gramian.structured._training import Examples, Layout, Settings, check_invariances, require_y
+from gramian.structured._training import Examples, Layout, Settings, check_invariances
 
 Meaning = TypeVar("Meaning", bound=Layout)
 

@@ -128,11 +128,6 @@ def fitted_fields(layout: Layout, solution: Solution) -> Fields:
     }
 
 
-def require_y(owner: str, y: object) -> None:
-    if y is None:
-        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-
-
 def warn_unused(parameters: object, defaults: Mapping[str, object], reason: str) -> None:
     """Say which of these parameters were set, though the fit won't use them."""
     for name, default in defaults.items():

@@ -36,7 +36,9 @@ class _SVC(BaseSVC):
             A weight of 2 counts as two copies of the sample, and 0 as leaving it out.
         """
         settings, resources = ClassSettings.of(self), Resources.of(self.n_jobs, self.cache_size)
-        problem = prepare(settings, partial(check_labels, self), X, y, sample_weight, resources)
+        problem = prepare(
+            settings, partial(check_labels, type(self).__name__), X, y, sample_weight, resources
+        )
         loss, n_pairs = self._loss(problem.classes), math.comb(len(problem.classes.names), 2)
         fields = partial(pair_fields, problem.training, problem.moved, problem.classes)
         monitor = self._monitor(X, y, sample_weight, n_pairs if n_pairs > 1 else None, fields)

@@ -200,7 +200,7 @@ class KernelPerceptron(ClassifierMixin, SupportModel):
     def fit(self, X: object, y: ArrayLike) -> Self:
         """Start afresh, and pass over the data until there are no mistakes or `max_iter` is up."""
         inputs, resources = self._inputs(X), Resources.of(self.n_jobs)
-        labels = check_labels(self, y, len(inputs))
+        labels = check_labels(type(self).__name__, y, len(inputs))
         batch = _first_batch(inputs, labels, resources)
         return self._learn(X, y, batch, labels, self.max_iter, self.shuffle, resources)
 
@@ -216,7 +216,9 @@ class KernelPerceptron(ClassifierMixin, SupportModel):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             inputs = self._inputs(X)
-            batch = _first_batch(inputs, check_labels(self, classes, np.size(classes)), resources)
+            batch = _first_batch(
+                inputs, check_labels(type(self).__name__, classes, np.size(classes)), resources
+            )
         elif isinstance(self.kernel_, str):
             raise ValueError(
                 "partial_fit can't add samples to a precomputed kernel. Pass the kernel as a "
@@ -226,7 +228,7 @@ class KernelPerceptron(ClassifierMixin, SupportModel):
             raise ValueError(f"classes={classes!r} differs from the first call's, {self.classes_}.")
         else:
             batch = self._next_batch(X, resources)
-        labels = check_labels(self, y, len(batch.scores))
+        labels = check_labels(type(self).__name__, y, len(batch.scores))
         return self._learn(X, y, batch, labels, 1, False, resources)
 
     def _inputs(self, X: object) -> Inputs:

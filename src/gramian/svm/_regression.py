@@ -27,7 +27,9 @@ class _SVR(BaseSVR, SingleSVM):
     @fitting
     def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the machine. The arguments are as for `SVC.fit`, with numbers in y."""
-        return self._fit(self._solver(), partial(check_targets, self), X, y, sample_weight)
+        return self._fit(
+            self._solver(), partial(check_targets, type(self).__name__), X, y, sample_weight
+        )
 
 
 class SVR(_SVR):

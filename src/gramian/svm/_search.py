@@ -96,7 +96,8 @@ class _Search(KernelModel):
         """
         settings = SearchSettings(type(self).__name__, self._kind, self.get_params(deep=False))
         resources = Resources.of(self.n_jobs, self.cache_size)
-        plan = prepare(settings, self._check_y, X, y, sample_weight, groups, resources)
+        check_y = partial(type(self)._check_y, type(self).__name__)
+        plan = prepare(settings, check_y, X, y, sample_weight, groups, resources)
         monitor = self._monitor(X, y, sample_weight, len(plan.models), partial(_fields, plan))
         outcome = train(plan, resources, monitor)
         report(Settings.of(outcome.model), outcome.model.kernel_, outcome.machines)
@@ -185,7 +186,7 @@ class SVCCV(ClassifierMixin, _Search):
     """
 
     _kind = SVC
-    _check_y = check_labels
+    _check_y = staticmethod(check_labels)
     score = _Search.score
     _constraints = {**constraints_of(SVC), **_OWN_CONSTRAINTS}
 
@@ -270,7 +271,7 @@ class SVRCV(RegressorMixin, _Search):
     """
 
     _kind = SVR
-    _check_y = check_targets
+    _check_y = staticmethod(check_targets)
     score = _Search.score
     _constraints = {
         **constraints_of(SVR),

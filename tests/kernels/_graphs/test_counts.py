@@ -12,7 +12,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from gramian import SVC, Graph
 from gramian.io import read_tu
-from gramian.kernels import KernelFeatures, ShortestPath, WeisfeilerLehman, _pieces
+from gramian.kernels import KernelFeatures, ShortestPath, WeisfeilerLehman
+from gramian.kernels._graphs import _pieces
 from tests.kernels._graphs import naive
 from tests.kernels._graphs.peer import grakel_matrix, to_networkx
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramian.kernels import LocalAlignment, _panels
+from gramian.kernels import LocalAlignment
+from gramian.kernels._strings import _panels
 from tests.kernels._strings import naive
 
 SCORES = {("a", "a"): 2, ("b", "b"): 4, ("a", "b"): -1}

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramian._runtime import SERIAL
-from gramian.kernels import GappedKmer, Mismatch, Spectrum, _hamming
+from gramian.kernels import GappedKmer, Mismatch, Spectrum
+from gramian.kernels._strings import _hamming
 from tests.kernels._strings import naive
 
 METHODS = st.sampled_from(["scan", "masks"])

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramian.kernels import Subsequence, _panels
+from gramian.kernels import Subsequence
+from gramian.kernels._strings import _panels
 from tests.kernels._strings import naive
 
 

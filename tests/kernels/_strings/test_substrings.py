@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gramian.kernels import Spectrum, SuffixArray, _substrings, sort_suffixes
+from gramian.kernels import Spectrum, SuffixArray, sort_suffixes
+from gramian.kernels._strings import _substrings
 from tests.kernels._strings import naive
 
 

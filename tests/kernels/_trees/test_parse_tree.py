@@ -17,7 +17,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 from gramian import SVC
-from gramian.kernels import ParseTree, _fragments, check_kernel
+from gramian.kernels import ParseTree, check_kernel
+from gramian.kernels._trees import _fragments
 from tests.kernels._strings.naive import assert_matches, gram
 
 # Here a tree is (label, *children), and a leaf is (label,). "A" labels leaves and inner nodes.

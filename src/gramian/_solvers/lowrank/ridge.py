@@ -157,7 +157,7 @@ def solve_on_centers(
     size = max(_SKETCH * len(basis), _SKETCH_PASSES * one_pass)
     quicker = len(samples) <= len(basis) + size + _TYPICAL_PASSES * one_pass
     # The cost of a kernel that runs outside our threads is only a guess.
-    if quicker or not samples.threaded or not len(basis):
+    if quicker or not samples.trusted or not len(basis):
         return solve_directly(samples, targets, weights, alphas, basis)
 
     ids, shares = _sketch(weights, size, basis.ids, rng)

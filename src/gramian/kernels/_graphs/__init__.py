@@ -1,6 +1,5 @@
 """Kernels between whole graphs."""
 
-from gramian.kernels._graphs import _pieces
 from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, Batch
 from gramian.kernels._graphs._propagation import Propagation
 from gramian.kernels._graphs._random_walk import RandomWalk

@@ -81,7 +81,7 @@ class Nodes(Encoding):
 
     # The work is in the filter, which has threads of its own and wants many rows at once.
     cost = 1.0
-    threaded = False
+    threaded = trusted = False
     collapses = True
 
     def __len__(self) -> int:

@@ -1,6 +1,5 @@
 """Kernels on strings, bytes and lists of tokens."""
 
-from gramian.kernels._strings import _hamming, _panels, _substrings
 from gramian.kernels._strings._alignment import LocalAlignment
 from gramian.kernels._strings._gapped import GappedKmer
 from gramian.kernels._strings._kmers import Spectrum

@@ -1,4 +1,3 @@
 """Kernels on ordered, labelled trees."""
 
-from gramian.kernels._trees import _fragments
 from gramian.kernels._trees._parse_tree import ParseTree

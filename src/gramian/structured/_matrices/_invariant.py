@@ -42,7 +42,7 @@ from gramian.kernels import Kernel, Linear
 from gramian.structured._landmarks import KERNEL_CONSTRAINTS, KernelSettings
 from gramian.structured._matrices._base import MatrixStructured, read_matrix
 from gramian.structured._matrices._images import ImageTransform
-from gramian.structured._training import Examples, Layout, Seed, check_invariances, require_y
+from gramian.structured._training import Examples, Layout, Seed, check_invariances
 
 
 class Classes(NamedTuple):
@@ -190,7 +190,6 @@ def _prepare(
         samples = _plain_samples(kernel, samples)
     else:
         samples, columns = read_matrix(X)
-    require_y(settings.owner, y)
     classes, codes = np.unique(check_labels(settings.owner, y, count(samples)), return_inverse=True)
     given = check_weights(sample_weight, len(codes))
     weights = given * weigh_classes(settings.class_weight, classes, codes, given)[codes]

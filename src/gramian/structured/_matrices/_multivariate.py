@@ -42,7 +42,6 @@ from gramian.structured._training import (
     Settings,
     make_solver,
     passes,
-    require_y,
     warn_unused,
 )
 
@@ -163,7 +162,6 @@ def _classes(settings: MeasureSettings, labels: Array) -> tuple[Array, int]:
 
 def _prepare(settings: MeasureSettings, X: object, y: object, resources: Resources) -> Examples:
     matrix, columns = read_matrix(X)
-    require_y(settings.owner, y)
     labels = check_labels(settings.owner, y, matrix.shape[0])
     classes, positive = _classes(settings, labels)
     if settings.measure != "precision_at_k":
@@ -324,7 +322,7 @@ class MultivariateSVC(ClassifierMixin, MatrixStructured):
     def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Return the measure. For precision at k, tied samples share their positions."""
         scores = self.decision_function(X)
-        labels = check_labels(self, y, len(scores))
+        labels = check_labels(type(self).__name__, y, len(scores))
         weights = check_weights(sample_weight, len(scores))
         if unknown := set(np.unique(labels).tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"y has the label {unknown.pop()!r}, which is not in classes_.")

@@ -8,9 +8,8 @@ import numpy as np
 
 from gramian._base import Frame, is_frame
 from gramian._data import as_samples, frames, is_missing
-from gramian._estimator import check_targets
+from gramian._estimator import check_targets, require_y
 from gramian._runtime import Array
-from gramian.structured._training import require_y
 
 _QUERY_NAMES = re.compile(r"qids?|(query|group)([ _]?id)?", re.I)
 _GRADE_NAMES = re.compile(r"y|rel|(relevance|grade|label|target)s?", re.I)
