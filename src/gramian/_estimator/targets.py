@@ -1,6 +1,5 @@
 """Validating labels, targets and weights."""
 
-from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -111,9 +110,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
     return weights
 
 
-def weigh_classes(
-    class_weight: str | Mapping[object, float] | None, classes: Array, codes: Array, weights: Array
-) -> Array:
+def weigh_classes(class_weight: Any, classes: Array, codes: Array, weights: Array) -> Array:
     """Each class's weight. "balanced" counts samples by weight, and gives an empty class 0."""
     if class_weight is None:
         return np.ones(len(classes))

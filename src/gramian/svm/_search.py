@@ -96,7 +96,7 @@ class _Search(KernelModel):
         """
         settings = SearchSettings(type(self).__name__, self._kind, self.get_params(deep=False))
         resources = Resources.of(self.n_jobs, self.cache_size)
-        check_y = partial(type(self)._check_y, type(self).__name__)
+        check_y = partial(self._check_y, type(self).__name__)
         plan = prepare(settings, check_y, X, y, sample_weight, groups, resources)
         monitor = self._monitor(X, y, sample_weight, len(plan.models), partial(_fields, plan))
         outcome = train(plan, resources, monitor)
