@@ -73,7 +73,9 @@ class Saved(BaseEstimator, metaclass=Published):
             state[name] = dict(state[name])
         for name in state.pop("_as_columns", []):
             state[name] = put_together(state[name])
-        self.__dict__.update(state, _derived={})
+        self.__dict__.update(state)
+        if is_fitted(self):
+            self._derived = {}
         if version < FORMAT_VERSION:
             self._migrate(version)
 
