@@ -146,3 +146,21 @@ def test_resolving_keeps_what_a_subclass_holds():
 
     X = np.array([[0.0, 1.0], [2.0, 5.0]])
     assert_array_equal(Fixed().resolve(X)(X[:1], 2 * X), RBF("scale").resolve(X)(X[:1], 2 * X))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_subclass_of_rbf_may_have_its_own_use_for_the_name_metric(metric):
+    class Stored(RBF):
+        def __init__(self, gamma="scale", metric=metric):
+            self.gamma = gamma
+            self.metric = metric
+
+    class Written(RBF):
+        metric = "cityblock"
+
+        def gram(self, X, Y):
+            return RBF(self.gamma)(X, Y)
+
+    X = np.array([[0.0, 1.0], [2.0, 5.0], [9.0, 4.0]])
+    assert_allclose(Stored()(X), RBF()(X))
+    assert_allclose(Written()(X), RBF()(X))

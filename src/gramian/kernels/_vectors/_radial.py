@@ -18,6 +18,7 @@ from gramian._base import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
 from gramian._data import Samples
 from gramian._gram import Absolute, Encoding, Form, Squared, forms
 from gramian._runtime import Array, Resources
+from gramian.kernels._base import overrides
 from gramian.kernels._vectors._base import GammaKernel, numbers, scale_columns
 from gramian.kernels._vectors._profile import METRICS, Profile, Profiled
 
@@ -138,6 +139,11 @@ class RBF(RadialKernel):
 
     def __init__(self, gamma: float | str = "scale") -> None:
         self.gamma = gamma
+
+    def _checked_metric(self) -> str:
+        # A subclass that doesn't go through `profile` may mean something else by `metric`.
+        own_way = self._has_form or overrides(self, "gram")
+        return RBF.metric if own_way else super()._checked_metric()
 
     def profile(self, d: Array) -> Array:
         """The kernel's values at these squared distances."""
