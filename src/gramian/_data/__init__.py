@@ -3,7 +3,13 @@
 from gramian._data import frames
 from gramian._data.adjacency import check_adjacency, is_networkx
 from gramian._data.arcs import Neighbours, are_symmetric, group_arcs, is_symmetric, node_data
-from gramian._data.column_order import both_in_order, in_order, names_of, squared_up
+from gramian._data.column_order import (
+    both_in_order,
+    check_row_order,
+    in_order,
+    names_of,
+    squared_up,
+)
 from gramian._data.columns import (
     column_name,
     column_positions,
@@ -30,4 +36,5 @@ from gramian._data.samples import (
     is_missing,
     is_table,
     take,
+    with_gaps,
 )

@@ -1,10 +1,11 @@
-"""Putting the columns of frames in order by their names."""
+"""Putting the columns of frames in order by their names, and checking the order of their rows."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gramian._base import Frame, is_frame
+from gramian._base import Frame, is_frame, warn
 from gramian._data import frames
 
 
@@ -46,6 +47,30 @@ def in_order(X: object, wanted: list[str] | None) -> Any:
         f"{' and '.join(problems) or 'some names are repeated'}. Rename them, or pass an array "
         "to compare by position."
     )
+
+
+def check_row_order(X: object, others: Iterable[object]) -> None:
+    """Rows are paired by position, so pandas' names for them must not say otherwise."""
+    if (index := _index_of(X)) is None:
+        return
+    for other in map(_index_of, others):
+        if other is None or len(other) != len(index) or other.equals(index):
+            continue
+        if not (index.is_unique and other.nlevels == index.nlevels and index.isin(other).all()):
+            continue
+        message = (
+            "X has the same index as y or the weights, but in another order, and rows are paired "
+            "by position. To pair them by name, pass y.loc[X.index]. If they are in the right "
+            "order, pass y.to_numpy()."
+        )
+        # pandas numbers the rows of any new Series, so those may be no names at all.
+        if not any(np.array_equal(each, np.arange(len(index))) for each in (index, other)):
+            raise ValueError(message)
+        warn(message)
+
+
+def _index_of(X: Any) -> Any:
+    return X.index if hasattr(X, "iloc") and hasattr(X, "to_numpy") else None
 
 
 def squared_up(matrix: Frame) -> Frame:

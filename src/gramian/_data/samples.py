@@ -40,6 +40,15 @@ def as_python(value: object) -> Any:
     return value.as_py() if hasattr(value, "as_py") else value
 
 
+def with_gaps(X: Any) -> Any:
+    """X, safe to hand to NumPy, to which Arrow's chunked dictionaries give no missing values."""
+    if not hasattr(X, "combine_chunks"):
+        return X
+    if is_frame(X):
+        return frames.to_array(X) if any(column.null_count for column in X.columns) else X
+    return X.combine_chunks() if X.null_count else X
+
+
 def as_samples(X: Samples) -> Samples:
     """Check that X is a sequence of samples. The samples themselves are never converted."""
     if isinstance(X, list):
@@ -71,7 +80,7 @@ def as_vectors(X: Samples) -> Samples:
             X = as_samples(X)
         elif isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
             X = X.tolist()
-        return check_array(X, dtype=np.float64, input_name="X")
+        return check_array(with_gaps(X), dtype=np.float64, input_name="X")
     if not (X.format == "csr" and X.dtype == np.float64 and X.has_canonical_format):
         # SciPy sorts and merges in place, even to change the type.
         X = check_array(X.copy(), accept_sparse="csr", dtype=np.float64, input_name="X")
@@ -86,7 +95,7 @@ def as_vectors(X: Samples) -> Samples:
 
 
 def dense(matrix: Any) -> Any:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
+    return matrix.toarray() if sp.issparse(matrix) else with_gaps(matrix)
 
 
 def count(samples: Samples) -> int:

@@ -8,19 +8,24 @@ from sklearn import get_config
 from sklearn.callback import CallbackContext, CallbackSupportMixin, with_callbacks
 
 from gramian._base import Fields, Saved, is_fitted
+from gramian._data import check_row_order
+
+_BY_ROW = ("X", "y", "sample_weight", "qid")
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Solution = TypeVar("Solution")
 
 
 def fitting(method: Method) -> Method:
-    """Validate the parameters before a fit, and close its callbacks however it ends."""
+    """Check the parameters and the rows' order before a fit, and close its callbacks after it."""
     managed = with_callbacks(method)
 
     @functools.wraps(method)
     def fit(self: Saved, *args: object, **kwargs: object) -> object:
         if not get_config()["skip_parameter_validation"]:
             self._validate_params()
+        X, *others = *args, *(kwargs[name] for name in _BY_ROW if name in kwargs), None
+        check_row_order(X, others)
         return managed(self, *args, **kwargs)
 
     return cast(Method, fit)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from gramian._data import is_missing
+from gramian._data import is_missing, with_gaps
 from gramian._runtime import Array
 
 
@@ -27,7 +27,7 @@ def _column(owner: str, y: Any, n_samples: int) -> Array:
         if isinstance(y, list | tuple):
             y = np.array(y, object)
         elif hasattr(y, "__array__"):
-            y = np.asarray(y)
+            y = np.asarray(with_gaps(y))
         y = column_or_1d(y, warn=True)
     if len(y) != n_samples:
         raise ValueError(
@@ -101,6 +101,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
         return np.ones(n_samples)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_samples, sample_weight)
+    sample_weight = with_gaps(sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_samples} samples.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramian._base import Frame, is_frame
-from gramian._data import as_samples, frames, is_missing
+from gramian._data import as_samples, frames, is_missing, with_gaps
 from gramian._estimator import check_targets, require_y
 from gramian._runtime import Array
 
@@ -53,7 +53,7 @@ def _check_present(values: list[object], name: str) -> None:
 
 def _number_queries(qid: object, n: int) -> Array:
     # NumPy alone would turn 1 beside "1" into the same string.
-    ids = np.fromiter(qid, object) if isinstance(qid, list | tuple) else np.asarray(qid)
+    ids = np.fromiter(qid, object) if isinstance(qid, list | tuple) else np.asarray(with_gaps(qid))
     if ids.shape != (n,):
         raise ValueError(
             f"qid must name the query of each of the {n} rows of X. Got shape {ids.shape}."

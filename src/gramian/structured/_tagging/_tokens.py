@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._data import Samples, as_vectors, frames
+from gramian._data import Samples, as_vectors, frames, with_gaps
 from gramian._runtime import Array, borrowing
 from gramian._solvers.structured import plain
 
@@ -168,7 +168,9 @@ def _sparse_stack(blocks: list[Array], n_rows: int, width: int) -> sp.csr_array:
 def _block(x: Samples, position: int) -> Samples:
     if not (type(x) is np.ndarray and x.dtype.kind in "fiub") and not sp.issparse(x):
         try:
-            x = np.asarray(x)
+            x = np.asarray(with_gaps(x))
+            if x.dtype == object and x.ndim == 1:  # Rows as pandas reads them from Parquet.
+                x = np.array(x.tolist())
             if x.dtype.kind not in "fiubO":
                 raise TypeError(f"its entries are of type {x.dtype}")
             x = x.astype(np.float64)
