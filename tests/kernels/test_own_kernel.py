@@ -164,3 +164,15 @@ def test_a_subclass_of_rbf_may_have_its_own_use_for_the_name_metric(metric):
     X = np.array([[0.0, 1.0], [2.0, 5.0], [9.0, 4.0]])
     assert_allclose(Stored()(X), RBF()(X))
     assert_allclose(Written()(X), RBF()(X))
+
+
+class WithItsOwnProfile(RBF):
+    def profile(self, r):
+        return np.exp(-self.gamma * r**2)
+
+
+def test_a_subclass_that_was_saved_before_profile_meant_anything_keeps_its_values():
+    old = WithItsOwnProfile.__new__(WithItsOwnProfile)
+    old.__setstate__({"gamma": 0.5, "_format_version": 1})
+    X = np.array([[0.0], [2.0]])
+    assert_allclose(pickle.loads(pickle.dumps(old))(X), RBF(0.5)(X))

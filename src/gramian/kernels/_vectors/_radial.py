@@ -83,6 +83,11 @@ class RadialKernel(GammaKernel):
             if owner is not cls and hasattr(owner, "profile"):
                 cls.spectrum = None
 
+    def _migrate(self, version: int) -> None:
+        if not self._has_form:
+            # In format 1, a subclass's `profile` and `metric` had no effect on its values.
+            self.__dict__["_has_form"] = True
+
     @property
     def is_stationary(self) -> bool:
         return not self.positive_only
