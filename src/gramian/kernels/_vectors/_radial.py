@@ -18,6 +18,7 @@ from gramian._base import ARRAY_LIKE, GAMMA, POSITIVE, interval, one_of
 from gramian._data import Samples
 from gramian._gram import Absolute, Encoding, Form, Squared, forms
 from gramian._runtime import Array, Resources
+from gramian.kernels._base import overrides
 from gramian.kernels._vectors._base import GammaKernel, numbers, scale_columns
 from gramian.kernels._vectors._profile import METRICS, Profile, Profiled
 
@@ -82,6 +83,11 @@ class RadialKernel(GammaKernel):
             if owner is not cls and hasattr(owner, "profile"):
                 cls.spectrum = None
 
+    def _migrate(self, version: int) -> None:
+        if not self._has_form:
+            # In format 1, a subclass's `profile` and `metric` had no effect on its values.
+            self.__dict__["_has_form"] = True
+
     @property
     def is_stationary(self) -> bool:
         return not self.positive_only
@@ -138,6 +144,11 @@ class RBF(RadialKernel):
 
     def __init__(self, gamma: float | str = "scale") -> None:
         self.gamma = gamma
+
+    def _checked_metric(self) -> str:
+        # A subclass that doesn't go through `profile` may mean something else by `metric`.
+        own_way = self._has_form or overrides(self, "gram")
+        return RBF.metric if own_way else super()._checked_metric()
 
     def profile(self, d: Array) -> Array:
         """The kernel's values at these squared distances."""
