@@ -262,3 +262,14 @@ def test_a_function_still_gets_matrices_from_a_refitted_feature_map():
     assert model.predict(rows.tolist()).tolist() == labels
     features = model.feature_map_.fit_transform(rows)
     assert np.allclose(features @ features.T, (rows + 1) ** 2)
+
+
+def test_many_words_that_fit_their_sequences_are_read_as_letters(rng):
+    words = ["ab", "bab", "abba"] * 7
+    X = [rng.normal(size=(len(word), 3)) for word in words]
+    model = SequenceSVM().fit(X, words)
+    np.testing.assert_array_equal(model.coef_, SequenceSVM().fit(X, list(map(list, words))).coef_)
+    assert model.score(X, words) == model.score(X, list(map(list, words)))
+    for X_doubtful, y in [(X[:3], words[:3]), (X[:1] * 30, ["NN"] * 30)]:
+        with pytest.raises(ValueError, match="must be a list of tags"):
+            SequenceSVM().fit(X_doubtful, y)

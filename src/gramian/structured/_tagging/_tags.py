@@ -9,15 +9,31 @@ import numpy as np
 from gramian._data import as_samples, frames, is_missing
 from gramian._runtime import Array
 
+# So many strings, of different lengths, don't all have a letter for each token by chance.
+_FEWEST_WORDS = 20
+
+
+def _are_words(y: list[Any], lengths: list[int]) -> bool:
+    """Whether the data shows that each letter of these strings is a tag."""
+    fitting = all(
+        isinstance(tags, str) and len(tags) == n for tags, n in zip(y, lengths, strict=True)
+    )
+    return fitting and len(y) >= _FEWEST_WORDS and len(set(lengths)) > 1
+
 
 def tag_lists(y: list[Any], lengths: Iterable[int], positions: Iterable[int]) -> list[list[Any]]:
     """Each sequence's tags as plain Python objects."""
-    lists, positions = [], list(positions)
+    lists, lengths, positions = [], list(lengths), list(positions)
+    letters = _are_words(y, lengths)
     for tags, length, position in zip(y, lengths, positions, strict=True):
         if type(tags) is not list:
             # Only for one letter and one token is it the same whether a string is a tag or several.
             text = isinstance(tags, str | bytes) and (len(tags), length) not in ((0, 0), (1, 1))
-            if text or isinstance(tags, Mapping | Set | bytes) or not np.iterable(tags):
+            if (
+                (text and not letters)
+                or isinstance(tags, Mapping | Set | bytes)
+                or not np.iterable(tags)
+            ):
                 raise ValueError(
                     f"y[{position}] must be a list of tags, one for each token. Got {tags!r:.60}."
                     + text * " If each letter of a string is a tag, pass list(string)."
