@@ -11,6 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 
 import gramian as g
+from gramian import Nystroem, PivotedCholesky
 from gramian.approximation import reduce_set
 from gramian.kernels import RBF, Linear, OnColumns, Polynomial
 
@@ -158,3 +159,11 @@ def test_a_reduced_machine_on_shifted_data(kernel, y):
     )
     assert len(small.support_) < len(model.support_)
     assert_allclose(after, before, atol=0.03 * np.abs(before).max())
+
+
+@pytest.mark.parametrize("kind", [Nystroem, PivotedCholesky])
+def test_features_of_a_linear_kernel_warn_where_it_has_lost_its_digits(kind, rng):
+    X, model = rng.normal(size=(50, 3)), kind("linear", n_components=5)
+    assert np.linalg.matrix_rank(model.fit_transform(X + 1e3)) == 3
+    with pytest.warns(UserWarning, match="Centre them"):
+        model.fit(X + 1e8)

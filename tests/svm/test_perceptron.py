@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Perceptron
 
 from gramian import KernelPerceptron
@@ -79,3 +80,9 @@ def test_a_bad_batch_leaves_the_model_alone():
     assert_array_equal(model.decision_function(X), before)
     with pytest.raises(ValueError, match="precomputed"):
         KernelPerceptron(kernel="precomputed").fit(X @ X.T, y).partial_fit(X @ X.T, y)
+
+
+def test_warns_where_the_distance_from_zero_stalls_it(rng):
+    X = rng.normal(size=(50, 2))
+    with pytest.warns(ConvergenceWarning, match="Centre them"):
+        KernelPerceptron(kernel="linear").fit(X + 1e4, X[:, 0] > 0)

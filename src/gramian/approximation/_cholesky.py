@@ -13,7 +13,14 @@ from gramian._gram import Encoding, Projection
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import PartialCholesky, largest_pivots, random_pivots
 from gramian.approximation._base import LandmarkMap, output_dtype
-from gramian.approximation._steps import Reader, Seed, prepare, settings_of, warn_indefinite
+from gramian.approximation._steps import (
+    Reader,
+    Seed,
+    prepare,
+    settings_of,
+    warn_if_remote,
+    warn_indefinite,
+)
 
 # Where `tol` may end the fit, room is made for this many columns, and doubled as needed.
 _FIRST_CAPACITY = 256
@@ -119,6 +126,7 @@ class PivotedCholesky(LandmarkMap):
         data = prepare(Reader.of(self), X, resources)
         monitor = self._monitor(X, y, None, None, partial(_fields, data))
         factor = _train(data.encoded, settings_of(_Settings, self), resources, monitor)
+        warn_if_remote(data)
         if factor.indefinite:
             warn_indefinite(data.kernel, "no features can reproduce it")
         self._adopt(_fields(data, factor))

@@ -45,6 +45,7 @@ from gramian.approximation._steps import (
     Seed,
     prepare,
     settings_of,
+    warn_if_remote,
     warn_indefinite,
     warn_unused,
 )
@@ -280,6 +281,7 @@ def _report(data: TrainingSet, settings: _Settings, found: _Landmarks) -> None:
             f"n_components > n_samples, so n_components was set to {len(data.kept)}, which "
             "evaluates the whole kernel matrix."
         )
+    warn_if_remote(data)
     if found.indefinite:
         warn_indefinite(data.kernel, "the features stand for its absolute value")
     if settings.n_candidates != _N_CANDIDATES and rule != "greedy":

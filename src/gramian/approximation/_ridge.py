@@ -20,13 +20,15 @@ from gramian._runtime import Array, Resources
 from gramian.approximation._base import KeepsSamples
 from gramian.approximation._ridge_steps import (
     RidgeFit,
+    RidgeProblem,
     RidgeSettings,
     prepare_ridge,
     report_ridge,
     ridge_fields,
     train_ridge,
+    without_flood,
 )
-from gramian.approximation._steps import Reader, Seed, check_outputs, settings_of
+from gramian.approximation._steps import Reader, Seed, check_outputs, settings_of, warn_if_remote
 
 
 class BaseRidge(KeepsSamples):
@@ -46,6 +48,9 @@ class BaseRidge(KeepsSamples):
         """The numbers to fit, their weights, and the fields that say what they stand for."""
         raise NotImplementedError
 
+    def _mended(self, problem: RidgeProblem, fit: RidgeFit) -> RidgeFit:
+        return fit
+
     @fitting
     def fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model as in `SVC.fit`. For regression, y may have several columns."""
@@ -55,11 +60,14 @@ class BaseRidge(KeepsSamples):
         problem = prepare_ridge(inputs, targets, weights, resources)
 
         def fields(fit: RidgeFit) -> Fields:
+            fit = self._mended(problem, fit)
             return {**ridge_fields(problem.data, problem.is_vector, fit), **labels}
 
         monitor = self._monitor(X, y, sample_weight, None, fields)
         fit = train_ridge(problem, settings, resources, monitor)
         report_ridge(problem.data.kernel, settings, fit.solution)
+        if not fit.solution.singular:
+            warn_if_remote(problem.data)
         self._adopt(fields(fit))
         monitor.finish()
         return self
@@ -227,6 +235,9 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
         check_two_classes(present := np.bincount(codes, weights) > 0)
         members = codes == 1 if len(classes) == 2 else codes[:, None] == np.arange(len(classes))
         return np.where(members, 1.0, -1.0), weights, {"classes_": classes, "_present": present}
+
+    def _mended(self, problem: RidgeProblem, fit: RidgeFit) -> RidgeFit:
+        return without_flood(problem, fit)
 
     def decision_function(self, X: object) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""

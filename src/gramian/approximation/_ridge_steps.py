@@ -13,6 +13,7 @@ from gramian._base import Fields, warn
 from gramian._data import count
 from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet
 from gramian._runtime import Array, Resources
+from gramian._solvers.graph import Floods
 from gramian._solvers.lowrank import Solution, solve_exact, solve_on_centers
 from gramian.approximation._steps import Seed, draw_basis, kept_fields
 from gramian.kernels import numbers
@@ -74,6 +75,22 @@ def train_ridge(
 
     limits = (settings.tol, settings.max_iter)
     return RidgeFit(support, solve_on_centers(*arrays, basis, *limits, rng, on_step))
+
+
+def without_flood(problem: RidgeProblem, fit: RidgeFit) -> RidgeFit:
+    """For targets of ±1. Only a fit on a node kernel can change."""
+    data, targets, weights, is_vector = problem
+    if not (floods := Floods.of(data.encoded)):
+        return fit
+    shares = weights @ (targets > 0) / weights.sum()
+    used, present = np.isin(fit.support, data.kept), shares > 0
+    coefficients, block = fit.solution.coefficients.copy(), np.ix_(used, present)
+    coefficients[block] = floods.against_rest(
+        np.searchsorted(data.kept, fit.support[used]),
+        coefficients[block].T,
+        np.append(1 - shares, shares) if is_vector else shares[present],
+    ).T
+    return fit._replace(solution=fit.solution._replace(coefficients=coefficients))
 
 
 def report_ridge(kernel: KernelLike, settings: RidgeSettings, solution: Solution) -> None:

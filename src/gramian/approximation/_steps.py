@@ -17,7 +17,7 @@ from gramian._estimator import (
     kernel_defaults,
     require_y,
 )
-from gramian._gram import Encoding, Origin, centred, evaluate
+from gramian._gram import Encoding, Origin, brought_near, centred, evaluate
 from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.lowrank import CLEARLY_NEGATIVE, Basis, rounding
 from gramian.kernels import Kernel
@@ -28,6 +28,8 @@ Settings = TypeVar("Settings", bound=NamedTuple)
 # Places in the data, spaced unevenly so that no period in it can make them alike.
 _PROBES = np.arange(16) * (5**0.5 - 1) / 2 % 1
 _FEW_ROUNDINGS = 1000
+# Differences below this share of a kernel's values are partly lost when it is factorised.
+_REMOTE = 1e-11
 
 
 def settings_of(kind: type[Settings], model: KernelModel) -> Settings:
@@ -96,6 +98,17 @@ def centre(data: TrainingSet) -> tuple[Encoding, Origin]:
             "the kernel."
         )
     return samples, origin
+
+
+def warn_if_remote(data: TrainingSet) -> None:
+    """For a method whose result depends on the origin, so that it can't move the samples."""
+    if (near := brought_near(data.encoded)) is data.encoded:
+        return
+    if 0 < near.diag().mean() < _REMOTE * data.encoded.diag().mean():
+        warn(
+            f"The samples are so far from 0 that the kernel {data.kernel!r} rounds away much of "
+            "what tells them apart. Centre them, for example with StandardScaler."
+        )
 
 
 def draw_basis(

@@ -1,5 +1,6 @@
 """Classification with learned kernel weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -11,8 +12,9 @@ from gramian._base import BOOLEAN, POSITIVE, Fields, adopt
 from gramian._estimator import check_labels, check_weights, fitting
 from gramian._gram import LazyGram
 from gramian._runtime import Resources
+from gramian._solvers.graph import Floods
 from gramian._solvers.mkl import Member
-from gramian._solvers.smo import Labels, Options, machines
+from gramian._solvers.smo import Labels, Machine, Options, machines
 from gramian.mkl._base import BaseMKL, Kernels
 from gramian.mkl._problem import Combination, Settings, Sources, prepare
 from gramian.mkl._training import Solution, learned, report, train, weight_fields
@@ -28,6 +30,9 @@ from gramian.svm import (
     identities,
     pair_fields,
 )
+
+Mends = dict[int, Callable[[Machine], Machine]]
+"""For a pair's number, what keeps its machines from flooding a graph."""
 
 
 def _pairs(classes: Classes) -> list[Pair]:
@@ -45,13 +50,19 @@ def _members(classes: Classes, C: float) -> list[Member]:
     return members
 
 
-def _table(classes: Classes, calibrated: bool, solution: Solution) -> PairTable:
-    table = PairTable(classes, calibrated)
+def _table(
+    problem: Combination, classes: Classes, calibrated: bool, solution: Solution
+) -> tuple[PairTable, Mends]:
+    table, mends = PairTable(classes, calibrated), {}
+    floods = Floods.of(learned(problem, solution)[1])
     for pair, machine in zip(_pairs(classes), solution.machines, strict=True):
         if len(pair.ids) == len(classes.sample_weights):
             machine = replace(machine, coefficients=machine.coefficients[pair.ids])
+        if floods:
+            mends[pair.number] = mend = floods.mend(pair.ids, pair.labels, machine)
+            machine = mend(machine)
         table.record(pair, machine)
-    return table
+    return table, mends
 
 
 def _calibration(problem: Combination, classes: Classes, random_state: Seed) -> Calibration:
@@ -61,17 +72,16 @@ def _calibration(problem: Combination, classes: Classes, random_state: Seed) -> 
 
 
 def _calibrate(
-    calibration: Calibration, grams: PairGrams, table: PairTable, C: float, tol: float
+    calibration: Calibration, grams: PairGrams, table: PairTable, mends: Mends, C: float, tol: float
 ) -> None:
     """The folds are plain machines on the learned kernel."""
 
     def run(pair: Pair, gram: LazyGram) -> None:
+        mend, options = mends.get(pair.number, lambda same: same), Options(tol, -1, True)
         calibration.run(
             table,
             pair,
-            lambda labels, guess: machines.classify(
-                gram, labels, Options(tol, -1, True), guess, C=C
-            ),
+            lambda labels, guess: mend(machines.classify(gram, labels, options, guess, C=C)),
         )
 
     grams.for_each(np.flatnonzero(grams.classes.trainable()), run)
@@ -200,20 +210,20 @@ class MKLClassifier(BaseMKL, BaseSVC):
         weights = check_weights(sample_weight, len(labels))
         classes = Classes.of(labels, weights, self.class_weight)
         problem = prepare(settings, sources, weights, True, resources)
-        tabulate = partial(_table, classes, self.probability)
+        tabulate = partial(_table, problem, classes, self.probability)
 
         def fields(solution: Solution, table: PairTable | None = None) -> Fields:
-            own = pair_fields(*learned(problem, solution), classes, table or tabulate(solution))
+            own = pair_fields(*learned(problem, solution), classes, table or tabulate(solution)[0])
             return {**own, **weight_fields(problem, solution)}
 
         monitor = self._monitor(X, y, sample_weight, None, fields)
         solution = train(problem, lambda spread: _members(classes, self.C), resources, monitor)
         report(problem, solution)
-        table = tabulate(solution)
+        table, mends = tabulate(solution)
         if self.probability:
             grams = PairGrams(learned(problem, solution)[1], classes, resources)
             calibration = _calibration(problem, classes, self.random_state)
-            _calibrate(calibration, grams, table, self.C, settings.tol)
+            _calibrate(calibration, grams, table, mends, self.C, settings.tol)
         adopt(self, fields(solution, table))
         monitor.finish()
         return self

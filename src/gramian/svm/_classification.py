@@ -184,7 +184,9 @@ class RampSVC(_PenalisedSVC):
     It minimises ½‖w‖² + C Σ_i min(1, max(0, 1 − y_i f(x_i))): the hinge clipped to [0, 1]. A
     misclassified sample costs 1 however wrong it is, and stops being a support vector. The loss
     is not convex. The concave-convex procedure descends from `SVC`'s solution to a local minimum,
-    with a warm-started solve for each round.
+    with a warm-started solve for each round. With a small C, giving up a rare class can cost least.
+    The decision is then constant, and the probabilities are the classes' shares: raise C, or set
+    `class_weight="balanced"`.
 
     The parameters and attributes are those of `SVC`. `max_iter` and `n_iter_` count steps over
     all rounds, and `-dual_objective_` is the objective above.

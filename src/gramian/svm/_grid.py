@@ -16,12 +16,12 @@ from gramian._data import Samples, take
 from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode, is_precomputed
 from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
 from gramian._runtime import Array, Resources
+from gramian._solvers.graph import Floods
 from gramian._solvers.smo import Machine, Status, machines
 from gramian.kernels import Kernel
 from gramian.svm._base import HeldOut, hold_out
 from gramian.svm._classification import SVC
 from gramian.svm._fitting import Settings, without_arrays
-from gramian.svm._flooding import Floods
 from gramian.svm._pairs import SHARING_COST, Classes, pair_fields
 from gramian.svm._plan import Model, Plan, Point, Setting, read
 from gramian.svm._regression import SVR

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from gramian._base import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE, Fields, is_fitted
+from gramian._base import BOOLEAN, POSITIVE_COUNT, RANDOM_STATE, Fields, is_fitted, warn
 from gramian._data import Samples, concatenate, count
 from gramian._estimator import (
     Inputs,
@@ -22,7 +23,7 @@ from gramian._estimator import (
     encode,
     fitting,
 )
-from gramian._gram import Encoding, Expansion, kernel_order
+from gramian._gram import Encoding, Expansion, brought_near, kernel_order
 from gramian._runtime import Array, Resources
 from gramian._solvers.smo import run_epoch
 from gramian.svm._base import Sums, SupportModel
@@ -259,7 +260,17 @@ class KernelPerceptron(ClassifierMixin, SupportModel):
         orders = (rng.permutation(size) if shuffle else np.arange(size) for _ in range(n_epochs))
         bias = batch.before.intercept_scaling_ if self.fit_intercept else 0.0
         monitor = self._monitor(X, y, None, n_epochs, fields := partial(_fields, batch, bias))
-        self._adopt(fields(_train(batch, codes, bias, orders, resources, monitor)))
+        updates, encoded = (
+            _train(batch, codes, bias, orders, resources, monitor),
+            batch.training.encoded,
+        )
+        if n_epochs > 1 and updates.mistakes[-1] and brought_near(encoded) is not encoded:
+            warn(
+                "The samples are far from 0 for their spread, so the perceptron learns very slowly "
+                "with a linear kernel. Centre them, for example with StandardScaler.",
+                ConvergenceWarning,
+            )
+        self._adopt(fields(updates))
         monitor.finish()
         return self
 

@@ -9,6 +9,7 @@ import numpy as np
 from gramian._estimator import Inputs, Monitor, TrainingSet, check_weights
 from gramian._gram import Encoding, LazyGram, brought_near
 from gramian._runtime import Array, Resources
+from gramian._solvers.graph import Floods
 from gramian._solvers.smo import (
     LARGEST_CLASS,
     LARGEST_ON_A_PATH,
@@ -20,7 +21,6 @@ from gramian._solvers.smo import (
     machines,
 )
 from gramian.svm._fitting import CheckY, Settings
-from gramian.svm._flooding import Floods
 from gramian.svm._layout import pair_number
 from gramian.svm._pairs import (
     Classes,
@@ -159,11 +159,7 @@ def _train_pair(
     if problem.guess is not None:
         guess = problem.guess[pair.rows, pair.ids]
     machine = loss.solve(gram, pair.labels, options._replace(on_round=on_round), guess)
-    flood = floods if floods and floods.is_flood(pair.ids, pair.labels, machine) else None
-
-    def evened(machine: Machine) -> Machine:
-        return flood.evened(pair.ids, machine) if flood else machine
-
+    evened = floods.mend(pair.ids, pair.labels, machine) if floods else lambda same: same
     table.record(pair, evened(machine))
     if problem.calibration:
         problem.calibration.run(
