@@ -8,7 +8,7 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from gramian.linear import LinearSVR
+from gramian.linear import LinearSVC, LinearSVR
 from tests.linear.reference import LOSSES, PENALTIES, machine, optimum, problem
 
 X, Y = problem("epsilon_insensitive", n=300)
@@ -28,6 +28,20 @@ def test_shifted_data_gives_the_model_of_libsvm(fit, x_shift, y_shift):
     expected = svm.SVR(kernel="linear", C=0.1, epsilon=0.2, tol=1e-6).fit(X, Y).predict(X)
     model = fit(machine("epsilon_insensitive", C=0.1, tol=1e-6), X + shifts, Y + y_shift)
     assert_allclose(model.predict(X + shifts) - y_shift, expected, atol=0.02)
+
+
+@every_way
+@pytest.mark.parametrize("wild", [1e6, 1e10])
+def test_a_wild_target_pulls_no_more_than_a_large_one(fit, wild):
+    model = machine("epsilon_insensitive", C=0.1)
+    expected = clone(model).set_params(tol=1e-7).fit(X, np.append(100, Y[1:])).predict(X)
+    assert abs(fit(model, X, np.append(wild, Y[1:])).predict(X) - expected).mean() < 0.02 * Y.std()
+
+
+def test_a_classifier_warns_of_features_far_from_zero():
+    with pytest.warns(UserWarning, match="Centre them"):
+        LinearSVC().fit(X[:, :1] + 1e4, X[:, 0] > 0)
+    LinearSVC().fit(X[:, :1] + 10, X[:, 0] > 0)
 
 
 @every_way

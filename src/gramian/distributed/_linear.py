@@ -140,9 +140,10 @@ def _solve_alone(
 ) -> list[tuple[Array, Array, float]]:
     """Solve as if all the data were like this shard, and give its share of the result."""
     settings, results = setup[0].settings, []
+    tol = settings.tol * setup[1].tol_factor
     for problem in _problems(shard, setup):
         oversampled = problem._replace(costs=problem.costs / share)
-        weights, dual, *_ = solve(oversampled, settings.tol, settings.max_iter, seed)
+        weights, dual, *_ = solve(oversampled, tol, settings.max_iter, seed)
         shared, conjugates = combine(problem.rows, dual), oversampled.conjugate_sum(dual)
         results.append((share * weights, share * shared, share * conjugates))
     return results
@@ -176,7 +177,7 @@ def _agree(setup: Setup, cluster: Cluster, monitor: Monitor[Fields]) -> Result:
     machines = [
         Consensus(units.penalty, description.width + 1, parts) for _ in description.machines
     ]
-    seed, tol, stopped = settings.seed(), settings.tol, False
+    seed, tol, stopped = settings.seed(), settings.tol * units.tol_factor, False
 
     def result() -> Result:
         return Result(description, [units.restored(each.solution) for each in machines], stopped)

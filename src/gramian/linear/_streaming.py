@@ -76,6 +76,7 @@ class StreamedFit:
             units = Standardised(self._units, self.settings.C, moments, self.source.width)
             self._units = units
             self.loops.restate(units.loss, units.penalty, units.bias)
+            self.loops.tol *= units.tol_factor
         return train
 
     def _blocks(self) -> Iterator[Block]:
@@ -159,7 +160,7 @@ class StreamedFit:
             including(
                 solve(
                     loops.problem(k, rows, loops.penalty),
-                    settings.tol,
+                    loops.tol,
                     0 if self._stopped else settings.max_iter,
                     self._seed + k,
                     dual=None if weights is None else duals[ids, k],
@@ -179,7 +180,7 @@ class StreamedFit:
                     f"[{settings.name}] pass {number}: relative gap {gap:.2e}, with "
                     f"{loops.cache.count:,} of {self.source.n_rows:,} samples in the cache"
                 )
-            if self._report("pass", lambda: loops.solutions) or gap <= settings.tol:
+            if self._report("pass", lambda: loops.solutions) or gap <= loops.tol:
                 break
         return loops.solutions
 

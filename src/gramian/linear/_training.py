@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import Rows, as_rows
-from gramian._base import is_frame
+from gramian._base import is_frame, warn
 from gramian._data import as_vectors
 from gramian._estimator import Monitor, check_weights
 from gramian._runtime import Array, Resources
@@ -16,6 +16,8 @@ from gramian.linear._units import Guess, Moments, Standardised, Units
 
 # The key of a joint solution's duals.
 _JOINT = -1
+# Features are far from 0 if their mean is this many times their spread.
+_FAR = 300.0
 
 
 def duals_of(result: Result) -> Mapping[int, Array]:
@@ -67,6 +69,21 @@ class Prepared(NamedTuple):
         return n_machines if n_machines > 1 and not self.description.settings.joint else None
 
 
+def _warn_if_far(settings: Settings, X: Array, weights: Array) -> None:
+    """Far from 0, a classifier needs an intercept that costs more than it can save."""
+    least = max(_FAR**2, 0.1 * settings.C * weights.sum() * settings.bias**2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Two rows rule out ordinary data.
+        if X[0] @ X[0] <= 0.01 * least * np.square(X[0] - X[-1]).sum():
+            return
+        far = 0 < least * X.var(axis=0).sum() < np.square(X.mean(axis=0)).sum()
+    if far:
+        warn(
+            f"The features are far from 0 for their spread, and {settings.name} penalises its "
+            "intercept, so the model may be poor. Centre them, for example with StandardScaler."
+        )
+
+
 def prepare(
     settings: Settings, X: object, y: object, sample_weight: object, resources: Resources
 ) -> Prepared:
@@ -80,6 +97,8 @@ def prepare(
     rows = as_rows(vectors, settings.bias)
     if not settings.classify:
         units = Standardised(units, settings.C, Moments().add(rows, labels, weights), rows.width)
+    elif settings.bias and isinstance(vectors, np.ndarray):
+        _warn_if_far(settings, vectors, weights)
     return Prepared(description, units, units.rows(rows), labels, weights)
 
 
@@ -102,7 +121,7 @@ def train(
     def train_machine(k: int) -> None:
         nonlocal stopped
         own = units.problem(rows, *coding.of(k, labels, weights))
-        limits = (settings.tol, 0 if stopped else settings.max_iter, seed + k)
+        limits = (settings.tol * units.tol_factor, 0 if stopped else settings.max_iter, seed + k)
         guess = last.guess(machines[k], description, rows.n_rows) if last else (None, None)
         dual, start = units.guess(*guess)
         solved = solve(own, *limits, dual=dual, weights=start, on_iteration=on_iteration)

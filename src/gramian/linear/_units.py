@@ -17,6 +17,8 @@ Guess = tuple[Array | None, Array | None]
 _FAR = 0.8
 # About so many targets stand for a part's when quantiles are taken.
 _SKETCH = 128
+# Wild targets count once their mean distance is this many typical ones, and at most so many.
+_WILD = (3.0, 3e9)
 
 
 def _quantile(values: Array, weights: Array, share: float) -> float:
@@ -87,9 +89,12 @@ class Moments:
 
 
 class Units:
-    """The user's own units. `cost_factor` and `dual_factor` lead to the solvers' units."""
+    """The user's own units. `cost_factor` and `dual_factor` lead to the solvers' units.
 
-    cost_factor = dual_factor = 1.0
+    `tol_factor` leads from the user's `tol` to the gap at which they stop.
+    """
+
+    cost_factor = dual_factor = tol_factor = 1.0
 
     def __init__(self, loss: Loss, penalty: Penalty, bias: float) -> None:
         self.loss, self.penalty, self.bias = loss, penalty, bias
@@ -138,6 +143,10 @@ class Standardised(Units):
         self._unit = unit = typical if typical > 1e-12 * rms else rms
         # The mean loss of predicting the origin, and so the optimum's, is at most this.
         self._reach = rms / unit
+        if robust and (farthest := max(highest - self._origin, self._origin - lowest)) > 0:
+            # Wild targets add a constant to the objective, behind which a relative gap would hide
+            # the fit to all the others. This is at most the targets' mean distance.
+            self.tol_factor = _WILD[0] / float(np.clip(self._reach * rms / farthest, *_WILD))
         means, squares = moments.columns[:, :width] / moments.weight
         if not np.isfinite(squares.sum()):
             raise ValueError("A sample's squared norm overflows. Scale the data.")
