@@ -32,6 +32,13 @@ def test_a_shuffled_frame_beside_its_own_column(client):
     assert_learns_a((lazy(S), S.a), LinearSVR(tol=0.01))
 
 
+def test_an_array_from_a_sorted_frame_is_refused_beside_the_shuffled_column(client):
+    with pytest.raises(ValueError, match="lost its data frame's index"):
+        distributed.fit(RIDGE, (lazy(S).to_dask_array(lengths=True), S.a))
+    model = distributed.fit(RIDGE, (da.from_array(S.to_numpy(), 30), S.a))
+    assert_allclose(model.predict(D.to_numpy()), D.a, atol=0.05)
+
+
 PAIRED = {
     "series": lambda: (lazy(NAMED), NAMED.a),
     "lazy y": lambda: (NAMED, lazy(NAMED.a)),

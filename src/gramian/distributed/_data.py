@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian._base import require
 from gramian._data import Samples, as_samples, count, take
-from gramian.distributed._names import in_row_order, index_of, paired, was_reordered
+from gramian.distributed._names import check_arrays, in_row_order, index_of, paired, was_reordered
 from gramian.io import FilePath, as_paths
 
 Delayed = Any
@@ -122,6 +122,7 @@ def _in_one_order(parts: list[Samples]) -> list[Samples]:
     """Pair the other parts' rows with those of the first Dask frame. Shards pair Dask frames."""
     frame = next(filter(is_lazy_frame, parts), None)
     if frame is None:
+        check_arrays(parts)
         return paired(parts)
     indexes = []
     if any(index_of(part) is not None for part in parts):

@@ -62,6 +62,19 @@ def was_reordered(frame: Samples) -> bool:
     return False
 
 
+def check_arrays(parts: list[Samples]) -> None:
+    """Refuse a shuffled frame or series beside a Dask array that `from_pandas` may have sorted."""
+    indexes = [index for part in parts if (index := index_of(part)) is not None]
+    if all(index.is_monotonic_increasing for index in indexes):
+        return
+    arrays = [part for part in parts if hasattr(type(part), "chunks")]
+    if any("frompandas" in str(key) for array in arrays for key in getattr(array, "dask", ())):
+        raise ValueError(
+            "A Dask array has lost its data frame's index, and from_pandas may have sorted it "
+            f"by that, so it can't be paired with values whose index is not sorted. {_REMEDY}"
+        )
+
+
 def _counts(index: Index) -> bool:
     """Whether it is 0, 1, 2, ..., which may be names or mere positions."""
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
