@@ -32,7 +32,7 @@ from gramian.linear._checkpoint import Checkpoint, decisive_parameters
 from gramian.linear._problem import Result, Settings, fields, report
 from gramian.linear._source import Source
 from gramian.linear._streaming import StreamedFit
-from gramian.linear._training import LastFit, duals_of, prepare, train
+from gramian.linear._training import LastFit, duals_of, prepare, train, warn_if_far
 
 
 class BaseLinear(Estimator):
@@ -108,6 +108,7 @@ class BaseLinear(Estimator):
         monitor = self._monitor(X, y, sample_weight, problem.n_steps, fields)
         result = train(problem, resources, monitor, self._last_fit(settings))
         report(result)
+        warn_if_far(problem, result)
         self._adopt(result)
         monitor.finish()
         return self

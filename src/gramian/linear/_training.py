@@ -69,8 +69,14 @@ class Prepared(NamedTuple):
         return n_machines if n_machines > 1 and not self.description.settings.joint else None
 
 
-def _warn_if_far(settings: Settings, X: Array, weights: Array) -> None:
+def warn_if_far(problem: Prepared, result: Result) -> None:
     """Far from 0, a classifier needs an intercept that costs more than it can save."""
+    settings, rows, weights = problem.description.settings, problem.rows, problem.weights
+    # A fit that didn't converge has had its advice.
+    converged = all(solution.gap <= settings.tol for solution in result.solutions)
+    if not (settings.classify and settings.bias and rows.is_dense and converged):
+        return
+    X = rows.values.reshape(rows.n_rows, rows.width)
     least = max(_FAR**2, 0.1 * settings.C * weights.sum() * settings.bias**2)
     with np.errstate(over="ignore", invalid="ignore"):
         # Two rows rule out ordinary data.
@@ -97,8 +103,6 @@ def prepare(
     rows = as_rows(vectors, settings.bias)
     if not settings.classify:
         units = Standardised(units, settings.C, Moments().add(rows, labels, weights), rows.width)
-    elif settings.bias and isinstance(vectors, np.ndarray):
-        _warn_if_far(settings, vectors, weights)
     return Prepared(description, units, units.rows(rows), labels, weights)
 
 
