@@ -5,6 +5,7 @@ import pickletools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import skops.io
@@ -211,3 +212,12 @@ def test_a_model_of_format_1_keeps_its_probabilities_and_its_base(tmp_path):
     del state["_logit_shifts"], state["_base_is_certain"]
     (model := LinearSVC()).__setstate__({**state, "_format_version": 1})
     assert_allclose(model.predict_proba(path)[:, 1], expit(model.decision_function(X)))
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), LinearSVR()], ids=repr)
+def test_numbered_columns_are_matched_by_name(model, rng):
+    frame = pd.DataFrame(rng.normal(size=(40, 3)), columns=[10, 20, 30])
+    model.fit(frame, (frame[10] > 0).astype(int))
+    np.testing.assert_array_equal(model.predict(frame[[30, 10, 20]]), model.predict(frame))
+    with pytest.raises(ValueError, match=r"lacks \['30'\]"):
+        model.predict(frame.rename(columns={30: 40}))

@@ -18,7 +18,6 @@ from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
 from gramian.kernels._nodes import NodeKernel as NodeKernel
-from gramian.kernels._nodes import Nodes as Nodes
 from gramian.kernels._nodes import Numbering as Numbering
 from gramian.kernels._nodes import OnGraph as OnGraph
 from gramian.kernels._nodes import Pool as Pool

@@ -24,7 +24,7 @@ from gramian._base import (
     standard,
     warn,
 )
-from gramian._data import Samples, as_vectors, dense
+from gramian._data import Samples, as_vectors, dense, in_order
 from gramian._estimator import Estimator, fitting
 from gramian._runtime import Array, Resources
 from gramian.io import FilePath, Layout, as_paths
@@ -45,6 +45,8 @@ class BaseLinear(Estimator):
     intercept_: Array | float
     n_features_in_: int
     feature_names_in_: Array
+    # scikit-learn overlooks names that aren't strings.
+    _column_names: list[str] | None = None
     n_iter_: int
     objective_: float
     dual_objective_: float
@@ -176,7 +178,7 @@ class BaseLinear(Estimator):
 
     def _vectors(self, X: object) -> Samples:
         if is_frame(X):
-            self._check_columns(standard(X))
+            self._check_columns(standard(X := in_order(X, self._column_names)))
             return as_vectors(X)
         self._check_columns(vectors := as_vectors(X))
         return vectors

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from gramian._base import Fields, warn
-from gramian._data import Samples
+from gramian._data import Samples, names_of
 from gramian._estimator import (
     check_labels,
     check_targets,
@@ -140,7 +140,10 @@ class Description(NamedTuple):
         check_width(width := table.shape[1])
         n_rows = len(classes.labels) if classes and len(classes.labels) > 2 else 1
         require_weights(resources, n_rows, width, copies=_COPIES)
-        return cls(settings, width, column_fields(table), classes, layout)
+        columns = column_fields(table)
+        if "feature_names_in_" not in columns and (names := names_of(table)):
+            columns["_column_names"] = names
+        return cls(settings, width, columns, classes, layout)
 
     @property
     def machines(self) -> list[int]:
