@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from gramian._arrays import LINE, Rows, element, load_line, prefetch, simd, zero_line
 from gramian._runtime import Array, Resources, jit
@@ -59,8 +59,12 @@ class Laplacian:
     @cached_property
     def components(self) -> Array:
         """The number of each node's connected component."""
-        # Strong components need no transpose, but SciPy's search for them can't bear repeats.
         matrix = self.to_scipy()
+        if len(self) and len(breadth_first_order(matrix, 0, return_predecessors=False)) == len(
+            self
+        ):
+            return np.zeros(len(self), np.int32)
+        # Strong components need no transpose, but SciPy's search for them can't bear repeats.
         strong = matrix.has_canonical_format
         return connected_components(matrix, connection="strong" if strong else "weak")[1]
 

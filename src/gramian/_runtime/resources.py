@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 
@@ -18,6 +18,20 @@ TILE_ROWS = 48
 """A multiple of the six rows that the dense loop holds in registers."""
 
 
+class _Threads:
+    """A number of threads that is looked up once, by the calling thread, if any work needs it.
+
+    Looking would add much to the time to predict one row.
+    """
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_jobs, self.count = n_jobs, 0
+
+    def __int__(self) -> int:
+        self.count = self.count or thread_count(self.n_jobs)
+        return self.count
+
+
 class Resources(NamedTuple):
     """Made once where a call enters the library, and passed down. Nothing below asks the machine.
 
@@ -25,14 +39,18 @@ class Resources(NamedTuple):
     limit past which a job is refused.
     """
 
-    n_threads: int
+    threads: SupportsInt
     cache_bytes: float
     memory_bytes: float
 
     @classmethod
     def of(cls, n_jobs: int | None = None, cache_size: float = 200) -> "Resources":
         """Read the parameters `n_jobs` and `cache_size`, which is in megabytes."""
-        return cls(thread_count(n_jobs), float(cache_size) * 2**20, memory_limit())
+        return cls(_Threads(n_jobs), float(cache_size) * 2**20, memory_limit())
+
+    @property
+    def n_threads(self) -> int:
+        return int(self.threads)
 
     def serial(self) -> "Resources":
         return self.with_threads(1)
@@ -41,7 +59,7 @@ class Resources(NamedTuple):
         return Resources(n_threads, self.cache_bytes, self.memory_bytes)
 
     def with_cache(self, cache_bytes: float) -> "Resources":
-        return Resources(self.n_threads, cache_bytes, self.memory_bytes)
+        return Resources(self.threads, cache_bytes, self.memory_bytes)
 
     def share(self, n_tasks: int) -> "Resources":
         """The threads for each of so many tasks that run at once.
@@ -52,7 +70,7 @@ class Resources(NamedTuple):
 
     def run(self, task: Callable[[int], None], n_tasks: int) -> None:
         """Call `task(0)` ... `task(n_tasks - 1)`. A task that runs tasks takes a `share`."""
-        run_tasks(task, n_tasks, self.n_threads)
+        run_tasks(task, n_tasks, self.n_threads if n_tasks > 1 else 1)
 
     def split(
         self,

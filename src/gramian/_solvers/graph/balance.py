@@ -45,12 +45,17 @@ def class_levels(laplacian: Laplacian, nodes: Array, fields: Array) -> Array:
     `fields` is (n_classes, n_nodes) and not negative. Nodes where all are 0 play no part.
     """
     groups = laplacian.components
+    # With one component, broadcasting does the work of looking up each node's.
+    connected = not groups.any()
+    own = slice(None) if connected else groups
 
     def sums(rows: Array) -> Array:
+        if connected:
+            return np.atleast_2d(rows).sum(axis=1, keepdims=True)
         return np.array([np.bincount(groups, row) for row in np.atleast_2d(rows)])
 
     def fraction(mask: Array, weights: Array) -> Array:
-        return _ratio(sums(mask * weights), sums(weights))[0, groups]
+        return _ratio(sums(mask * weights), sums(weights))[0, own]
 
     labelled = np.zeros(len(groups), bool)
     labelled[nodes] = True
@@ -66,9 +71,9 @@ def class_levels(laplacian: Laplacian, nodes: Array, fields: Array) -> Array:
 
     levels = _shares(sums(weights * shares))
     for _ in range(_MOST_ROUNDS):
-        scores = _ratio(shares, levels[:, groups])
+        scores = _ratio(shares, levels[:, own])
         members = weights * _shares(scores >= (1 - _TIE) * scores.max(axis=0))
-        say = _ratio(members, sums(members)[:, groups]).sum(axis=0)
+        say = _ratio(members, sums(members)[:, own]).sum(axis=0)
         before, levels = levels, _shares(sums(say * typical))
         if (np.abs(levels - before) <= _TIE * before).all():
             break
