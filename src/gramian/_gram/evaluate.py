@@ -104,9 +104,12 @@ def _fill_strip(samples: Encoding, strip: slice, out: Array, resources: Resource
 
 
 class Expansion:
-    """The functions x -> Σ_j weights[j, o] k(x, columns[j]), ready for many calls."""
+    """The functions x -> Σ_j weights[j, o] k(x, columns[j]), ready for many calls.
 
-    def __init__(self, columns: Encoding, weights: Array) -> None:
+    A value may be off by `tol` times the sum of its |weights|.
+    """
+
+    def __init__(self, columns: Encoding, weights: Array, tol: float = 0.0) -> None:
         if len(weights) != len(columns):
             raise ValueError(f"There are {len(weights)} coefficients for {len(columns)} samples.")
         self.n_outputs = weights.shape[1]

@@ -8,6 +8,7 @@ from gramian._arrays import gather
 from gramian._gram.cache import RowCache
 from gramian._gram.encoding import Encoding
 from gramian._gram.evaluate import Expansion, check_symmetric, diagonal, fill_block
+from gramian._gram.features import explicit_features
 from gramian._gram.operator import Savings
 from gramian._gram.units import kernel_spread
 from gramian._runtime import Array, Resources
@@ -68,6 +69,9 @@ class LazyGram:
         self._settled = True
         if self.error:
             self._switch(self.exact, np.float64, 0.0)
+
+    def features(self, most: int) -> Array | None:
+        return explicit_features(self.exact, most, self.resources)
 
     @staticmethod
     def is_worth_caching(samples: Encoding) -> bool:

@@ -47,6 +47,9 @@ class Savings(Protocol):
     def exact_product(self, ids: Array, weights: Array, rows: Array) -> Array:
         """`product`, from float64 values."""
 
+    def features(self, most: int) -> Array | None:
+        """Rows F with F Fᵀ = K, if at most so many columns do."""
+
     @property
     def caches_all(self) -> bool:
         """Whether no value need be computed twice, so that a narrower focus would gain nothing."""

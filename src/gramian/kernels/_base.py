@@ -22,7 +22,14 @@ from gramian._data import (
     names_of,
     take,
 )
-from gramian._gram import Encoding, Multiplied, WeightedSum, evaluate, squared_distances
+from gramian._gram import (
+    Encoding,
+    Multiplied,
+    WeightedSum,
+    evaluate,
+    product_within,
+    squared_distances,
+)
 from gramian._runtime import Array, Resources
 from gramian.kernels._function import FunctionOfSamples
 from gramian.kernels._named import NamedParts, with_names
@@ -145,8 +152,16 @@ class Kernel(Saved):
             samples.diagonal = None
         return evaluate.diagonal(samples)
 
-    def matvec(self, X: Samples, Y: Samples, V: ArrayLike) -> Array:
-        """Return `k(X, Y) @ V`, for a vector or matrix V, in bounded memory."""
+    def matvec(self, X: Samples, Y: Samples, V: ArrayLike, *, tol: float | None = None) -> Array:
+        """Return `k(X, Y) @ V`, for a vector or matrix V, in bounded memory.
+
+        With `tol`, each entry may be off by that share of the sum of |V| in its column. Radial
+        kernels then take about linear time in up to three dimensions, and skip far samples in more.
+        """
+        if tol is not None and (
+            isinstance(tol, bool) or not isinstance(tol, Real) or not 0 <= float(tol) < np.inf
+        ):
+            raise ValueError(f"tol must be None or a finite number of at least 0. Got {tol!r}.")
         rows, columns = self._encoded_pair(X, Y, resources := Resources.of())
         weights = check_array(
             dense(V),
@@ -157,9 +172,9 @@ class Kernel(Saved):
         )
         if len(weights) != len(columns):
             raise ValueError(f"V has {len(weights)} rows, but Y has {len(columns)} samples.")
-        if weights.ndim == 1:
-            return evaluate.Expansion(columns, weights[:, None])(rows, resources)[:, 0]
-        return evaluate.Expansion(columns, weights)(rows, resources)
+        table = weights[:, None] if weights.ndim == 1 else weights
+        sums = product_within(rows, columns, table, float(tol or 0), resources)
+        return sums[:, 0] if weights.ndim == 1 else sums
 
     def distance(self, X: Samples, Y: Samples = None) -> Array:
         """Return the distances in feature space, √(k(x, x) + k(y, y) − 2 k(x, y))."""
