@@ -1,6 +1,7 @@
 """The public data sets that benchmarks and tests read, and stand-ins for when they are absent."""
 
 import gzip
+import lzma
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits, load_svmlight_files, make_classification, make_friedman1
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
 class Split(NamedTuple):
@@ -121,3 +122,41 @@ def generated_text(n_train: int) -> Split:
     X = TfidfVectorizer(analyzer=list).fit_transform(documents).sorted_indices()
     scores = X @ rng.normal(size=X.shape[1])
     return _split(X, (scores > np.median(scores)).astype(int), n_train)
+
+
+def ijcnn1(folder: Path) -> Split:
+    paths = [folder / f"ijcnn1/ijcnn1.{part}.bz2" for part in ("trn", "tst")]
+    return Split(*load_svmlight_files(paths)).dense()
+
+
+def cod_rna(folder: Path) -> Split:
+    """The larger file is for training."""
+    with (
+        lzma.open(folder / "cod_rna/cod-rna.t.xz") as train,
+        lzma.open(folder / "cod_rna/cod-rna.xz") as test,
+    ):
+        return Split(*load_svmlight_files([train, test])).dense().standardised()
+
+
+def covtype(folder: Path) -> Split:
+    """Class 2 against the rest."""
+    table = pd.read_csv(folder / "covtype/covtype_93k.csv.gz")
+    y = (table.pop("Cover_Type") == 2).to_numpy(int)
+    return _split(table.to_numpy(float), y, 80_000)
+
+
+def connect_4(folder: Path) -> Split:
+    """One-hot, as a dense matrix."""
+    table = pd.read_csv(folder / "connect_4/connect_4.tsv.gz", sep="\t")
+    y = table.pop("target").to_numpy()
+    return _split(OneHotEncoder(sparse_output=False).fit_transform(table), y, 60_000)
+
+
+def uci_regression(folder: Path, name: str) -> Split:
+    """The first split, with the features and the target standardised."""
+    table = pd.read_csv(folder / f"uci_regression/{name}.csv.gz", header=None).to_numpy(float)
+    mask = pd.read_csv(folder / f"uci_regression/{name}.test_mask.csv.gz", header=None)
+    test = mask[0].to_numpy(bool)
+    X, y = table[:, :-1], table[:, -1]
+    y = (y - y[~test].mean()) / y[~test].std()
+    return Split(X[~test], y[~test], X[test], y[test]).standardised()

@@ -10,6 +10,7 @@ Offsets count elements from the start of a C-contiguous array, and are not bound
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import chebyshev
 
 from gramian._runtime import Array
 
@@ -319,3 +321,60 @@ def exp(typer: Any, x: Any) -> Any:
 def expm1(typer: Any, x: Any) -> Any:
     """exp(x) - 1 for x <= 0, accurate near 0."""
     return _exponential(x, -1.0)
+
+
+def _power_of_two_series(degree: int) -> list[float]:
+    """2**r on [−½, ½], from r**0 up. Chebyshev's polynomials fold Taylor's tail into its head."""
+    taylor = np.array([math.log(2) ** k / math.factorial(k) for k in range(1, degree + 8)])
+    halves = 0.5 ** np.arange(len(taylor))
+    tail = chebyshev.poly2cheb(np.where(np.arange(len(taylor)) < degree, 0, taylor * halves))
+    return [1.0, *(taylor[:degree] + chebyshev.cheb2poly(tail[:degree]) / halves[:degree]).tolist()]
+
+
+@intrinsic
+def powers_of_two(typer: Any, vectors: Any) -> Any:
+    """2**x for each of a tuple of vectors, within four units in the last place, for x < 100.
+
+    It takes half the time of `exp`, since the vectors' steps are interleaved and nothing is 0: the
+    least result is 2**−80 in float32, whose products stay normal, and 2**−1021 in float64.
+    """
+    vector = vectors.dtype
+    bits = vector.dtype.bitwidth
+    degree, floor, n_digits = {32: (5, -80.0, 23), 64: (10, -1021.0, 52)}[bits]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, integers = (
+            context.get_value_type(vector),
+            ir.VectorType(ir.IntType(bits), vector.lanes),
+        )
+
+        def each(operation: Callable[..., Any], *operands: Any) -> list[Any]:
+            return [operation(*group) for group in zip(*operands, strict=True)]
+
+        def constant(number: float, kind: Any = floats) -> list[Any]:
+            return [kind([number] * vector.lanes)] * vectors.count
+
+        def horner(coefficients: list[float], x: list[Any]) -> list[Any]:
+            if len(coefficients) == 1:
+                return constant(coefficients[0])
+            return each(multiply_add, horner(coefficients[1:], x), x, constant(coefficients[0]))
+
+        multiply_add = partial(_llvm, builder, "fmuladd")
+        as_integers = partial(builder.bitcast, typ=integers)
+        x = each(
+            partial(_select(">"), builder),
+            cgutils.unpack_tuple(builder, values[0]),
+            constant(floor),
+        )
+        rounder = constant(1.5 * 2.0**n_digits)
+        shifted = each(builder.fadd, x, rounder)
+        r = each(builder.fsub, x, each(builder.fsub, shifted, rounder))
+        series, square = _power_of_two_series(degree), each(builder.fmul, r, r)
+        fraction = each(multiply_add, horner(series[1::2], square), r, horner(series[::2], square))
+        exponent = each(builder.shl, each(as_integers, shifted), constant(n_digits, integers))
+        patterns = each(builder.add, each(as_integers, fraction), exponent)
+        return context.make_tuple(
+            builder, vectors, each(partial(builder.bitcast, typ=floats), patterns)
+        )
+
+    return vectors(vectors), lower

@@ -81,6 +81,10 @@ class Encoding(ABC):
 
         return score
 
+    def radial(self) -> tuple["Encoding", float] | None:
+        """The `Vectors` whose values, times this factor, are these samples' own, if there are any."""
+        return None
+
     def single(self) -> tuple["Encoding", float]:
         """A version for training that may compute in float32, and its typical error.
 

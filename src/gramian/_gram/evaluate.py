@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gramian._gram.encoding import Encoding, Fill
+from gramian._gram.nearby import tiled_scorer
 from gramian._runtime import Array, Resources
 
 # A collapsed scorer costs about as much as this many kernel values a row.
@@ -114,7 +115,9 @@ class Expansion:
             raise ValueError(f"There are {len(weights)} coefficients for {len(columns)} samples.")
         self.n_outputs = weights.shape[1]
         self.width = min(len(columns), _COLLAPSED_WIDTH) if columns.collapses else len(columns)
-        self.score = columns.scorer(weights) if weights.size else None
+        self.score = None
+        if weights.size:
+            self.score = tiled_scorer(columns, weights, tol) or columns.scorer(weights)
 
     def __call__(self, rows: Encoding, resources: Resources) -> Array:
         out = np.zeros((len(rows), self.n_outputs))

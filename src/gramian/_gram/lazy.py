@@ -9,6 +9,7 @@ from gramian._gram.cache import RowCache
 from gramian._gram.encoding import Encoding
 from gramian._gram.evaluate import Expansion, check_symmetric, diagonal, fill_block
 from gramian._gram.features import explicit_features
+from gramian._gram.nearby import NearGram
 from gramian._gram.operator import Savings
 from gramian._gram.units import kernel_spread
 from gramian._runtime import Array, Resources
@@ -30,7 +31,7 @@ class LazyGram:
     def __init__(self, samples: Encoding, resources: Resources, dtype: type | None = None) -> None:
         self.exact, self.resources = samples, resources
         self._symmetric = samples.trusted
-        self._settled = dtype is not None
+        self._settled = self._fixed = dtype is not None
         self._switch(samples, dtype or np.float64, 0.0)
 
     def __len__(self) -> int:
@@ -72,6 +73,10 @@ class LazyGram:
 
     def features(self, most: int) -> Array | None:
         return explicit_features(self.exact, most, self.resources)
+
+    def near(self) -> NearGram | None:
+        # A caller that has fixed the precision adds these values to others.
+        return None if self._fixed else NearGram.of(self.exact, self.resources)
 
     @staticmethod
     def is_worth_caching(samples: Encoding) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from gramian._gram.nearby import NearGram
 from gramian._runtime import Array
 
 
@@ -49,6 +50,9 @@ class Savings(Protocol):
 
     def features(self, most: int) -> Array | None:
         """Rows F with F Fᵀ = K, if at most so many columns do."""
+
+    def near(self) -> NearGram | None:
+        """The same matrix by neighbourhoods, if its samples are points in space."""
 
     @property
     def caches_all(self) -> bool:

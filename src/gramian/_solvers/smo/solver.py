@@ -55,14 +55,6 @@ class Settings(NamedTuple):
     adaptive: bool = False
 
 
-def solve(
-    gram: GramOperator, problem: Problem, settings: Settings, guess: Array | None = None
-) -> Solution:
-    """Solve to within `settings.tol` of the optimality conditions, starting near `guess`."""
-    solver = Solver(gram, problem, settings, problem.feasible(guess))
-    return solver.solution(solver.run())
-
-
 class Solver:
     """Improves `beta` in place. `fitted` is K c for its coefficients c, if that is known."""
 
@@ -74,28 +66,30 @@ class Solver:
         beta: Array,
         fitted: Array | None = None,
     ) -> None:
-        self.gram, self.problem, self.settings, self.beta = gram, problem, settings, beta
-        self.savings = gram.savings
-        size = len(beta)
-        self.n_iter = 0
-        self.gap = np.inf
-        self.history: list[tuple[int, float]] = []
+        self._begin(gram, problem, settings, beta)
+        self.savings, size = gram.savings, len(beta)
         self.whole = size <= WORKING_SET_SIZE
         # On a small problem, large blocks would add up to more than the whole matrix.
         capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
         self.working = WorkingSet(problem, size if self.whole else capacity)
         self.diagonal = np.zeros(size)
-        self.urges = np.empty((2 * len(problem.totals), size))
-        self.peaks = np.empty(2 * len(problem.totals))
-        self.taken = np.zeros(size, bool)
-        self.largest_gain = float(np.abs(problem.gain).max())
         if self.savings is not None and not self.whole:
             self.savings.use_single(
                 _SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1)
             )
         self._restart(fitted)
-
         self.next_growth: float = _HARD_STEPS * size
+
+    def _begin(self, gram, problem, settings, beta):
+        self.gram, self.problem, self.settings, self.beta = gram, problem, settings, beta
+        size = len(beta)
+        self.n_iter = 0
+        self.gap = np.inf
+        self.history: list[tuple[int, float]] = []
+        self.urges = np.empty((2 * len(problem.totals), size))
+        self.peaks = np.empty(2 * len(problem.totals))
+        self.taken = np.zeros(size, bool)
+        self.largest_gain = float(np.abs(problem.gain).max())
         self.next_review = _FIRST_REVIEW + 4.0 * len(gram) ** 2
         self.best_gap = self.reviewed_gap = np.inf
         self.reviewed_objective = 0.0
@@ -224,9 +218,13 @@ class Solver:
             self._load(self._choose())
         max_steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else 1 << 62
         target = closest if self.whole else max(closest, _ROUND_REDUCTION * self.gap)
-        values, n_steps = working.optimise(self.beta, self.fitted, target, max_steps)
+        before, fitted = (
+            self.beta[working.variables],
+            self.fitted[problem.samples[working.variables]],
+        )
+        values, n_steps = working.optimise(before, fitted, target, max_steps)
         self.n_iter += max(n_steps, 1)
-        changes = values - self.beta[working.variables]
+        changes = values - before
         moved = np.flatnonzero(changes)
         self.beta[working.variables] = values
         working.effort += 5e4 + 5 * len(problem.gain)

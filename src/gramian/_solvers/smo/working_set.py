@@ -54,13 +54,12 @@ class WorkingSet:
         self.work[GROUP, :size] = problem.groups[variables]
 
     def optimise(
-        self, beta: Array, fitted: Array, target: float, max_steps: int
+        self, values: Array, fitted: Array, target: float, max_steps: int
     ) -> tuple[Array, int]:
-        """Return better values of the variables, and the number of steps that it took."""
-        problem, variables, work = self.problem, self.variables, self.work
-        size = len(variables)
-        work[SLOPE, :size] = problem.gain[variables] - fitted[problem.samples[variables]]
-        work[BETA, :size] = beta[variables]
+        """From the variables' values and fitted values, return better values and the steps taken."""
+        problem, work, size = self.problem, self.work, len(self.variables)
+        work[SLOPE, :size] = problem.gain[self.variables] - fitted
+        work[BETA, :size] = values
         batch = max(_STEPS_PER_VARIABLE * size, _FEWEST_STEPS)
         deadline = self.effort + _LONGEST_VISIT
         n_steps = 0
