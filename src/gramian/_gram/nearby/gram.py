@@ -8,10 +8,10 @@ import numpy as np
 
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
 from gramian._gram.forms import Form
-from gramian._gram.nearby.layout import TILE
-from gramian._gram.nearby.loops import Points
+from gramian._gram.nearby.loops import AnyPoints
 from gramian._gram.nearby.order import spatial_order
-from gramian._gram.nearby.tiled import Radial, Tiled, as_points, reach
+from gramian._gram.nearby.strips import TILE
+from gramian._gram.nearby.tiled import Radial, Space
 from gramian._runtime import SERIAL, Array, Resources
 
 # In nanoseconds: a task repays waking a thread, and ends soon enough for Ctrl-C.
@@ -22,8 +22,6 @@ _TASKS_PER_THREAD = 4
 # So many neighbours are sorted together, as one task.
 _CELL = 4096
 _FEW_PARTS = 16
-# What inner products in a tile add to the rounding of float32 values.
-_TILE_ROUNDING = 8 * SINGLE_ROUNDING
 
 
 class NearGram:
@@ -39,7 +37,8 @@ class NearGram:
         resources: Resources,
     ) -> None:
         self.cells = cells
-        self.form, self.points, self.factor, self.error = form, points, factor, error
+        self.space, self.points, self.factor = Space(form, points), points, factor
+        self.error = error and error + factor * SINGLE_ROUNDING * self.space.rounding
         self.resources, self.dtype = resources, points.dtype.type
         self.exact = self
         """The same in float64."""
@@ -68,7 +67,7 @@ class NearGram:
         scale = float(np.abs(samples.take(slice(1)).diag()[0]))
         if not 1e-20 < scale < 1e20:
             return exact
-        error = scale * (error + _TILE_ROUNDING)
+        error = scale * error
         single = cls(coarse.rows.form, coarse.rows.dense(), factor, error, cells, resources)
         single.exact = exact
         return single
@@ -79,7 +78,7 @@ class NearGram:
         return [samples[start : start + _CELL] for start in range(0, len(samples), _CELL)]
 
     def _sorted(self, samples: Array) -> Array:
-        return samples[spatial_order(self.points, samples, TILE)]
+        return self.space.order(self.points, samples)
 
     def arranged(self, samples: Array) -> Array:
         """In an order that keeps neighbours together."""
@@ -99,8 +98,8 @@ class NearGram:
         largest = float(np.abs(weights).max(initial=0)) or 1.0
         shares, scale = np.append(weights / largest, 0), largest * self.factor
         with np.errstate(divide="ignore", over="ignore"):
-            reaches = reach(self.form, negligible / scale / np.abs(shares[:-1]))
-        return Sources(as_points(self.points[ids], reaches), shares.astype(self.dtype), scale)
+            least = negligible / scale / np.abs(shares[:-1])
+        return Sources(self.space.points(self.points[ids], least), shares.astype(self.dtype), scale)
 
     def add_product(self, samples: Array, weights: Array, negligible: float, out: Array) -> None:
         """Add K[samples] @ weights to `out[samples]`."""
@@ -122,7 +121,9 @@ class NearGram:
     def block(self, ids: Array, out: Array) -> None:
         """Set `out` to K[ids][:, ids], on one thread. It is quickest if neighbours are adjacent."""
         # Subtraction gives duplicates exactly the values of the diagonal, without which SMO cycles.
-        Tiled(self.form, self.points, ids, direct=True).fill(as_points(self.points[ids]), out)
+        self.space.tiled(self.points, ids, alike=True).fill(
+            self.space.points(self.points[ids]), out
+        )
         if self.factor != 1:
             out *= self.factor
 
@@ -130,7 +131,7 @@ class NearGram:
 class Sources(NamedTuple):
     """Samples with weights, which are `scale` times the `shares`."""
 
-    points: Points
+    points: AnyPoints
     shares: Array
     scale: float
 
@@ -140,10 +141,8 @@ class Region:
 
     def __init__(self, gram: NearGram, samples: Array, resources: Resources) -> None:
         self.gram, self.samples = gram, samples
-        self.tiled = Tiled(gram.form, gram.points, samples, resources)
-        n_varying = self.tiled.tiles.n_varying[: self.tiled.n_tiles].mean()
-        self.cost = (0.3 + 0.025 * n_varying) * gram.points.itemsize / 4
-        """Rough nanoseconds for one value."""
+        self.tiled = gram.space.tiled(gram.points, samples, resources)
+        self.cost = self.tiled.cost
         self.share = 1.0
         """Of the values in the last product, those that were computed."""
 
@@ -178,7 +177,9 @@ class Region:
     def distances(self, centre: int) -> Array:
         """For each sample, a number whose magnitude grows with its distance from this one."""
         out = np.empty((1, len(self.samples)), self.gram.dtype)
-        self.tiled.fill(as_points(self.gram.points[centre : centre + 1]), out, linked=False)
+        self.tiled.fill(
+            self.gram.space.points(self.gram.points[centre : centre + 1]), out, linked=False
+        )
         return out[0]
 
 

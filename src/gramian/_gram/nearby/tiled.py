@@ -7,13 +7,14 @@ import numpy as np
 
 from gramian._arrays import simd
 from gramian._gram import forms
-from gramian._gram.dense import DenseIndex
 from gramian._gram.encoding import Encoding, Score
 from gramian._gram.forms import DISTANCES, Form, Squared
 from gramian._gram.nearby import loops
-from gramian._gram.nearby.layout import TILE, Tiles
-from gramian._gram.nearby.loops import Points, Scratch
+from gramian._gram.nearby.boxes import Points, Tiles
+from gramian._gram.nearby.departures import Departures, PlainTiles
+from gramian._gram.nearby.loops import AnyPoints, Layout
 from gramian._gram.nearby.order import spatial_order
+from gramian._gram.nearby.strips import TILE, Scratch
 from gramian._gram.vectors import Vectors, check_same_width
 from gramian._runtime import SERIAL, Array, Resources
 
@@ -26,6 +27,7 @@ WIDEST = 160
 # Fewer samples don't repay sorting them, or compiling these loops.
 _FEWEST_COLUMNS = 2048
 _MOST_OUTPUTS = 8
+_N_PROBES = 256
 
 
 class Radial(NamedTuple):
@@ -64,43 +66,76 @@ def reach(form: Form, least: Array | float) -> Array:
     return np.square(t / scale)
 
 
-def as_points(rows: Array, reaches: Array | float = np.inf) -> Points:
-    padded = np.full(simd.padded(len(rows)), -1, rows.dtype)
-    with np.errstate(over="ignore"):
-        padded[: len(rows)] = reaches
-    return Points(len(rows), DenseIndex(rows).panels, padded)
+class Space:
+    """How rows like `points` are laid out under a form. `rounding` is in units of their own."""
+
+    def __init__(self, form: Form, points: Array) -> None:
+        self.form, self.usual, self.rounding = form, None, _LARGEST_RADIUS[points.itemsize] ** 2 / 2
+        decays = form.link == forms.DECAY
+        self.unit = math.sqrt(form.parameters[0] / math.log(2)) if decays else 1.0
+        self.gaussian = decays and type(form.term) is Squared
+        if not self.gaussian:
+            return
+        some = points[:: -(-len(points) // _N_PROBES)]
+        usual = np.sort(some, axis=0)[len(some) // 2]
+        shares = (some != usual).mean(axis=0)
+        # A feature that departs in one row of a tile costs the other layout a step for all of them.
+        if 2 * shares.sum() < np.minimum(shares * TILE / 2, 1).sum():
+            with np.errstate(over="ignore"):
+                largest = self.unit**2 * max(
+                    np.square(part - usual).sum(axis=1).max()
+                    for part in np.array_split(points, 16)
+                    if len(part)
+                )
+            if largest <= 2 * _LARGEST_RADIUS[points.itemsize] ** 2:
+                self.usual, self.rounding, self.n_steps = usual, largest, shares.sum()
+
+    def order(self, points: Array, rows: Array) -> Array:
+        """The rows, with neighbours adjacent if that helps."""
+        return rows[spatial_order(points, rows, TILE)] if self.usual is None else rows
+
+    def points(self, rows: Array, least: Array | float | None = None) -> AnyPoints:
+        """Rows to compare with tiles. Values below `least` may be left out."""
+        if self.usual is not None:
+            return Departures.of(rows, self.usual, self.unit)
+        return Points.of(rows, np.inf if least is None else reach(self.form, least))
+
+    def tiled(
+        self, points: Array, rows: Array, resources: Resources = SERIAL, alike: bool = False
+    ) -> "Tiled":
+        """`points[rows]`, in that order. If `alike`, equal rows round alike in different tiles."""
+        if self.usual is not None:
+            plain = PlainTiles.of(points, rows, self.usual, self.unit, resources)
+            return Tiled(self.form, plain, self.n_steps)
+        radius = _LARGEST_RADIUS[points.itemsize] if self.gaussian and not alike else -1.0
+        tiles = Tiles.of(points, rows, self.unit, radius, resources)
+        return Tiled(
+            self.form, tiles, tiles.n_varying[: len(tiles.panels)].sum() / len(tiles.panels)
+        )
 
 
 class Tiled:
-    """`points[rows]`, in that order. If `direct`, all distances come from subtraction."""
+    """Tiles under a form. A value takes about `n_steps` besides the link."""
 
-    def __init__(
-        self,
-        form: Form,
-        points: Array,
-        rows: Array,
-        resources: Resources = SERIAL,
-        direct: bool = False,
-    ) -> None:
-        self.form, self.size, self.n_tiles = form, len(rows), math.ceil(len(rows) / TILE)
-        decays = form.link == forms.DECAY
-        gaussian = decays and type(form.term) is Squared and not direct
-        unit = math.sqrt(form.parameters[0] / math.log(2)) if decays else 1.0
-        radius = _LARGEST_RADIUS[points.itemsize] if gaussian else -1.0
-        self.tiles = Tiles.of(points, rows, unit, radius, resources)
+    def __init__(self, form: Form, tiles: Layout, n_steps: float) -> None:
+        self.form, self.tiles, self.n_tiles = form, tiles, len(tiles.panels)
+        self.cost = (0.3 + 0.025 * n_steps) * tiles.panels.itemsize / 4
+        """Rough nanoseconds for one value."""
 
-    def scatter(self, tiles: slice, points: Points, weights: Array, out: Array) -> int:
-        scratch = Scratch.of(self.tiles)
+    def scatter(self, tiles: slice, points: AnyPoints, weights: Array, out: Array) -> int:
+        scratch = Scratch.of(self.tiles.panels)
         return loops.scatter(
             *self.form[:3], self.tiles, tiles.start, tiles.stop, points, weights, scratch, out
         )
 
-    def fill(self, points: Points, out: Array, linked: bool = True) -> None:
-        loops.fill(*self.form[:3], self.tiles, points, linked, Scratch.of(self.tiles), out)
+    def fill(self, points: AnyPoints, out: Array, linked: bool = True) -> None:
+        loops.fill(*self.form[:3], self.tiles, points, linked, Scratch.of(self.tiles.panels), out)
 
-    def gather(self, weights: Array, points: Points) -> Array:
+    def gather(self, weights: Array, points: AnyPoints) -> Array:
         out = np.zeros((points.size, len(weights)))
-        loops.gather(*self.form[:3], self.tiles, weights, points, Scratch.of(self.tiles), out)
+        loops.gather(
+            *self.form[:3], self.tiles, weights, points, Scratch.of(self.tiles.panels), out
+        )
         return out
 
 
@@ -110,9 +145,10 @@ def tiled_scorer(columns: Encoding, weights: Array, tol: float) -> Score | None:
         return None
     if (radial := Radial.of(columns)) is None or radial.rows.dtype != np.float64:
         return None
-    form, width, points = radial.rows.form, radial.rows.n_features, radial.rows.dense()
-    order = spatial_order(points, np.arange(len(points)), TILE)
-    tiled, farthest = Tiled(form, points, order), reach(form, tol / radial.factor)
+    width, points = radial.rows.n_features, radial.rows.dense()
+    space = Space(radial.rows.form, points)
+    order = space.order(points, np.arange(len(points)))
+    tiled = space.tiled(points, order)
     padded = simd.aligned_zeros(weights.shape[1] * tiled.n_tiles * TILE, np.float64)
     padded = padded.reshape(weights.shape[1], -1)
     padded[:, : len(order)] = radial.factor * weights[order].T
@@ -121,6 +157,6 @@ def tiled_scorer(columns: Encoding, weights: Array, tol: float) -> Score | None:
         others = Radial.of(rows)
         assert others is not None
         check_same_width(others.rows.n_features, width)
-        return tiled.gather(padded, as_points(others.rows.dense(), farthest))
+        return tiled.gather(padded, space.points(others.rows.dense(), tol / radial.factor))
 
     return score

@@ -20,6 +20,8 @@ from gramian._solvers.smo.working_set import WorkingSet
 
 T = dict(
     m=1024,
+    deep=1.5,
+    aim=0.8,
     far=32,
     red=0.1,
     sh=0.1,
@@ -55,6 +57,7 @@ class LocalSolver(Solver):
         self.drift = 0.0
         """The typical error in the fitted values since they were last computed afresh."""
         self.checked = False
+        self.deep = []
 
         size, everything = len(gram), np.arange(len(gram))
         coefficients = problem.coefficients(beta)
@@ -82,12 +85,14 @@ class LocalSolver(Solver):
     def _current_fitted(self, waiting: bool = True) -> Array:
         fitted, coefficients = self.fitted.copy(), self.problem.coefficients(self.beta)
         unseen = [(samples, 0.0) for samples in self.waiting if waiting]
-        for samples, before in self.dormant + unseen:
+        for samples, before in self.dormant + self.deep * waiting + unseen:
             self.near.add_product(samples, coefficients - before, self._negligible, fitted)
         return fitted
 
-    def _wake(self) -> None:
+    def _wake(self, deep: bool = True) -> None:
         """Bring all samples but the waiting ones up to date, and go on with those that matter."""
+        if deep:
+            self.dormant, self.deep = self.dormant + self.deep, []
         self.fitted = self._current_fitted(waiting=False)
         present = np.zeros(len(self.fitted), bool)
         for samples in (self.rows, *(samples for samples, _ in self.dormant)):
@@ -95,7 +100,8 @@ class LocalSolver(Solver):
         self.dormant, self.rows = [], np.flatnonzero(present)
         self.active = np.flatnonzero(present[self.problem.samples])
         self.region: Region | None = None
-        self.fresh = True
+        self.fresh = not self.deep
+        STAT["wakes"] = STAT.get("wakes", 0) + 1
         self.ready, self.pending = False, None
         self._survey()
         self.woken_gap = self.gap
@@ -110,12 +116,23 @@ class LocalSolver(Solver):
         needed = self.violation[: len(self.active)] >= -T["sh"] * self.gap
         if np.count_nonzero(needed) > T["share"] * len(needed):
             return
+        close = np.zeros(len(self.fitted), bool)
+        close[
+            self.problem.samples[
+                self.active[self.violation[: len(self.active)] >= -T["deep"] * self.gap]
+            ]
+        ] = True
         self.active, self.fresh = self.active[needed], False
         self.ready, self.pending = False, None
         kept = np.zeros(len(self.fitted), bool)
         kept[self.problem.samples[self.active]] = True
         if len(rest := self.rows[~kept[self.rows]]) > (1 - T["share"]) / 2 * len(self.rows):
-            self.dormant.append((rest, self.problem.coefficients(self.beta)))
+            coefficients = self.problem.coefficients(self.beta)
+            for samples, batches in (
+                (rest[close[rest]], self.dormant),
+                (rest[~close[rest]], self.deep),
+            ):
+                batches += [(samples, coefficients)] * bool(len(samples))
             self.rows, self.region = np.flatnonzero(kept), None
         self._survey()
 
@@ -128,7 +145,7 @@ class LocalSolver(Solver):
                 _, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
             noise, floor = self._rounding(scaled)
             tol = self.settings.tol
-            goal = max(tol, floor)
+            goal = max(tol * (1 if self.fresh else T["aim"]), floor)
             if os.environ.get("V") and n_rounds % int(os.environ["V"]) == 0:
                 print(
                     n_rounds,
@@ -147,7 +164,7 @@ class LocalSolver(Solver):
                 and not self.fresh
                 and self.gap <= max(goal, T["wk"] * self.woken_gap)
             ):
-                self._wake()
+                self._wake(deep=self.gap <= goal)
             elif self.gap > goal:
                 if self.n_iter == max_iter:
                     return Status.MAX_ITER
