@@ -19,19 +19,19 @@ from gramian._solvers.smo.solver import FINAL_SHARE, Settings, Solver
 from gramian._solvers.smo.working_set import WorkingSet
 
 T = dict(
-    m=1024,
+    m=1024, cheap=3,
     deep=1.5,
     aim=0.8,
     far=32,
     red=0.1,
-    sh=0.1,
+    sh=0.05, hi=.4, jump=1.5,
     wk=0.1,
     pipe=1.5,
     first=3000,
     grow=4,
-    stage=0.2,
+    stage=0.4,
     alpha=0.5,
-    viol=256,
+    viol=512,
     share=0.8,
     every=4,
     neg=1e-4,
@@ -58,6 +58,8 @@ class LocalSolver(Solver):
         """The typical error in the fitted values since they were last computed afresh."""
         self.checked = False
         self.deep = []
+        self.changed = np.zeros((2, len(gram)), bool)
+        self.width, self.started = T['sh'], False
 
         size, everything = len(gram), np.arange(len(gram))
         coefficients = problem.coefficients(beta)
@@ -101,10 +103,26 @@ class LocalSolver(Solver):
         self.active = np.flatnonzero(present[self.problem.samples])
         self.region: Region | None = None
         self.fresh = not self.deep
+        spent = sum(w.effort for w in self.sets)
+        self.changed[: 1 + deep] = False
+        before = self.gap
+        self.woken_at = (spent, spent if deep else self.woken_at[1])
         STAT["wakes"] = STAT.get("wakes", 0) + 1
         self.ready, self.pending = False, None
         self._survey()
         self.woken_gap = self.gap
+        if self.started:
+            self.width = min(2 * self.width, T['hi']) if self.gap > T['jump'] * before else max(.7 * self.width, T['sh'])
+        self.started = not self.waiting
+
+    def _due(self):
+        spent = sum(w.effort for w in self.sets)
+        for level, batches in ((2, self.deep), (1, self.dormant)):
+            size = sum(len(samples) for samples, _ in batches)
+            each = self.region.cost * self.region.share * np.count_nonzero(self.changed[level - 1]) + 150
+            if size and spent - self.woken_at[level - 1] > T["cheap"] * level * (size * each + 3e6):
+                return level
+        return 0
 
     def _survey(self) -> None:
         super()._survey()
@@ -113,7 +131,7 @@ class LocalSolver(Solver):
         )
 
     def _shrink(self) -> None:
-        needed = self.violation[: len(self.active)] >= -T["sh"] * self.gap
+        needed = self.violation[: len(self.active)] >= -self.width * self.gap
         if np.count_nonzero(needed) > T["share"] * len(needed):
             return
         close = np.zeros(len(self.fitted), bool)
@@ -165,6 +183,8 @@ class LocalSolver(Solver):
                 and self.gap <= max(goal, T["wk"] * self.woken_gap)
             ):
                 self._wake(deep=self.gap <= goal)
+            elif self.gap > goal and not self.waiting and self.region and (due := self._due()):
+                self._wake(deep=due == 2)
             elif self.gap > goal:
                 if self.n_iter == max_iter:
                     return Status.MAX_ITER
@@ -263,10 +283,11 @@ class LocalSolver(Solver):
         self.fitted[region.samples] += update
 
         self.n_iter += n_steps
+        self.changed[:, samples] = True
         n_values = region.share * len(samples) * len(update)
         for k, v in dict(act=n_values / 1e9, rounds=1, moved=len(samples)).items():
             STAT[k] = STAT.get(k, 0) + v
-        self.working.effort += 5e4 + 5 * len(self.active) + region.cost * n_values
+        self.working.effort += 5e4 + 5 * len(self.active) + region.cost * n_values + len(working.variables) ** 2
         added = near.error**2 * inner(changes, changes) + self._negligible**2 * len(changes)
         self.drift = math.sqrt(self.drift**2 + added)
         self._check_precision(np.abs(values).max(initial=0))
