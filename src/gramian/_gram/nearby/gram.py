@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramian._arrays import simd
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
 from gramian._gram.forms import Form
 from gramian._gram.nearby.loops import AnyPoints
@@ -118,15 +119,6 @@ class NearGram:
 
         self.resources.run(task, len(parts))
 
-    def block(self, ids: Array, out: Array) -> None:
-        """Set `out` to K[ids][:, ids], on one thread. It is quickest if neighbours are adjacent."""
-        # Subtraction gives duplicates exactly the values of the diagonal, without which SMO cycles.
-        self.space.tiled(self.points, ids, alike=True).fill(
-            self.space.points(self.points[ids]), out
-        )
-        if self.factor != 1:
-            out *= self.factor
-
 
 class Sources(NamedTuple):
     """Samples with weights, which are `scale` times the `shares`."""
@@ -137,11 +129,16 @@ class Sources(NamedTuple):
 
 
 class Region:
-    """Some `samples`, in an order that keeps neighbours together."""
+    """Some `samples`, best in an order that keeps neighbours together.
 
-    def __init__(self, gram: NearGram, samples: Array, resources: Resources) -> None:
+    If `alike`, duplicates get exactly the values of the diagonal, without which SMO cycles.
+    """
+
+    def __init__(
+        self, gram: NearGram, samples: Array, resources: Resources, alike: bool = False
+    ) -> None:
         self.gram, self.samples = gram, samples
-        self.tiled = gram.space.tiled(gram.points, samples, resources)
+        self.tiled = gram.space.tiled(gram.points, samples, resources, alike)
         self.cost = self.tiled.cost
         self.share = 1.0
         """Of the values in the last product, those that were computed."""
@@ -171,8 +168,18 @@ class Region:
         resources.run(task, len(beside) + n_tasks)
         if points.size:
             self.share = sum(counts) / (out.size * points.size)
-        STAT["vals"] = STAT.get("vals", 0) + sum(counts) / 1e9 * shares.itemsize / 4
         return out[: len(self.samples)] * scale
+
+    def fill(self, out: Array, resources: Resources) -> None:
+        """Set `out` to the samples' own Gram matrix."""
+        gram = self.gram
+
+        def task(part: slice) -> None:
+            self.tiled.fill(gram.space.points(gram.points[self.samples[part]]), out[part])
+            if gram.factor != 1:
+                out[part] *= gram.factor
+
+        resources.split(task, len(out), len(out), self.cost, simd.MAX_LANES)
 
     def distances(self, centre: int) -> Array:
         """For each sample, a number whose magnitude grows with its distance from this one."""
@@ -181,6 +188,3 @@ class Region:
             self.gram.space.points(self.gram.points[centre : centre + 1]), out, linked=False
         )
         return out[0]
-
-
-STAT = {}

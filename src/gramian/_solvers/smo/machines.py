@@ -13,8 +13,8 @@ import numpy as np
 from gramian._gram import GramOperator, order_of, target_scale
 from gramian._runtime import Array
 from gramian._solvers.smo.problem import Problem, Solution, Status
+from gramian._solvers.smo.search import Settings
 from gramian._solvers.smo.selection import BOUND_SLACK
-from gramian._solvers.smo.solver import Settings
 from gramian._solvers.smo.solving import solve
 
 # Below this share of the size that it could have, a ν-classifier's margin is taken to be 0.

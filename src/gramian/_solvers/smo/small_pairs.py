@@ -13,8 +13,8 @@ from gramian._arrays import simd
 from gramian._gram import Encoding, evaluate, kernel_spread
 from gramian._runtime import SERIAL, Array, helper, jit, stop_if_cancelled
 from gramian._solvers.smo.pair_steps import BETA, LOWER, SLOPE, UPPER, take_pair_steps, work_array
+from gramian._solvers.smo.search import FINAL_SHARE
 from gramian._solvers.smo.selection import BOUND_SLACK
-from gramian._solvers.smo.solver import FINAL_SHARE
 
 LARGEST_CLASS = 256
 # A pair's whole block pays for itself sooner if it serves several values of C.

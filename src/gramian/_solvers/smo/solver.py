@@ -1,12 +1,9 @@
-"""Working-set SMO: the solver of every support vector machine.
+"""Working-set SMO: the solver for any kernel.
 
 Each round keeps the last working set's free variables, adds the worst violators of the
 optimality conditions, optimises them on their own block of the Gram matrix, and then updates the
 other variables' slopes from just those that moved.
 """
-
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +11,8 @@ from gramian._arrays import add_rows, read_only, simd
 from gramian._gram import GramOperator
 from gramian._runtime import Array, stop_if_cancelled
 from gramian._solvers.smo import selection
-from gramian._solvers.smo.problem import Problem, Solution, Status
+from gramian._solvers.smo.problem import Problem, Status
+from gramian._solvers.smo.search import FINAL_SHARE, ROUND_REDUCTION, Search, Settings
 from gramian._solvers.smo.working_set import WorkingSet
 
 WORKING_SET_SIZE = 512
@@ -22,11 +20,6 @@ WORKING_SET_SIZE = 512
 _LARGEST_WORKING_SET = 1024
 # A problem is hard if it takes more than this many steps for each variable.
 _HARD_STEPS = 30
-# A round ends when its block's gap has fallen to this share of the overall gap.
-_ROUND_REDUCTION = 0.1
-# The last round aims at this share of the tolerance. That takes few steps, and spares further
-# rounds that would each do next to nothing.
-FINAL_SHARE = 0.25
 # Float32 kernel values may move the slopes that are probed by this share of the tolerance.
 _SINGLE_SHARE = 0.125
 _N_PROBES = 48
@@ -36,27 +29,10 @@ _SINGLE_ESTIMATE = 2.0
 # Narrowing empties the cache, so it has to drop a good share of the samples.
 _SHRINK_SHARE = 0.7
 _SHRINK_EVERY = 4
-# In rough nanoseconds of work: when to first ask whether the solver is getting anywhere.
-_FIRST_REVIEW = 1e9
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Settings(NamedTuple):
-    """`on_round` gets the solver after each round, and returns True to stop it.
-
-    `tol` is in the units of the slopes. If `adaptive`, it is meant for fitted values that vary by
-    the problem's `unit`, and is lowered in proportion where they turn out to vary less.
-    """
-
-    tol: float
-    max_iter: int = -1
-    shrinking: bool = True
-    on_round: Callable[["Solver"], bool] | None = None
-    adaptive: bool = False
-
-
-class Solver:
-    """Improves `beta` in place. `fitted` is K c for its coefficients c, if that is known."""
+class Solver(Search):
+    """`fitted` is K c for the coefficients c, if that is known."""
 
     def __init__(
         self,
@@ -66,33 +42,20 @@ class Solver:
         beta: Array,
         fitted: Array | None = None,
     ) -> None:
-        self._begin(gram, problem, settings, beta)
+        super().__init__(gram, problem, settings, beta)
         self.savings, size = gram.savings, len(beta)
         self.whole = size <= WORKING_SET_SIZE
         # On a small problem, large blocks would add up to more than the whole matrix.
         capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
         self.working = WorkingSet(problem, size if self.whole else capacity)
-        self.diagonal = np.zeros(size)
+        self.sets, self.diagonal = [self.working], np.zeros(size)
+        self.taken = np.zeros(size, bool)
         if self.savings is not None and not self.whole:
             self.savings.use_single(
                 _SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1)
             )
         self._restart(fitted)
         self.next_growth: float = _HARD_STEPS * size
-
-    def _begin(self, gram, problem, settings, beta):
-        self.gram, self.problem, self.settings, self.beta = gram, problem, settings, beta
-        size = len(beta)
-        self.n_iter = 0
-        self.gap = np.inf
-        self.history: list[tuple[int, float]] = []
-        self.urges = np.empty((2 * len(problem.totals), size))
-        self.peaks = np.empty(2 * len(problem.totals))
-        self.taken = np.zeros(size, bool)
-        self.largest_gain = float(np.abs(problem.gain).max())
-        self.next_review = _FIRST_REVIEW + 4.0 * len(gram) ** 2
-        self.best_gap = self.reviewed_gap = np.inf
-        self.reviewed_objective = 0.0
 
     def _restart(self, fitted: Array | None = None) -> None:
         """Make every variable active, and compute K c afresh."""
@@ -117,8 +80,9 @@ class Solver:
             self.savings.focus(samples)
 
     def _load(self, variables: Array) -> None:
-        self.working.load(self.gram, variables)
-        self.diagonal[variables] = self.working.block.diagonal()
+        block = self.working.prepare(variables, self.gram.dtype)
+        self.gram.block(self.problem.samples[variables], block)
+        self.diagonal[variables] = block.diagonal()
 
     def _add_to_fitted(self, variables: Array, changes: Array) -> None:
         samples = self.problem.samples
@@ -152,16 +116,13 @@ class Solver:
                 rechecked = True
                 self._wake()
             elif self.gap <= goal:
-                if adaptive and self.gap > floor:
-                    closer = loosest * self._reach(norm)
-                    if self.gap > closer and closer < tol / 2:
-                        tol, next_probe = closer, _SINGLE_SHARE * closer
-                        self.settings = self.settings._replace(tol=tol)
-                        self.history.pop()
-                        continue
+                if adaptive and self.gap > floor and self._tighten(loosest, norm):
+                    tol = self.settings.tol
+                    next_probe = _SINGLE_SHARE * tol
+                    self.history.pop()
+                    continue
                 if self._error * absolute <= _SINGLE_SHARE * tol or self._single_is_accurate():
-                    scale = self.largest_gain or self._largest_slope()
-                    return Status.IMPRECISE if noise > max(tol, 1e-6 * scale) else Status.CONVERGED
+                    return self._ending(noise)
                 self._use_double()
             elif self.n_iter == max_iter:
                 return Status.MAX_ITER
@@ -186,43 +147,18 @@ class Solver:
     def _error(self) -> float:
         return self.savings.error if self.savings is not None else 0.0
 
-    def _rounding(self, scaled: float) -> tuple[float, float]:
-        """That of the fitted values, and that of the slopes, below which steps go in circles."""
-        noise = 2 * _EPSILON * scaled
-        return noise, max(noise, 8 * _EPSILON * self._largest_slope())
-
-    def _reach(self, norm: float) -> float:
-        """The share of the problem's unit that the fitted values span, as with a small C.
-
-        Where the optimum is flat they span nothing, so the size of their terms counts too.
-        """
-        share = float(self.fitted.max() - self.fitted.min()) / self.problem.unit
-        return share if share >= 0.5 else max(share, norm * self.gram.spread / self.problem.unit)
-
-    def _survey(self) -> None:
-        selection.survey(
-            *self.problem[:5], self.beta, self.fitted, self.active, self.urges, self.peaks
-        )
-        peaks = self.peaks.tolist()
-        self.gap = max(peaks[0] + peaks[1], peaks[-2] + peaks[-1])
-        self.best_gap = min(self.best_gap, self.gap)
-
-    def _largest_slope(self) -> float:
-        return max((abs(peak) for peak in self.peaks.tolist() if peak > -np.inf), default=0.0)
-
     def _round(self, closest: float) -> tuple[Array, Array]:
         """Return the variables that moved, and by how much."""
         problem, working = self.problem, self.working
         if not self.whole:
             self._grow()
             self._load(self._choose())
-        max_steps = self.settings.max_iter - self.n_iter if self.settings.max_iter >= 0 else 1 << 62
-        target = closest if self.whole else max(closest, _ROUND_REDUCTION * self.gap)
+        target = closest if self.whole else max(closest, ROUND_REDUCTION * self.gap)
         before, fitted = (
             self.beta[working.variables],
             self.fitted[problem.samples[working.variables]],
         )
-        values, n_steps = working.optimise(before, fitted, target, max_steps)
+        values, n_steps = working.optimise(before, fitted, target, self._steps_left())
         self.n_iter += max(n_steps, 1)
         changes = values - before
         moved = np.flatnonzero(changes)
@@ -268,7 +204,6 @@ class Solver:
         self._survey()
 
     def _current_fitted(self) -> Array:
-        """K c for every sample, the dormant ones too."""
         fitted = self.fitted.copy()
         for samples, coefficients in self.dormant:
             changes = self.problem.coefficients(self.beta) - coefficients
@@ -297,39 +232,3 @@ class Solver:
         exact = self.savings.exact_product(support, coefficients[support], probes)
         error = np.abs(exact - self.fitted[probes]).max(initial=0)
         return bool(error <= _SINGLE_SHARE * self.settings.tol)
-
-    def _is_stalled(self) -> bool:
-        """Each time the effort has doubled, see whether the gap or the objective has moved."""
-        if self.working.effort < self.next_review:
-            return False
-        self.next_review = 2 * self.working.effort
-        fitted = self._current_fitted()
-        objective = self._objective(fitted)
-        remaining = selection.duality_gap(self.problem, self.beta, self._slopes(fitted))
-        stalled = (
-            self.best_gap > 0.8 * self.reviewed_gap
-            and 20 * (self.reviewed_objective - objective) < remaining
-        )
-        self.reviewed_gap, self.reviewed_objective = self.best_gap, objective
-        return stalled
-
-    def _slopes(self, fitted: Array) -> Array:
-        return self.problem.gain - fitted[self.problem.samples]
-
-    def _objective(self, fitted: Array) -> float:
-        return float((self.beta * (0.5 * fitted[self.problem.samples] - self.problem.gain)).sum())
-
-    def solution(self, status: Status = Status.STOPPED) -> Solution:
-        """The solution as it stands. Asking for it doesn't change what the solver does next."""
-        fitted = self._current_fitted()
-        levels = selection.find_levels(self.problem, self.beta, self._slopes(fitted))
-        return Solution(
-            self.beta.copy(),
-            fitted,
-            levels,
-            self._objective(fitted),
-            self.n_iter,
-            status,
-            self.working.indefinite,
-            tuple(self.history),
-        )

@@ -4,9 +4,11 @@ from gramian._gram import GramOperator
 from gramian._runtime import Array
 from gramian._solvers.smo.local import LocalSolver
 from gramian._solvers.smo.problem import Problem, Solution
-from gramian._solvers.smo.solver import Settings, Solver
+from gramian._solvers.smo.search import Search, Settings
+from gramian._solvers.smo.solver import Solver
 
-FEWEST_LOCAL = 5000
+# On fewer samples, sorting them in space doesn't pay.
+FEWEST_LOCAL = 8000
 
 
 def solve(
@@ -14,10 +16,9 @@ def solve(
 ) -> Solution:
     """Solve to within `settings.tol` of the optimality conditions, starting near `guess`."""
     beta = problem.feasible(guess)
-    near = gram.savings.near() if gram.savings and len(gram) >= FEWEST_LOCAL else None
-    solver = (
-        LocalSolver(gram, near, problem, settings, beta)
-        if near
-        else Solver(gram, problem, settings, beta)
-    )
+    solver: Search
+    if len(gram) >= FEWEST_LOCAL and gram.savings and (near := gram.savings.near()):
+        solver = LocalSolver(gram, near, problem, settings, beta)
+    else:
+        solver = Solver(gram, problem, settings, beta)
     return solver.solution(solver.run())

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gramian._arrays import simd
-from gramian._gram import GramOperator
 from gramian._runtime import Array
 from gramian._solvers.smo.newton import take_newton_steps
 from gramian._solvers.smo.pair_steps import (
@@ -37,21 +36,22 @@ class WorkingSet:
         self._newton_due = 0.0
 
     def reserve(self, capacity: int) -> None:
-        """Set the capacity, from the next `load` on."""
+        """Set the capacity, from the next `prepare` on."""
         self.capacity = capacity
         self.work = work_array(capacity)
         self.buffer: Array = np.empty(0)
 
-    def load(self, gram: GramOperator, variables: Array) -> None:
+    def prepare(self, variables: Array, dtype: type) -> Array:
+        """Take these variables, and return their block, for the caller to fill."""
         problem, size = self.problem, len(variables)
-        if self.buffer.dtype != gram.dtype or not self.buffer.size:
-            self.buffer = simd.aligned_zeros(self.capacity**2 + simd.MAX_LANES, gram.dtype)
+        if self.buffer.dtype != dtype or not self.buffer.size:
+            self.buffer = simd.aligned_zeros(self.capacity**2 + simd.MAX_LANES, dtype)
         self.variables = variables
         self.block = self.buffer[: size * size].reshape(size, size)
-        gram.block(problem.samples[variables], self.block)
         self.work[LOWER, :size] = problem.lower[variables]
         self.work[UPPER, :size] = problem.upper[variables]
         self.work[GROUP, :size] = problem.groups[variables]
+        return self.block
 
     def optimise(
         self, values: Array, fitted: Array, target: float, max_steps: int

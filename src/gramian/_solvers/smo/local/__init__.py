@@ -1,0 +1,3 @@
+"""SMO for many points in space."""
+
+from gramian._solvers.smo.local.solver import LocalSolver

@@ -1,0 +1,100 @@
+"""The rounds of the solver while it keeps one region of samples up to date.
+
+Each working set is loaded, then optimised, and then its step updates the region. Only the last of
+these divides well among threads. So with many sets to do, three are under way at once, each at
+another stage. The order of the arithmetic is the same for any number of threads.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian._gram import NearGram, Region, Sources
+from gramian._runtime import SERIAL, Array, Resources
+from gramian._solvers.smo.local.neighbourhoods import SET_SIZE, Chooser
+from gramian._solvers.smo.working_set import WorkingSet
+
+# With fewer free variables, sets overlap so much that each must know the last one's result.
+_FEWEST_OVERLAPPED = 2 * SET_SIZE
+
+
+class Step(NamedTuple):
+    variables: Array
+    values: Array
+    n_steps: int
+
+
+_NO_STEP = Step(np.empty(0, np.intp), np.empty(0), 0)
+
+
+class Rounds:
+    """Dropping it loses some work, but leaves `beta` and `fitted` in agreement."""
+
+    def __init__(
+        self, region: Region, chooser: Chooser, sets: list[WorkingSet], beta: Array, fitted: Array
+    ) -> None:
+        self.region, self.chooser, self.sets = region, chooser, sets
+        self.beta, self.fitted = beta, fitted
+        self.places = np.empty(len(fitted), np.intp)
+        self.places[region.samples] = np.arange(len(region.samples))
+        self.loaded: Region | None = None
+        """The samples of the first working set, if that is yet to be optimised."""
+        self.due = _NO_STEP
+
+    def take(self, target: float, max_steps: int, negligible: float) -> tuple[Step, Array]:
+        """Take a step, and return it with the changes that it made."""
+        near, (working, spare) = self.region.gram, self.sets
+        if self.loaded is None:
+            self._load(working, _NO_STEP.variables, near.resources)
+            self._optimise(working, self.loaded, target, max_steps, _NO_STEP, None)
+            self.loaded = None
+        step, loaded, self.due, self.loaded = self.due, self.loaded, _NO_STEP, None
+        changes = step.values - self.beta[step.variables]
+        sources = near.sources(self.chooser.samples[step.variables], changes, negligible)
+
+        jobs: list[Callable[[], None]] = []
+        if self.chooser.n_free >= _FEWEST_OVERLAPPED and step.n_steps < max_steps:
+            busy = np.append(step.variables, working.variables)
+            jobs.append(partial(self._load, spare, busy, SERIAL))
+            if loaded is not None:
+                rest = max_steps - step.n_steps
+                jobs.insert(
+                    0, partial(self._optimise, working, loaded, target, rest, step, sources)
+                )
+            self.sets.reverse()
+        update = self.region.product(sources, near.resources, jobs)
+        self.beta[step.variables] = step.values
+        self.fitted[self.region.samples] += update
+        working.effort += self.region.cost * self.region.share * len(update) * len(changes)
+        return step, changes
+
+    def _load(self, working: WorkingSet, busy: Array, resources: Resources) -> None:
+        variables = self.chooser.choose(self.region, self.places, busy)
+        near: NearGram = self.region.gram
+        self.loaded = Region(near, self.chooser.samples[variables], resources, alike=True)
+        self.loaded.fill(working.prepare(variables, near.dtype), resources)
+        working.effort += (
+            3e5 + 10 * len(self.chooser.active) + 2 * self.loaded.cost * working.block.size
+        )
+
+    def _optimise(
+        self,
+        working: WorkingSet,
+        loaded: Region | None,
+        target: float,
+        max_steps: int,
+        earlier: Step,
+        sources: Sources | None,
+    ) -> None:
+        """The `earlier` step is being taken meanwhile, so its effect on this set is added here."""
+        assert loaded is not None
+        before, fitted = self.beta[working.variables], self.fitted[loaded.samples]
+        if sources is not None:
+            _, own, theirs = np.intersect1d(working.variables, earlier.variables, True, True)
+            before[own] = earlier.values[theirs]
+            fitted += loaded.product(sources, SERIAL)
+        values, n_steps = working.optimise(before, fitted, target, max_steps)
+        moved = np.flatnonzero(values != before)
+        self.due = Step(working.variables[moved], values[moved], max(n_steps, 1))
