@@ -1,4 +1,4 @@
 """Kernel sums over tiles of neighbouring rows, which leave out what is too far to matter."""
 
 from gramian._gram.nearby.gram import NearGram, Region, Sources
-from gramian._gram.nearby.tiled import tiled_scorer
+from gramian._gram.nearby.space import tiled_scorer

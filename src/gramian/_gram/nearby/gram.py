@@ -8,11 +8,9 @@ import numpy as np
 
 from gramian._arrays import simd
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
-from gramian._gram.forms import Form
 from gramian._gram.nearby.loops import AnyPoints
-from gramian._gram.nearby.order import spatial_order
+from gramian._gram.nearby.space import Radial, Space
 from gramian._gram.nearby.strips import TILE
-from gramian._gram.nearby.tiled import Radial, Space
 from gramian._runtime import SERIAL, Array, Resources
 
 # In nanoseconds: a task repays waking a thread, and ends soon enough for Ctrl-C.
@@ -20,104 +18,10 @@ _SHORTEST_TASK = 2e5
 _LONGEST_TASK = 5e7
 # Tasks differ, since they skip different shares of their values.
 _TASKS_PER_THREAD = 4
-# So many neighbours are sorted together, as one task.
-_CELL = 4096
-_FEW_PARTS = 16
-
-
-class NearGram:
-    """`error` is the typical absolute error that rounding adds to a value, or 0 in float64."""
-
-    def __init__(
-        self,
-        form: Form,
-        points: Array,
-        factor: float,
-        error: float,
-        cells: Array,
-        resources: Resources,
-    ) -> None:
-        self.cells = cells
-        self.space, self.points, self.factor = Space(form, points), points, factor
-        self.error = error and error + factor * SINGLE_ROUNDING * self.space.rounding
-        self.resources, self.dtype = resources, points.dtype.type
-        self.exact = self
-        """The same in float64."""
-
-    @classmethod
-    def of(cls, samples: Encoding, resources: Resources) -> "NearGram | None":
-        """In float32, if the samples allow it."""
-        if not samples.threaded or (radial := Radial.of(samples)) is None:
-            return None
-        rows, factor = radial
-        # Sparse rows are written out, in both precisions and in tiles, in place of a cache.
-        dense_bytes = 24 * len(rows) * (rows.n_features or 0)
-        if not isinstance(rows.data, np.ndarray) and dense_bytes > resources.cache_bytes:
-            return None
-        points = np.asarray(rows.dense(), np.float64)
-        cells = np.empty(len(points), np.int32)
-        cells[spatial_order(points, np.arange(len(points)), _CELL)] = (
-            np.arange(len(points)) // _CELL
-        )
-        exact = cls(rows.form, points, factor, 0.0, cells, resources)
-        rounded, error = (
-            rows if isinstance(samples, type(rows)) or factor != 1 else samples
-        ).single()
-        if (coarse := Radial.of(rounded)) is None or coarse.rows.dtype != np.float32:
-            return exact
-        scale = float(np.abs(samples.take(slice(1)).diag()[0]))
-        if not 1e-20 < scale < 1e20:
-            return exact
-        error = scale * error
-        single = cls(coarse.rows.form, coarse.rows.dense(), factor, error, cells, resources)
-        single.exact = exact
-        return single
-
-    def _by_cells(self, samples: Array) -> list[Array]:
-        """In parts of equal size, each within few cells."""
-        samples = samples[self.cells[samples].argsort(kind="stable")]
-        return [samples[start : start + _CELL] for start in range(0, len(samples), _CELL)]
-
-    def _sorted(self, samples: Array) -> Array:
-        return self.space.order(self.points, samples)
-
-    def arranged(self, samples: Array) -> Array:
-        """In an order that keeps neighbours together."""
-        parts = self._by_cells(samples)
-
-        def task(number: int) -> None:
-            parts[number] = self._sorted(parts[number])
-
-        self.resources.run(task, len(parts))
-        return np.concatenate(parts)
-
-    def region(self, samples: Array) -> "Region":
-        return Region(self, self.arranged(samples), self.resources)
-
-    def sources(self, ids: Array, weights: Array, negligible: float) -> "Sources":
-        """For sums that leave out terms below `negligible`. Neighbours should be adjacent."""
-        largest = float(np.abs(weights).max(initial=0)) or 1.0
-        shares, scale = np.append(weights / largest, 0), largest * self.factor
-        with np.errstate(divide="ignore", over="ignore"):
-            least = negligible / scale / np.abs(shares[:-1])
-        return Sources(self.space.points(self.points[ids], least), shares.astype(self.dtype), scale)
-
-    def add_product(self, samples: Array, weights: Array, negligible: float, out: Array) -> None:
-        """Add K[samples] @ weights to `out[samples]`."""
-        if not len(ids := np.flatnonzero(weights)):
-            return
-        ids, parts = self.arranged(ids), self._by_cells(samples)
-        sources = self.sources(ids, weights[ids], negligible)
-        if len(parts) < _FEW_PARTS:
-            region = self.region(samples)
-            out[region.samples] += region.product(sources, self.resources)
-            return
-
-        def task(number: int) -> None:
-            region = Region(self, self._sorted(parts[number]), SERIAL)
-            out[region.samples] += region.product(sources, SERIAL)
-
-        self.resources.run(task, len(parts))
+# So many neighbours are sorted or laid out together, as one task.
+_PART = 16 * TILE
+# Float32 has room for kernel values, and for the sums behind them, well inside these bounds.
+_SINGLE_RANGE = (1e-20, 1e20)
 
 
 class Sources(NamedTuple):
@@ -126,6 +30,98 @@ class Sources(NamedTuple):
     points: AnyPoints
     shares: Array
     scale: float
+
+
+class NearGram:
+    """K is `factor` times the kernel of `space` on `points`. `order` has neighbours adjacent."""
+
+    def __init__(
+        self, space: Space, points: Array, factor: float, order: Array, resources: Resources
+    ) -> None:
+        self.space, self.points, self.factor, self.order = space, points, factor, order
+        self.resources, self.dtype = resources, points.dtype.type
+        self.error = 0.0
+        """The typical absolute error that rounding adds to a value, or 0 in float64."""
+        self.exact = self
+        """The same in float64."""
+        self.sample_cost = 60 + 6 * points.shape[1]
+        """Rough nanoseconds to lay out a sample."""
+
+    @classmethod
+    def of(cls, samples: Encoding, resources: Resources) -> "NearGram | None":
+        """In float32, if the samples allow it."""
+        if not samples.threaded or (radial := Radial.of(samples)) is None:
+            return None
+        rows, factor = radial
+        # Sparse rows are written out, in both precisions and in tiles, in place of a cache.
+        dense_bytes = 16 * len(rows) * (rows.n_features or 0)
+        if not isinstance(rows.data, np.ndarray) and dense_bytes > resources.cache_bytes:
+            return None
+        points = np.asarray(rows.dense(), np.float64)
+        space = Space(rows.form, points)
+        exact = cls(space, points, factor, space.order(points, resources=resources), resources)
+
+        rounded, error = (rows if rows.bounded or factor != 1 else samples).single()
+        coarse, scale = Radial.of(rounded), abs(float(samples.take(slice(1)).diag()[0]))
+        if coarse is None or coarse.rows.dtype != np.float32:
+            return exact
+        if not _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1]:
+            return exact
+        points = coarse.rows.dense()
+        single = cls(Space(coarse.rows.form, points), points, factor, exact.order, resources)
+        single.exact, single.error = (
+            exact,
+            scale * (error + SINGLE_ROUNDING * single.space.rounding),
+        )
+        return single
+
+    def _in_order(self, samples: Array) -> Array:
+        marked = np.zeros(len(self.points), bool)
+        marked[samples] = True
+        return self.order[marked[self.order]]
+
+    def region(self, samples: Array) -> "Region":
+        """Sorted afresh, since the cells of all the samples would give a few of them loose tiles."""
+        order = self.space.order(self.points, self._in_order(samples), self.resources, True)
+        return Region(self, order, self.resources)
+
+    def sources(self, ids: Array, weights: Array, negligible: float) -> Sources:
+        """For sums that leave out terms below `negligible`. Neighbours should be adjacent."""
+        largest = float(np.abs(weights).max(initial=0)) or 1.0
+        shares, scale = np.append(weights / largest, 0), largest * self.factor
+        with np.errstate(divide="ignore", over="ignore"):
+            least = negligible / scale / np.abs(shares[:-1])
+        return Sources(self.space.points(self.points[ids], least), shares.astype(self.dtype), scale)
+
+    def add_products(
+        self, batches: Sequence[tuple[Array, Callable[[], Array]]], negligible: float, out: Array
+    ) -> None:
+        """For each batch's samples and weights, add K[samples] @ weights() to `out[samples]`."""
+        for first in range(0, len(batches), n_at_once := 2 * self.resources.n_threads):
+            self._add_products(batches[first : first + n_at_once], negligible, out)
+
+    def _add_products(
+        self, batches: Sequence[tuple[Array, Callable[[], Array]]], negligible: float, out: Array
+    ) -> None:
+        parts: list[tuple[Array, Sources]] = []
+
+        def prepare(number: int) -> None:
+            samples, weights = batches[number][0], batches[number][1]()
+            if len(ids := self.order[weights[self.order] != 0]):
+                samples, sources = (
+                    self._in_order(samples),
+                    self.sources(ids, weights[ids], negligible),
+                )
+                parts.extend(
+                    (samples[at : at + _PART], sources) for at in range(0, len(samples), _PART)
+                )
+
+        def add(number: int) -> None:
+            samples, sources = parts[number]
+            out[samples] += Region(self, samples, SERIAL).product(sources, SERIAL)
+
+        self.resources.run(prepare, len(batches))
+        self.resources.run(add, len(parts))
 
 
 class Region:

@@ -1,24 +1,25 @@
 """The samples whose fitted values are not kept up to date, and when to look at them again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from gramian._gram import NearGram
 from gramian._runtime import Array
 
 # The solver starts on at least so many samples, and each stage has this many times as many.
 _FIRST_STAGE = 3000
 _GROWTH = 4
-# In nanoseconds: what waking costs besides kernel values, for each sample and in all.
-_SAMPLE_COST = 150
-_WAKING_COST = 3e6
+# In nanoseconds: what waking costs besides its samples.
+_WAKING_COST = 4e6
 
 
 @dataclass
 class Dormant:
     """Batches of samples, each with the coefficients that its fitted values are for."""
 
+    patience: float
     changed: Array
     """Marks the coefficients that have changed since it was last woken."""
     woken_at: float = 0.0
@@ -33,20 +34,23 @@ class Dormant:
             support = np.flatnonzero(coefficients)
             self.batches.append((samples, support, coefficients[support]))
 
-    def catch_up(
-        self, near: NearGram, coefficients: Array, negligible: float, fitted: Array
-    ) -> None:
-        for samples, support, before in self.batches:
-            changes = coefficients.copy()
-            changes[support] -= before
-            near.add_product(samples, changes, negligible, fitted)
+    def arrears(self, coefficients: Array) -> list[tuple[Array, Callable[[], Array]]]:
+        """Each batch, with a function that gives the changes that it has missed."""
 
-    def least_cost(self) -> float:
-        """Of waking, in rough nanoseconds."""
-        return len(self) * _SAMPLE_COST + _WAKING_COST if self.batches else np.inf
+        def changes(support: Array, before: Array) -> Array:
+            missed = coefficients.copy()
+            missed[support] -= before
+            return missed
 
-    def cost(self, value_cost: float) -> float:
-        return self.least_cost() + len(self) * value_cost * np.count_nonzero(self.changed)
+        return [(samples, partial(changes, *known)) for samples, *known in self.batches]
+
+    def is_due(self, effort: float, sample_cost: float, value_cost: float) -> bool:
+        """Whether the solver's `effort` since it last woke is several times what waking costs."""
+        affordable = (effort - self.woken_at) / self.patience - len(self) * sample_cost
+        if not self.batches or affordable < _WAKING_COST:
+            return False
+        each = len(self) * value_cost + len(self.batches) * sample_cost
+        return affordable > _WAKING_COST + each * np.count_nonzero(self.changed)
 
     def release(self, effort: float, present: Array) -> None:
         """Mark the samples as `present`, and forget them."""

@@ -1,4 +1,4 @@
-"""The rounds of the solver while it keeps one region of samples up to date.
+"""The solver's rounds, each of which moves a working set and keeps a region up to date.
 
 Each working set is loaded, then optimised, and then its step updates the region. Only the last of
 these divides well among threads. So with many sets to do, three are under way at once, each at
@@ -30,22 +30,34 @@ _NO_STEP = Step(np.empty(0, np.intp), np.empty(0), 0)
 
 
 class Rounds:
-    """Dropping it loses some work, but leaves `beta` and `fitted` in agreement."""
+    """Between rounds, `beta` and `fitted` agree. What is under way is in neither."""
+
+    region: Region
 
     def __init__(
-        self, region: Region, chooser: Chooser, sets: list[WorkingSet], beta: Array, fitted: Array
+        self, chooser: Chooser, sets: list[WorkingSet], beta: Array, fitted: Array
     ) -> None:
-        self.region, self.chooser, self.sets = region, chooser, sets
-        self.beta, self.fitted = beta, fitted
+        self.chooser, self.sets, self.beta, self.fitted = chooser, sets, beta, fitted
         self.places = np.empty(len(fitted), np.intp)
-        self.places[region.samples] = np.arange(len(region.samples))
+        self.drop()
+
+    def drop(self) -> None:
+        """Forget what is under way."""
         self.loaded: Region | None = None
         """The samples of the first working set, if that is yet to be optimised."""
         self.due = _NO_STEP
 
-    def take(self, target: float, max_steps: int, negligible: float) -> tuple[Step, Array]:
+    def under_way(self) -> Array:
+        """The variables that have to stay in the region."""
+        return np.append(self.due.variables, self.sets[0].variables if self.loaded else _NO_STEP[0])
+
+    def take(
+        self, region: Region, target: float, max_steps: int, negligible: float
+    ) -> tuple[Step, Array]:
         """Take a step, and return it with the changes that it made."""
-        near, (working, spare) = self.region.gram, self.sets
+        if region is not vars(self).get("region"):
+            self.region, self.places[region.samples] = region, np.arange(len(region.samples))
+        near, (working, spare) = region.gram, self.sets
         if self.loaded is None:
             self._load(working, _NO_STEP.variables, near.resources)
             self._optimise(working, self.loaded, target, max_steps, _NO_STEP, None)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from gramian._arrays import inner
-from gramian._gram import GramOperator, NearGram
+from gramian._gram import GramOperator, NearGram, Region
 from gramian._runtime import Array, stop_if_cancelled
 from gramian._solvers.smo import selection
 from gramian._solvers.smo.local.dormancy import Dormant, stages
@@ -30,7 +30,7 @@ _SHRINK_SHARE = 0.8
 _SHRINK_EVERY = 4
 # Dormant samples wake when the gap has fallen to this share, or after so many times the work.
 _WAKING_GAP = 0.1
-_WAKING_WORK = 4
+_PATIENCE = (4, 8)
 # Before a check, it aims at this share of the tolerance, so that one check is usually enough.
 _AIM = 0.8
 # Terms below this share of the tolerance are left out of updates.
@@ -46,10 +46,11 @@ class LocalSolver(Search):
         self.near, self.chooser = near, Chooser(problem.samples, self.urges)
         self.sets = [WorkingSet(problem, SET_SIZE) for _ in range(2)]
         self.diagonal, self.fitted = gram.diag()[problem.samples], np.zeros(size)
+        self.rounds = Rounds(self.chooser, self.sets, beta, self.fitted)
         self.drift = 0.0
         """The typical error in the fitted values since they were last computed afresh."""
         self.n_checks, self.width = 0, _NARROWEST
-        self.light, self.deep = Dormant(np.zeros(size, bool)), Dormant(np.zeros(size, bool))
+        self.light, self.deep = (Dormant(patience, np.zeros(size, bool)) for patience in _PATIENCE)
         self.waiting = [np.arange(size)] if beta.any() or not settings.shrinking else stages(size)
         self.rows = np.empty(0, np.intp)
         self._keep_precise(min(problem.largest_variable(), 1))
@@ -79,7 +80,7 @@ class LocalSolver(Search):
                     return Status.MAX_ITER
                 if max_iter < 0 and self._is_stalled():
                     return Status.STALLED
-                if shrinking and (self.rounds is None or n_rounds % _SHRINK_EVERY == 0):
+                if shrinking and (self.region is None or n_rounds % _SHRINK_EVERY == 0):
                     self._shrink()
                 n_rounds += 1
                 self._round(max(FINAL_SHARE * tol, floor, ROUND_REDUCTION * self.gap))
@@ -101,14 +102,16 @@ class LocalSolver(Search):
     def _keep_precise(self, largest: float) -> None:
         """Leave float32 once a single variable's rounding hides the slopes."""
         if self.near.error * largest > self.settings.tol / 2:
-            self.near, self.rounds = self.near.exact, None
+            self._use_double()
+
+    def _use_double(self) -> None:
+        self.near, self.region = self.near.exact, None
+        self.rounds.drop()
 
     def _round(self, target: float) -> None:
-        if self.rounds is None:
-            region = self.near.region(self.rows)
-            self.rounds = Rounds(region, self.chooser, self.sets, self.beta, self.fitted)
+        self.region = self.region or self.near.region(self.rows)
         negligible = _NEGLIGIBLE * self.settings.tol
-        step, changes = self.rounds.take(target, self._steps_left(), negligible)
+        step, changes = self.rounds.take(self.region, target, self._steps_left(), negligible)
         self.n_iter += step.n_steps
         for dormant in (self.light, self.deep):
             dormant.changed[self.problem.samples[step.variables]] = True
@@ -126,21 +129,22 @@ class LocalSolver(Search):
         needed = self.chooser.within(self.width * self.gap)
         if len(needed) > _SHRINK_SHARE * len(self.active):
             return
+        busy = np.zeros(len(self.beta), bool)
+        busy[needed] = busy[self.rounds.under_way()] = True
+        needed = np.flatnonzero(busy)
         kept, close = self._marked(needed), self._marked(self.chooser.within(_DEEP * self.gap))
         rest, coefficients = self.rows[~kept[self.rows]], self.problem.coefficients(self.beta)
         self.light.add(rest[close[rest]], coefficients)
         self.deep.add(rest[~close[rest]], coefficients)
-        self.active, self.rows, self.rounds = needed, np.flatnonzero(kept), None
+        self.active, self.rows, self.region = needed, np.flatnonzero(kept), None
         self._survey()
 
     def _waking_due(self) -> int:
         """1 for the samples that sleep lightly, 2 for all, or else 0."""
-        if self.rounds is None:
+        if (region := self.region) is None:
             return 0
-        value_cost = self.rounds.region.cost * self.rounds.region.share
         for depth, dormant in ((2, self.deep), (1, self.light)):
-            spent = (self.effort - dormant.woken_at) / (depth * _WAKING_WORK)
-            if spent > dormant.least_cost() and spent > dormant.cost(value_cost):
+            if dormant.is_due(self.effort, self.near.sample_cost, region.cost * region.share):
                 return depth
         return int(self.gap <= _WAKING_GAP * self.woken_gap)
 
@@ -153,14 +157,16 @@ class LocalSolver(Search):
         before, coefficients = self.gap, self.problem.coefficients(self.beta)
         present = np.zeros(len(self.fitted), bool)
         present[self.rows] = True
-        for dormant in (self.light, self.deep)[: 1 + deep]:
-            dormant.catch_up(self.near, coefficients, _NEGLIGIBLE * self.settings.tol, self.fitted)
+        woken = (self.light, self.deep)[: 1 + deep]
+        batches = [batch for dormant in woken for batch in dormant.arrears(coefficients)]
+        self.near.add_products(batches, _NEGLIGIBLE * self.settings.tol, self.fitted)
+        for dormant in woken:
             dormant.release(self.effort, present)
         self.rows, self.active = (
             np.flatnonzero(present),
             np.flatnonzero(present[self.problem.samples]),
         )
-        self.rounds: Rounds | None = None
+        self.region: Region | None = None
         self._survey()
         # Where the samples that slept turn out to violate most, too many were set aside.
         surprised = self.gap > 1.5 * before
@@ -171,11 +177,9 @@ class LocalSolver(Search):
 
     def _current_fitted(self) -> Array:
         fitted, coefficients = self.fitted.copy(), self.problem.coefficients(self.beta)
-        negligible = _NEGLIGIBLE * self.settings.tol
-        for dormant in (self.light, self.deep):
-            dormant.catch_up(self.near, coefficients, negligible, fitted)
-        for samples in self.waiting:
-            self.near.add_product(samples, coefficients, negligible, fitted)
+        batches = self.light.arrears(coefficients) + self.deep.arrears(coefficients)
+        batches += [(samples, lambda: coefficients) for samples in self.waiting]
+        self.near.add_products(batches, _NEGLIGIBLE * self.settings.tol, fitted)
         return fitted
 
     def _check(self) -> None:
@@ -189,10 +193,11 @@ class LocalSolver(Search):
             margin = 16 * error
             samples = np.flatnonzero(self._marked(self.chooser.within(margin)) & ~done)
             before, self.fitted[samples], done[samples] = self.fitted[samples], 0, True
-            self.near.exact.add_product(samples, coefficients, negligible, self.fitted)
+            self.near.exact.add_products([(samples, lambda: coefficients)], negligible, self.fitted)
             error = np.abs(before - self.fitted[samples]).max(initial=0)
         if self.n_checks:
             # Even the few steps since the last check were too much for float32.
-            self.near = self.near.exact
-        self.n_checks, self.drift, self.rounds = self.n_checks + 1, 0.0, None
+            self._use_double()
+        self.n_checks, self.drift = self.n_checks + 1, 0.0
+        self.rounds.drop()
         self._survey()

@@ -13,7 +13,7 @@ from gramian._gram.nearby import loops
 from gramian._gram.nearby.boxes import Points, Tiles
 from gramian._gram.nearby.departures import Departures, PlainTiles
 from gramian._gram.nearby.loops import AnyPoints, Layout
-from gramian._gram.nearby.order import spatial_order
+from gramian._gram.nearby.order import sort_in_space
 from gramian._gram.nearby.strips import TILE, Scratch
 from gramian._gram.vectors import Vectors, check_same_width
 from gramian._runtime import SERIAL, Array, Resources
@@ -90,9 +90,18 @@ class Space:
             if largest <= 2 * _LARGEST_RADIUS[points.itemsize] ** 2:
                 self.usual, self.rounding, self.n_steps = usual, largest, shares.sum()
 
-    def order(self, points: Array, rows: Array) -> Array:
-        """The rows, with neighbours adjacent if that helps."""
-        return rows[spatial_order(points, rows, TILE)] if self.usual is None else rows
+    def order(
+        self,
+        points: Array,
+        rows: Array | None = None,
+        resources: Resources = SERIAL,
+        rough: bool = False,
+    ) -> Array:
+        """The rows, or all, with neighbours adjacent if that helps. They may have a `rough` order."""
+        rows = np.arange(len(points)) if rows is None else rows.copy()
+        if self.usual is None:
+            sort_in_space(points, rows, resources, rough)
+        return rows
 
     def points(self, rows: Array, least: Array | float | None = None) -> AnyPoints:
         """Rows to compare with tiles. Values below `least` may be left out."""
@@ -147,7 +156,7 @@ def tiled_scorer(columns: Encoding, weights: Array, tol: float) -> Score | None:
         return None
     width, points = radial.rows.n_features, radial.rows.dense()
     space = Space(radial.rows.form, points)
-    order = space.order(points, np.arange(len(points)))
+    order = space.order(points)
     tiled = space.tiled(points, order)
     padded = simd.aligned_zeros(weights.shape[1] * tiled.n_tiles * TILE, np.float64)
     padded = padded.reshape(weights.shape[1], -1)
