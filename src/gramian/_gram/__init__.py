@@ -10,7 +10,7 @@ from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Square
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
 from gramian._gram.multipole import product_within
-from gramian._gram.nearby import NearGram, Region, Sources
+from gramian._gram.nearby import NearGram, Region, Sources, sort_in_space
 from gramian._gram.operator import GramOperator
 from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from gramian._gram import LazyGram, Matrix
 from gramian._runtime import SERIAL
-from gramian._solvers.smo import Problem, Status, working_set
+from gramian._solvers.smo import Problem, Settings, Status, solve, working_set
 from gramian._solvers.smo import solver as smo
 from tests.svm.reference import solve_qp
 
@@ -82,7 +82,7 @@ def test_general_problems_equal_a_generic_solver(
             patch.setattr(working_set, "_STEPS_PER_VARIABLE", 0)
             patch.setattr(working_set, "_FEWEST_STEPS", 3)
         guess = (problem.lower + problem.upper) / 2
-        solution = smo.solve(operator(K), problem, smo.Settings(1e-9), guess)
+        solution = solve(operator(K), problem, Settings(1e-9), guess)
 
     Q, lower = K[np.ix_(problem.samples, problem.samples)], problem.lower
     A = np.eye(n_groups)[:, problem.groups]

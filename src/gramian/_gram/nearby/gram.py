@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian._arrays import simd
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
+from gramian._gram.forms import CALL
 from gramian._gram.nearby.loops import AnyPoints
 from gramian._gram.nearby.space import Radial, Space
 from gramian._gram.nearby.strips import TILE
@@ -61,7 +62,8 @@ class NearGram:
         space = Space(rows.form, points)
         exact = cls(space, points, factor, space.order(points, resources=resources), resources)
 
-        rounded, error = (rows if rows.bounded or factor != 1 else samples).single()
+        # A user's profile is compiled for one precision, which only its own encoding can change.
+        rounded, error = (samples if rows.form.link == CALL else rows).single()
         coarse, scale = Radial.of(rounded), abs(float(samples.take(slice(1)).diag()[0]))
         if coarse is None or coarse.rows.dtype != np.float32:
             return exact

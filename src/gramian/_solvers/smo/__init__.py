@@ -1,6 +1,7 @@
 """Working-set SMO, and the support vector machines as its problems."""
 
-from gramian._solvers.smo import machines, platt, selection, solver, working_set
+from gramian._solvers.smo import machines, platt, selection, solver, solving, working_set
+from gramian._solvers.smo.local import LocalSolver, dormancy, neighbourhoods, rounds
 from gramian._solvers.smo.machines import Labels, Machine, Options, Progress, enclosing_offset
 from gramian._solvers.smo.newton import factorise
 from gramian._solvers.smo.perceptron import run_epoch
@@ -9,3 +10,4 @@ from gramian._solvers.smo.problem import Problem, Status
 from gramian._solvers.smo.search import Settings
 from gramian._solvers.smo.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
 from gramian._solvers.smo.solver import WORKING_SET_SIZE, Solver
+from gramian._solvers.smo.solving import solve
