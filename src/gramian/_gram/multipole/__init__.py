@@ -1,3 +1,3 @@
 """Kernel sums to a tolerance."""
 
-from gramian._gram.multipole.product import product_within
+from gramian._gram.multipole.product import FINEST_SHARE, FastGram, coordinates, product_within
