@@ -9,7 +9,14 @@ from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, dia
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
-from gramian._gram.multipole import FINEST_SHARE, FastGram, coordinates, product_within
+from gramian._gram.multipole import (
+    FastGram,
+    coordinates,
+    fast_product,
+    finest_error,
+    has_fast_sums,
+    product_within,
+)
 from gramian._gram.operator import GramOperator
 from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles

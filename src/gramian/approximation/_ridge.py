@@ -16,7 +16,9 @@ from gramian._estimator import (
     fitting,
     weigh_classes,
 )
+from gramian._gram import Encoding, fast_product, has_fast_sums, probes
 from gramian._runtime import Array, Resources
+from gramian._solvers.lowrank import MANY_SAMPLES
 from gramian.approximation._base import KeepsSamples
 from gramian.approximation._ridge_steps import (
     RidgeFit,
@@ -30,8 +32,14 @@ from gramian.approximation._ridge_steps import (
 )
 from gramian.approximation._steps import Reader, Seed, check_outputs, settings_of, warn_if_remote
 
+_MANY_ROWS = 2000
+# Relative to the spread of the fitted values.
+_PREDICTION_ERROR = 1e-6
+
 
 class BaseRidge(KeepsSamples):
+    tol: float
+
     dual_coef_: Array
     n_iter_: int
     # `reduce_set` and `distributed.fit` add these.
@@ -72,9 +80,23 @@ class BaseRidge(KeepsSamples):
         monitor.finish()
         return self
 
+    def _fast_values(self, rows: Encoding, resources: Resources) -> Array | None:
+        """Many predictions of a large model, with errors well below those that its fit leaves."""
+        if len(self.dual_coef_) < MANY_SAMPLES or len(rows) < _MANY_ROWS:
+            return None
+        if not has_fast_sums(rows):
+            return None
+        columns = self._columns(resources)
+        fitted = self._times("dual_coef_", columns.take(probes(len(columns))), resources)
+        allowed = min(self.tol / 10, _PREDICTION_ERROR) * fitted.std(axis=0)
+        weights = self.dual_coef_.reshape(len(columns), -1)
+        return fast_product(rows, columns, weights, allowed, resources)
+
     def _values(self, X: object) -> Array:
         resources = Resources.of(self.n_jobs)
-        values = self._times("dual_coef_", self._encode_test(X, resources), resources)
+        rows = self._encode_test(X, resources)
+        if (values := self._fast_values(rows, resources)) is None:
+            values = self._times("dual_coef_", rows, resources)
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
 
@@ -82,9 +104,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge):
     """Kernel ridge regression, exact or on a few centres.
 
     It minimises Σ_i (y_i − f(x_i))² + alpha ‖f‖², with no intercept. For n samples, the exact
-    solution takes O(n³) time and 8 n² bytes. With m centres, f is a sum over those alone, found
-    by preconditioned conjugate gradients in O(m³) time plus n m kernel values an iteration, and
-    O(n + m²) memory.
+    solution takes O(n³) time and 8 n² bytes. From 10,000 samples on, radial kernels in up to three
+    dimensions reach it to within `tol` in about O(n) time and memory, by conjugate gradients on
+    fast sums. With m centres, f is a sum over those alone, found by conjugate gradients in O(m³)
+    time plus n m kernel values an iteration, and O(n + m²) memory.
 
     Parameters
     ----------

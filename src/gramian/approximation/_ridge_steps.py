@@ -14,7 +14,7 @@ from gramian._data import count
 from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
-from gramian._solvers.lowrank import Solution, solve_exact, solve_on_centers
+from gramian._solvers.lowrank import Solution, solve_on_centers, solve_on_samples
 from gramian.approximation._steps import Seed, draw_basis, kept_fields
 from gramian.kernels import numbers
 
@@ -60,21 +60,24 @@ def train_ridge(
 ) -> RidgeFit:
     data, targets, weights, _ = problem
     arrays = (data.encoded, targets, weights, settings.alphas(targets.shape[1]))
-    if settings.n_centers is None:
-        solution = solve_exact(*arrays, resources)
+    limits = (settings.tol, settings.max_iter)
+
+    def on_step(current: Callable[[], Solution]) -> bool:
+        return monitor.step("iteration", lambda: as_fit(current()))
+
+    def as_fit(solution: Solution) -> RidgeFit:
+        if settings.n_centers is not None:
+            return RidgeFit(data.kept[basis.ids], solution)
         # As in scikit-learn, every row has a coefficient, which is 0 if its weight is.
         coefficients = np.zeros((count(data.samples), targets.shape[1]))
         coefficients[data.kept] = solution.coefficients
         return RidgeFit(np.arange(len(coefficients)), solution._replace(coefficients=coefficients))
+
+    if settings.n_centers is None:
+        return as_fit(solve_on_samples(*arrays, *limits, on_step, resources))
     rng = check_random_state(settings.random_state)
     basis = draw_basis(data.encoded, settings.n_centers, rng, resources)
-    support = data.kept[basis.ids]
-
-    def on_step(current: Callable[[], Solution]) -> bool:
-        return monitor.step("iteration", lambda: RidgeFit(support, current()))
-
-    limits = (settings.tol, settings.max_iter)
-    return RidgeFit(support, solve_on_centers(*arrays, basis, *limits, rng, on_step))
+    return as_fit(solve_on_centers(*arrays, basis, *limits, rng, on_step))
 
 
 def without_flood(problem: RidgeProblem, fit: RidgeFit) -> RidgeFit:

@@ -11,12 +11,11 @@ from gramian._gram.evaluate import Expansion, check_finite, diagonal, fill_block
 from gramian._gram.multipole.plan import Demand, Plan
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.projection import Projection
-from gramian._gram.units import kernel_spread
+from gramian._gram.units import kernel_spread, probes
 from gramian._runtime import Array, Resources
 
-FINEST_SHARE = 2e-12
-"""The smallest tolerance, relative to the kernel's values, that interpolation reliably meets."""
-
+_FINEST_SHARE = 2e-12
+_CHECKED_ROWS, _MARGIN = 256, 4
 _TYPICAL_PRODUCTS = 30
 
 Product = Callable[[Array], Array]
@@ -64,10 +63,9 @@ def _planned(
     return product
 
 
-def tree_product(
+def _by_trees(
     rows: Encoding, columns: Encoding, weights: Array, tol: float, resources: Resources
 ) -> Array | None:
-    """`product_within`, if a tree pays."""
     if not (tol and weights.size):
         return None
     if (plan := _planned(rows, columns, Demand(tol, weights.shape[1]), resources)) is None:
@@ -79,8 +77,32 @@ def product_within(
     rows: Encoding, columns: Encoding, weights: Array, tol: float, resources: Resources
 ) -> Array:
     """k(rows, columns) @ weights, each entry within `tol` times the sum of its |weights|."""
-    found = tree_product(rows, columns, weights, tol, resources)
+    found = _by_trees(rows, columns, weights, tol, resources)
     return Expansion(columns, weights, tol)(rows, resources) if found is None else found
+
+
+def finest_error(samples: Encoding) -> float:
+    """The smallest error in kernel values that interpolation can be sure of."""
+    return _FINEST_SHARE * float(np.abs(diagonal(samples.take(probes(len(samples))))).max())
+
+
+def fast_product(
+    rows: Encoding, columns: Encoding, weights: Array, allowed: Array, resources: Resources
+) -> Array | None:
+    """k(rows, columns) @ weights with these errors in its columns, or None if no tree pays.
+
+    Large weights that cancel can ask for more than a bound can promise. Their errors mostly cancel
+    too, so the finest sums are then kept if exact ones for some of the rows confirm them.
+    """
+    sizes = np.abs(weights).sum(axis=0)
+    tol = float((allowed[sizes > 0] / sizes[sizes > 0]).min(initial=np.finfo(float).max))
+    finest = finest_error(columns)
+    found = _by_trees(rows, columns, weights, max(tol, finest), resources)
+    if found is None or tol >= finest:
+        return found
+    ids = np.random.RandomState(0).randint(len(rows), size=_CHECKED_ROWS)
+    errors = np.abs(Expansion(columns, weights)(rows.take(ids), resources) - found[ids])
+    return found if (errors <= allowed / _MARGIN).all() else None
 
 
 class FastGram:
@@ -101,7 +123,8 @@ class FastGram:
         n_products: int = _TYPICAL_PRODUCTS,
     ) -> None:
         self.samples, self.resources = samples, resources
-        self._plan = _planned(samples, samples, Demand(tol, 1, n_products, True), resources)
+        demand = Demand(tol, 1, n_products, symmetric=True)
+        self._plan = _planned(samples, samples, demand, resources) if tol else None
         self.error = tol if self._plan else 0.0
 
     def __len__(self) -> int:

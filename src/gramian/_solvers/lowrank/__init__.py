@@ -7,6 +7,7 @@ from gramian._solvers.lowrank.cholesky import (
     noise_level,
     rounding,
 )
+from gramian._solvers.lowrank.iterative import MANY_SAMPLES, solve_on_samples
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
     greedy_pivots,
@@ -29,3 +30,4 @@ from gramian._solvers.lowrank.ridge import (
     solve_on_centers,
     whole_matrix,
 )
+from gramian._solvers.lowrank.iterative import NoisySystem

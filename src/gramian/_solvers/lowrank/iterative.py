@@ -4,11 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gramian._gram import FINEST_SHARE, Encoding, FastGram, GramOperator, diagonal
+from gramian._gram import (
+    Encoding,
+    FastGram,
+    GramOperator,
+    Projection,
+    diagonal,
+    fast_product,
+    finest_error,
+    has_fast_sums,
+)
 from gramian._linalg import RowSystems, conjugate_gradients
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.preconditioner import Preconditioner
-from gramian._solvers.lowrank.ridge import OnStep, Solution
+from gramian._solvers.lowrank.ridge import OnStep, Solution, solve_exact
 
 # Errors of e in K's entries move its eigenvalues by n e at the very worst, and mostly by a hundredth
 # of that. While they move by less than the noise, each correction gains digits.
@@ -16,6 +25,11 @@ _SHARE_OF_NOISE = 1.0
 _COARSEST_SHARE = 1e-6
 # A right side is measured from its mean, unless it varies by less than this share of its size.
 _LEAST_VARIATION = 1e-4
+# Rough nanoseconds for each sample: of all iterations on one output, and of a factorisation over n².
+_OUTPUT_COST, _CHOLESKY_COST = 1.5e5, 0.008
+
+MANY_SAMPLES = 10_000
+"""From here on, ridge regression trades the digits beyond its tolerance for fast sums."""
 
 
 def solve_with_noise(
@@ -53,10 +67,9 @@ class NoisySystem:
         self.samples, self.resources = samples, resources
         self.noise = np.broadcast_to(np.asarray(noise, np.float64), len(samples))
         self.precondition = Preconditioner(samples, self.noise, resources)
-        self._scale = float(np.abs(diagonal(samples)).max())
-        error = min(_SHARE_OF_NOISE / (1 / self.noise).sum(), _COARSEST_SHARE * self._scale)
-        self.gram = FastGram(samples, max(error, FINEST_SHARE * self._scale), resources)
-        self._finer = self.gram
+        coarsest = _COARSEST_SHARE * float(np.abs(diagonal(samples)).max())
+        error = min(_SHARE_OF_NOISE / (1 / self.noise).sum(), coarsest)
+        self.gram = FastGram(samples, max(error, finest_error(samples)), resources)
         # Samples count in proportion to their precision, as in the objective.
         self._shares = self.noise.min() / self.noise
         self._shares /= self._shares.sum()
@@ -66,12 +79,13 @@ class NoisySystem:
 
     def _residual(self, right: Array, solution: Array, allowed: Array) -> Array:
         """b − (K + diag(noise)) x, within the allowed errors."""
-        with np.errstate(divide="ignore"):
-            error = float((allowed / np.abs(solution).sum(axis=1)).min())
-        if (error := max(error, FINEST_SHARE * self._scale)) < self._finer.error:
-            self._finer = FastGram(self.samples, error / 2, self.resources, n_products=2)
-        image = self._finer.product(np.arange(len(self.noise)), solution.T).T
-        return np.ascontiguousarray(right - image - self.noise * solution)
+        samples, weights = self.samples, np.ascontiguousarray(solution.T)
+        image: Array | None
+        if (self.gram.error * np.abs(solution).sum(axis=1) <= allowed).all():
+            image = self.gram.product(np.arange(len(samples)), weights)
+        elif (image := fast_product(samples, samples, weights, allowed, self.resources)) is None:
+            image = Projection(samples, weights)(samples, self.resources)
+        return np.ascontiguousarray(right - image.T - self.noise * solution)
 
     def solve(
         self, right: Array, tol: float, max_iter: int, on_step: OnStep | None = None
@@ -95,18 +109,69 @@ class NoisySystem:
                 stopped = on_step(lambda: result(solution + systems.solution, n_iter + steps))
             return (self._sizes(systems.residual) > tol / 2 * scales) & (not stopped)
 
-        left = np.inf
-        while True:
-            limit = max_iter - n_iter
+        left = float((self._sizes(right) / scales).max())
+        while left + tol / 4 > tol and n_iter < max_iter:
             change, steps = solve_with_noise(
-                self.gram, self.noise, self.precondition, residual, limit, unsolved
+                self.gram, self.noise, self.precondition, residual, max_iter - n_iter, unsolved
             )
-            solution, n_iter = solution + change, n_iter + steps
+            n_iter += steps
             if stopped:
-                return result(solution, n_iter)
-            residual = self._residual(right, solution, tol / 4 * scales)
-            before, left = left, float((self._sizes(residual) / scales).max()) + tol / 4
-            if left <= tol:
-                return result(solution, n_iter)
-            if n_iter >= max_iter or not left < before / 2:
-                return result(solution, n_iter, left if np.isfinite(left) else np.inf)
+                return result(solution + change, n_iter)
+            trial = solution + change
+            after = self._residual(right, trial, tol / 4 * scales)
+            before, reached = left, float((self._sizes(after) / scales).max())
+            # A residual can grow while the error falls, so the last iterate is kept regardless.
+            if reached < left or n_iter == max_iter:
+                solution, residual, left = trial, after, reached
+            if not reached < max(before / 2, 0.75 * tol):
+                if not self.gram.error or n_iter == max_iter:
+                    break
+                self.gram = FastGram(self.samples, 0.0, self.resources)
+        return result(solution, n_iter, 0.0 if left + tol / 4 <= tol else left + tol / 4)
+
+
+def solve_on_samples(
+    samples: Encoding,
+    targets: Array,
+    weights: Array,
+    alphas: Array,
+    tol: float,
+    max_iter: int,
+    on_step: OnStep,
+    resources: Resources,
+) -> Solution:
+    """Solve what `solve_exact` does: to `tol` with fast sums where that is quicker, or else by it."""
+    size, distinct = len(samples), np.unique(alphas)
+    fits = 8.0 * size**2 * min(len(distinct), 2) <= resources.memory_bytes
+    quicker = len(alphas) * _OUTPUT_COST < len(distinct) * size**2 * _CHOLESKY_COST
+    if (
+        size < MANY_SAMPLES
+        or not distinct[0]
+        or (fits and not quicker)
+        or not has_fast_sums(samples)
+    ):
+        return solve_exact(samples, targets, weights, alphas, resources)
+    so_far, stopped = Solution(np.zeros(targets.shape), 0), False
+
+    def joined(part: Solution) -> Solution:
+        coefficients = so_far.coefficients.copy()
+        coefficients[:, own] = part.coefficients
+        return Solution(
+            coefficients, so_far.n_iter + part.n_iter, max(so_far.residual, part.residual)
+        )
+
+    def step(current: Callable[[], Solution]) -> bool:
+        nonlocal stopped
+        stopped = on_step(lambda: joined(current()))
+        return stopped
+
+    for alpha in distinct:
+        own, system = alphas == alpha, NoisySystem(samples, alpha / weights, resources)
+        if not (failed := system.precondition.indefinite):
+            so_far = joined(system.solve(targets[:, own], tol, max_iter, step))
+        del system
+        if failed or (so_far.residual and fits):
+            return solve_exact(samples, targets, weights, alphas, resources)
+        if stopped:
+            break
+    return so_far
