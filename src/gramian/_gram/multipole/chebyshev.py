@@ -7,6 +7,7 @@ degree, the entries that are needed form a staircase, which is far smaller than 
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -83,6 +84,13 @@ def _to_series(degree: int) -> Array:
     halves = np.where(steps % degree, 1.0, 0.5)
     angles = np.pi * (np.outer(steps, steps) % (2 * degree)) / degree
     return np.cos(angles) * np.outer(halves, halves) * 2 / degree
+
+
+def square_series(function: Callable[[Array], Array], degree: int) -> Array:
+    """The coefficients of T_a(x) T_b(y) in the interpolant of `function((x − y) / 2)`."""
+    nodes, matrix = _nodes(degree), _to_series(degree)
+    half = np.einsum("...ij,jb->...ib", function(np.subtract.outer(nodes, nodes) / 2), matrix)
+    return np.einsum("...ib,ia->...ab", half, matrix)
 
 
 class _Grid(NamedTuple):

@@ -11,7 +11,9 @@ import numpy as np
 
 from gramian._gram.encoding import Encoding
 from gramian._gram.multipole import chebyshev
-from gramian._gram.multipole.far import TERM_COST, FarField, pair_cost
+from gramian._gram.multipole.gaussian import GaussianField, Sweep
+from gramian._gram.multipole.moments import FarField, point_cost
+from gramian._gram.multipole.pairwise import PairwiseField, pair_cost
 from gramian._gram.multipole.near import NearField
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.multipole.tree import Boxes, Pairs, Tree, classify, enclosing, pair_children
@@ -30,6 +32,8 @@ _OFFSETS = {1: 256, 2: 256, 3: 48}
 _CALL_COST = 1e5
 # About so many pairs share a cube's moments.
 _SHARERS = 16
+# Of the values between cubes that are within reach of each other, about this share is computed.
+_WITHIN_REACH = 0.7
 _PAIRS_A_POINT, _MOST_LEVELS, _MOST_KINDS = 32, 256, 4096
 
 
@@ -95,12 +99,21 @@ class Plan:
             _LEAF_VALUES[n_dimensions] + (self.kernel.form is None) * _CALL_COST / self.value_cost
         )
         most_pairs = _PAIRS_A_POINT * (len(self.targets.order) + len(self.sources.order))
+        sweep = Sweep.of(self.kernel, side, self.reach, self.demand.tol)
+        # Whether each box's parent was so full that all of its pairs were halved.
+        whole = [np.ones(1, bool)] * 2
         for level in range(_MOST_LEVELS, -1, -1):
             counts = [(each.stops - each.starts).astype(np.float64) for each in boxes]
+            if sweep and side == sweep.side:
+                pairs, sweep = pairs.take(~self._separate(sweep, boxes, counts, whole, pairs)), None
             sizes = counts[0][pairs.targets], counts[1][pairs.sources]
             values = sizes[0] * sizes[1]
-            left = ~self._interpolate(boxes, side, pairs, values, sizes[0] + sizes[1])
-            halved = left & (values > leaf) & (level > 0)
+            if sweep:
+                left, wanted = np.ones(len(values), bool), np.maximum(*sizes) ** 2 > leaf
+            else:
+                left = ~self._interpolate(boxes, side, pairs, values, sizes[0] + sizes[1])
+                wanted = left & (values > leaf)
+            halved = wanted & (level > 0)
             # The centres of smaller cubes would be rounded.
             for each, members in zip(boxes, pairs, strict=True):
                 if (coarse := np.spacing(np.abs(each.centres).max(axis=1)) > side / 16).any():
@@ -112,12 +125,37 @@ class Plan:
                 self.near.append(NearField(boxes, pairs.take(summed)))
             if not halved.any():
                 return
-            boxes, pairs = self._halve(boxes, side, pairs.take(halved))
+            if not np.array_equal(halved, wanted):
+                sweep = None
+            boxes, pairs, n_children = self._halve(boxes, side, pairs.take(halved))
+            whole = [np.repeat(counts[k] ** 2 > leaf, n_children[k]) for k in range(2)]
             side /= 2
+
+    def _separate(
+        self,
+        sweep: Sweep,
+        boxes: tuple[Boxes, Boxes],
+        counts: list[Array],
+        whole: list[Array],
+        pairs: Pairs,
+    ) -> Array:
+        """Give all pairs of busy cubes to a Gaussian's sweeps, and mark them.
+
+        A sweep can't leave out a pair, so its cubes must have none that a higher level has summed.
+        """
+        direct = counts[0][pairs.targets] * counts[1][pairs.sources]
+        share = _WITHIN_REACH * self.value_cost / self.demand.n_outputs
+        used = [
+            whole[k] & (share * np.bincount(pairs[k], direct, len(whole[k])) > sweep.cost(counts[k]))
+            for k in range(2)
+        ]
+        if (done := used[0][pairs.targets] & used[1][pairs.sources]).any():
+            self.far.append(GaussianField(boxes, used, sweep))
+        return done
 
     def _halve(
         self, boxes: tuple[Boxes, Boxes], side: float, pairs: Pairs
-    ) -> tuple[tuple[Boxes, Boxes], Pairs]:
+    ) -> tuple[tuple[Boxes, Boxes], Pairs, list[Array]]:
         def split(tree: Tree, which: int) -> tuple[Boxes, Array]:
             wanted = np.bincount(pairs[which], minlength=len(boxes[which].starts)) > 0
             return tree.split(boxes[which], side, wanted, self.resources)
@@ -126,13 +164,14 @@ class Plan:
         targets, rows = (
             (sources, columns) if self.targets is self.sources else split(self.targets, 0)
         )
-        room = int((np.diff(rows)[pairs.targets] * np.diff(columns)[pairs.sources]).sum())
+        n_children = [np.diff(rows), np.diff(columns)]
+        room = int((n_children[0][pairs.targets] * n_children[1][pairs.sources]).sum())
         out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32))
         bounds = targets.bounds, sources.bounds
         count = pair_children(
             pairs, (rows, columns), bounds, self.kernel.is_manhattan, self.reach, out
         )
-        return (targets, sources), Pairs(out.targets[:count], out.sources[:count])
+        return (targets, sources), Pairs(out.targets[:count], out.sources[:count]), n_children
 
     def _interpolate(
         self, boxes: tuple[Boxes, Boxes], side: float, pairs: Pairs, values: Array, points: Array
@@ -141,13 +180,12 @@ class Plan:
         kernel, demand, n_dimensions = self.kernel, self.demand, self.kernel.n_dimensions
         done = np.zeros(len(values), bool)
         # Most pairs of much wider cubes would be dropped a level further down.
-        if side > 2 * self.reach:
+        if side > 2 * self.reach or not len(values):
             return done
         width = _OFFSETS[n_dimensions]
         codes, turns = np.empty(len(values), np.intp), np.empty(len(values), np.uint8)
         centres = boxes[0].centres, boxes[1].centres
         classify(pairs, centres, side, width, kernel.is_radial, codes, turns)
-        # Of the values between cubes that are barely within reach, the near field skips many.
         direct = values * (self.value_cost / demand.n_outputs)
         uses = demand.n_outputs * demand.n_products
         stakes = np.bincount(codes, direct, width) * uses
@@ -174,7 +212,7 @@ class Plan:
                 return
 
             def savings(n_rows: float, n_entries: float) -> Array:
-                shared = points[own] * ((n_rows * TERM_COST + 5) / _SHARERS)
+                shared = points[own] * (point_cost(n_rows) / _SHARERS)
                 return direct[own] - shared - pair_cost(n_rows, n_entries)
 
             size = chebyshev.n_terms(series.order, n_dimensions)
@@ -191,7 +229,7 @@ class Plan:
             far = done & used[kinds]
             kinds = (np.cumsum(used) - 1).astype(np.int16)[kinds[far]]
             self.far.append(
-                FarField(
+                PairwiseField(
                     boxes, side, pairs.take(far), kinds, turns[far], translations, n_dimensions
                 )
             )
@@ -203,7 +241,7 @@ class Plan:
         sums = np.zeros((len(ordered), len(self.targets.order)))
         points = self.targets.points, self.sources.points
         for field in self.far:
-            field.add(*points, ordered, sums, resources)
+            field.add(points, ordered, sums, resources)
         # Leaving out a source for a whole cube of targets has no mirror image.
         reach = math.inf if self.demand.symmetric else self.reach
         for near in self.near:

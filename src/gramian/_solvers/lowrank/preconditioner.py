@@ -19,7 +19,8 @@ from gramian._runtime import Array, Resources, jit
 from gramian._solvers.lowrank.cholesky import PartialCholesky, inverse_transposed
 from gramian._solvers.lowrank.pivoting import random_pivots
 
-_RANKS = (64, 1024)
+# More columns cost more to find than they save in products, the sooner the cheaper those are.
+_FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_COLUMNS_BESIDE_TREES = 64, 1024, 256
 # If the trace of what F leaves is so many times the noise, a few iterations deal with it.
 _LEFT_OVER = 30.0
 # Below this share of K's trace, noise is lost in the rounding of F.
@@ -37,7 +38,10 @@ class Preconditioner:
 
     def __init__(self, samples: Encoding, noise: Array, resources: Resources) -> None:
         size, rng = len(samples), np.random.RandomState(0)
-        rank = min(int(np.clip(resources.cache_bytes / (8 * size), *_RANKS)), -(-size // 8))
+        points = coordinates(samples)
+        most = _MOST_COLUMNS if points is None else _MOST_COLUMNS_BESIDE_TREES
+        rank = int(np.clip(resources.cache_bytes / (8 * size), _FEWEST_COLUMNS, most))
+        rank = min(rank, -(-size // 8))
         partial = PartialCholesky(samples, rank, resources)
         noise = np.maximum(noise, _LEAST_NOISE * partial.trace)
         enough = _LEFT_OVER * float(noise.min())
@@ -53,7 +57,7 @@ class Preconditioner:
             self._sparse = sp.diags_array(scales, format="csr")
             factor *= scales[:, None]
         else:
-            order, points = rng.permutation(size), coordinates(samples)
+            order = rng.permutation(size)
             if points is None:
                 groups = _by_kernel(samples, order, resources)
             else:
