@@ -10,6 +10,7 @@ from pathlib import Path
 BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
+    "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",

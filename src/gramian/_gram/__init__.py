@@ -10,7 +10,12 @@ from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Square
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
 from gramian._gram.multipole import (
+    Demand,
     FastGram,
+    GaussianField,
+    Plan,
+    Stationary,
+    chebyshev,
     coordinates,
     fast_product,
     finest_error,

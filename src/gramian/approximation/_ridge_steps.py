@@ -105,7 +105,7 @@ def report_ridge(kernel: KernelLike, settings: RidgeSettings, solution: Solution
         )
     if solution.residual > settings.tol:
         warn(
-            f"Conjugate gradients stopped at max_iter with a residual of "
+            f"Conjugate gradients stopped with a residual of "
             f"{solution.residual:.2g}, above tol. Raise max_iter or alpha, or scale the data.",
             ConvergenceWarning,
         )

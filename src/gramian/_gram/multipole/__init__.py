@@ -1,5 +1,8 @@
 """Kernel sums to a tolerance."""
 
+from gramian._gram.multipole import chebyshev
+from gramian._gram.multipole.gaussian import GaussianField
+from gramian._gram.multipole.plan import Demand, Plan
 from gramian._gram.multipole.product import (
     FastGram,
     coordinates,
@@ -8,3 +11,4 @@ from gramian._gram.multipole.product import (
     has_fast_sums,
     product_within,
 )
+from gramian._gram.multipole.stationary import Stationary

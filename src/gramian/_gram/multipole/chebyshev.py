@@ -25,7 +25,7 @@ ORDERS = {1: 32, 2: 28, 3: 20}
 # Shares of the tolerance: for interpolation, which is estimated, and then for two bounded cuts.
 _INTERPOLATION, _CUT, _ALL_CUTS = 0.05, 0.15, 0.7
 _EPS = float(np.finfo(np.float64).eps)
-_RAY_POINTS = 2048
+_RAY_POINTS = 1024
 
 
 def n_terms(order: int, n_dimensions: int) -> int:
@@ -121,20 +121,29 @@ def _along_each_axis(values: Array, matrix: RightFactor, n_dimensions: int) -> A
 
 
 @cache
-def _ray(degree: int) -> tuple[Array, Array]:
+def _ray(degree: int, from_zero: bool) -> tuple[Array, Array]:
     """Shares of the way along a line, its nodes first, and the map from those to the others."""
-    dense = np.append(np.linspace(0, 1, _RAY_POINTS), 2 ** -np.arange(4, 64, 0.125))
+    dense = np.linspace(0, 1, _RAY_POINTS)
+    if from_zero:
+        # The kernel may be far narrower than the cube, and by any factor if there are outliers.
+        octaves = np.append(np.arange(2, 24, 1 / 128), np.arange(24, 280, 1 / 4))
+        dense = np.append(dense, 2**-octaves)
     matrix = np.einsum("ng,pg->pn", _to_series(degree), chebyshev.chebvander(2 * dense - 1, degree))
     return np.append((_nodes(degree) + 1) / 2, dense), matrix
 
 
-def _hides_detail(kernel: Stationary, offset: Array, side: float, degree: int, tol: float) -> bool:
+def _error_on_ray(kernel: Stationary, series: Array, offset: Array, side: float) -> float:
     """Look closely from the least difference to the greatest, which passes every distance."""
-    shares, matrix = _ray(degree)
-    near = np.maximum(offset - 1, 0)
-    values = kernel(side * (near + np.outer(shares, offset + 1 - near)))
-    errors = np.einsum("pn,n->p", matrix, values[: degree + 1]) - values[degree + 1 :]
-    return not np.abs(errors).max() <= tol
+    degree, near = len(series) - 1, np.maximum(offset - 1, 0)
+    shares, matrix = _ray(2 * degree, not near.all())
+    differences = near + np.outer(shares, offset + 1 - near)
+    # Along a line the series is a polynomial in one variable, which few points determine.
+    nodes, others = np.split(differences, [matrix.shape[1]])
+    first, *rest = chebyshev.chebvander((nodes - offset).T, degree)
+    values = np.einsum("na,a...->n...", first, series)
+    for table in rest:
+        values = np.einsum("na,na...->n...", table, values)
+    return float(np.abs(np.einsum("pn,n->p", matrix, values) - kernel(side * others)).max())
 
 
 def _lowest_degree(sizes: Array, allowed: float) -> tuple[int, float]:
@@ -167,16 +176,11 @@ def interpolate(kernel: Stationary, offset: Array, side: float, tol: float) -> S
         sizes = np.abs(series)
         if (unresolved := sizes[grid.is_high].sum()) <= _INTERPOLATION * tol:
             break
-        # Twice the degree gives at best about twice the digits, and a bit more for a Gaussian.
-        if (unresolved / largest) ** 5 > tol / largest and not kernel.is_ours:
-            return None
     else:
         return None
     by_degree = np.bincount(grid.degrees, sizes)
     slope = (by_degree * np.arange(len(by_degree)) ** 2).sum() / side
     if 2 * kernel.slack * slope > _INTERPOLATION * tol:
-        return None
-    if not kernel.is_ours and _hides_detail(kernel, offset, side, 2 * degree, _CUT * tol):
         return None
     total, lost = _lowest_degree(by_degree, _CUT * tol)
     beyond = grid.degrees > total
@@ -186,8 +190,11 @@ def interpolate(kernel: Stationary, offset: Array, side: float, tol: float) -> S
     order, cut = _lowest_degree(rows, 2 * _CUT * tol)
     if order > ORDERS[n_dimensions]:
         return None
-    shape = (1,) * (3 - n_dimensions) + (degree + 1,) * n_dimensions
-    return Series(series.reshape(shape), total, order, _ALL_CUTS * tol - lost - cut)
+    series = series.reshape((degree + 1,) * n_dimensions)
+    # A user's profile may have detail that falls between the nodes.
+    if not (kernel.is_ours or _error_on_ray(kernel, series, offset, side) <= 2 * _CUT * tol):
+        return None
+    return Series(np.array(series, ndmin=3), total, order, _ALL_CUTS * tol - lost - cut)
 
 
 class Translation(NamedTuple):

@@ -13,8 +13,8 @@ from gramian._gram.encoding import Encoding
 from gramian._gram.multipole import chebyshev
 from gramian._gram.multipole.gaussian import GaussianField, Sweep
 from gramian._gram.multipole.moments import FarField, point_cost
-from gramian._gram.multipole.pairwise import PairwiseField, pair_cost
 from gramian._gram.multipole.near import NearField
+from gramian._gram.multipole.pairwise import PairwiseField, pair_cost
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.multipole.tree import Boxes, Pairs, Tree, classify, enclosing, pair_children
 from gramian._runtime import Array, Resources
@@ -64,9 +64,8 @@ class Plan:
         self.targets = self.sources if rows is columns else Tree(kernel.targets)
         self.far: list[FarField] = []
         self.near: list[NearField] = []
-        self.exact_cost = len(rows) * len(columns) * self.value_cost
         # A kernel that nothing fits must not waste more than this on trying.
-        self._allowance = self.exact_cost * demand.n_products / 3
+        self._allowance = exact_cost(rows, columns, demand) * demand.n_products / 3
         self._descend()
         if kernel.form is None:
             self._encodings = rows.take(self.targets.order), columns.take(self.sources.order)
@@ -76,7 +75,7 @@ class Plan:
         cls, rows: Encoding, columns: Encoding, demand: Demand, resources: Resources
     ) -> "Plan | None":
         """A plan, if the kernel allows one and it is quicker than computing every value."""
-        exact = len(rows) * len(columns) * _value_cost(columns, demand)
+        exact = exact_cost(rows, columns, demand)
         least = _POINT_COST * (len(rows) + len(columns))
         if exact < least or exact * demand.n_products < _START_COST + least:
             return None
@@ -146,7 +145,8 @@ class Plan:
         direct = counts[0][pairs.targets] * counts[1][pairs.sources]
         share = _WITHIN_REACH * self.value_cost / self.demand.n_outputs
         used = [
-            whole[k] & (share * np.bincount(pairs[k], direct, len(whole[k])) > sweep.cost(counts[k]))
+            whole[k]
+            & (share * np.bincount(pairs[k], direct, len(whole[k])) > sweep.cost(counts[k]))
             for k in range(2)
         ]
         if (done := used[0][pairs.targets] & used[1][pairs.sources]).any():
@@ -254,6 +254,11 @@ class Plan:
         out = np.empty(sums.shape[::-1])
         out[self.targets.order] = sums.T
         return out
+
+
+def exact_cost(rows: Encoding, columns: Encoding, demand: Demand) -> float:
+    n_values = len(rows) + len(columns) if columns.collapses else len(rows) * len(columns)
+    return n_values * _value_cost(columns, demand)
 
 
 def _value_cost(columns: Encoding, demand: Demand) -> float:

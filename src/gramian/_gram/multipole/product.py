@@ -1,6 +1,5 @@
 """Choosing the quickest way to a kernel sum that meets a tolerance."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,17 +7,17 @@ import numpy as np
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
 from gramian._gram.evaluate import Expansion, check_finite, diagonal, fill_block
-from gramian._gram.multipole.plan import Demand, Plan
+from gramian._gram.multipole.plan import Demand, Plan, exact_cost
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.projection import Projection
 from gramian._gram.units import kernel_spread, probes
 from gramian._runtime import Array, Resources
 
+# Much below this share of the largest value, rounding hides the error of an interpolant.
 _FINEST_SHARE = 2e-12
+# The rows that are checked must be so much better than required, to speak for the others.
 _CHECKED_ROWS, _MARGIN = 256, 4
 _TYPICAL_PRODUCTS = 30
-
-Product = Callable[[Array], Array]
 
 
 def coordinates(samples: Encoding) -> Array | None:
@@ -36,31 +35,41 @@ def has_fast_sums(samples: Encoding) -> bool:
     return coordinates(samples) is not None
 
 
-def _planned(
-    rows: Encoding, columns: Encoding, demand: Demand, resources: Resources
-) -> Product | None:
-    """The product by trees, unless the plain one is quicker for every term of the kernel."""
-    if not (isinstance(rows, WeightedSum) and isinstance(columns, WeightedSum)):
-        return Plan.of(rows, columns, demand, resources)
-    # Each term has its own columns and length scale, and so its own tree.
-    terms = [term for term in zip(rows.factors, rows.parts, columns.parts, strict=True) if term[0]]
-    shares = [demand._replace(tol=demand.tol / len(terms) / abs(term[0])) for term in terms]
-    plans = [
-        _planned(*term[1:], share, resources) for term, share in zip(terms, shares, strict=True)
-    ]
-    if not any(plans):
-        return None
+class _Terms:
+    """The plan of a sum of kernels. Each has its own columns and length scale, and so its own tree."""
 
-    def product(weights: Array) -> Array:
-        out = np.zeros((len(rows), weights.shape[1]))
-        for (factor, left, right), share, plan in zip(terms, shares, plans, strict=True):
-            tol = 0.0 if demand.symmetric else share.tol
-            out += factor * (
-                plan(weights) if plan else Expansion(right, weights, tol)(left, resources)
-            )
+    def __init__(
+        self, rows: WeightedSum, columns: WeightedSum, demand: Demand, resources: Resources
+    ) -> None:
+        self.n_rows, self.resources, self.cost = len(rows), resources, 0.0
+        self.terms: list[tuple[float, Encoding, Encoding, float, Plan | _Terms | None]] = []
+        for factor, left, right in zip(rows.factors, rows.parts, columns.parts, strict=True):
+            if factor:
+                share = demand._replace(tol=demand.tol / len(rows.parts) / abs(factor))
+                plan = _planned(left, right, share, resources)
+                self.cost += plan.cost if plan else exact_cost(left, right, share)
+                self.terms.append(
+                    (factor, left, right, 0.0 if demand.symmetric else share.tol, plan)
+                )
+
+    def __call__(self, weights: Array) -> Array:
+        out = np.zeros((self.n_rows, weights.shape[1]))
+        for factor, rows, columns, tol, plan in self.terms:
+            if plan:
+                out += factor * plan(weights)
+            else:
+                out += factor * Expansion(columns, weights, tol)(rows, self.resources)
         return out
 
-    return product
+
+def _planned(
+    rows: Encoding, columns: Encoding, demand: Demand, resources: Resources
+) -> Plan | _Terms | None:
+    """The product by trees, unless the plain one is quicker for every term of the kernel."""
+    if isinstance(rows, WeightedSum) and isinstance(columns, WeightedSum):
+        whole = _Terms(rows, columns, demand, resources)
+        return whole if any(term[-1] for term in whole.terms) else None
+    return Plan.of(rows, columns, demand, resources)
 
 
 def _by_trees(
@@ -70,7 +79,8 @@ def _by_trees(
         return None
     if (plan := _planned(rows, columns, Demand(tol, weights.shape[1]), resources)) is None:
         return None
-    return check_finite(plan(weights), rows.kernel)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return check_finite(plan(weights), rows.kernel)
 
 
 def product_within(
@@ -126,6 +136,8 @@ class FastGram:
         demand = Demand(tol, 1, n_products, symmetric=True)
         self._plan = _planned(samples, samples, demand, resources) if tol else None
         self.error = tol if self._plan else 0.0
+        self.cost = self._plan.cost if self._plan else exact_cost(samples, samples, demand)
+        """Rough nanoseconds for a product with one vector."""
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -11,6 +11,7 @@ from gramian._gram import forms
 from gramian._gram.combined import Multiplied, WeightedSum
 from gramian._gram.encoding import Encoding
 from gramian._gram.forms import Absolute, Form, Squared
+from gramian._gram.units import probes
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array
 
@@ -19,7 +20,9 @@ _EPS = float(np.finfo(np.float64).eps)
 # Beyond these distances, squares leave float64's range.
 _SHORTEST, _LONGEST = 1e-140, 1e140
 # How finely a profile is scanned for its reach: ours fall steadily, and a user's may do anything.
-_STEPS_AN_OCTAVE, _USERS_STEPS_AN_OCTAVE, _OCTAVES = 16, 1024, 64
+_STEPS_AN_OCTAVE, _USERS_STEPS_AN_OCTAVE = 32, 512
+# A scan starts so many octaves below the typical distance, however far away outliers are.
+_OCTAVES_BELOW = 32
 
 
 def _vectors(samples: Encoding) -> Vectors | None:
@@ -83,15 +86,13 @@ class Stationary:
         self.is_radial = len(self._factors) == 1 and self.n_dimensions == tables[0].shape[1]
         self.is_ours = all(isinstance(factor, Vectors) for factor in self._factors)
         """Whether all factors are built in: they fall steadily, and are smooth away from 0."""
-        with np.errstate(over="ignore"):
-            extents = np.array([np.ptp(column) for column in points.T])
-            self.is_usable = self.n_dimensions <= DIMENSIONS and np.abs(points).max() < _LONGEST
-        self.diameter = max(float(extents.sum()), _SHORTEST)
+        self.is_usable = self.n_dimensions <= DIMENSIONS and np.abs(points).max() < _LONGEST
         if self.is_usable and not self.is_radial:
-            scales = self._widths(extents)
+            scales = np.array([self._width(points, axis) for axis in range(self.n_dimensions)])
             points, self.slack = points / scales, self.slack / scales.min()
             self._readings = [Reading(axes, by * scales[axes]) for axes, by in self._readings]
-            self.diameter = max(float((extents / scales).sum()), _SHORTEST)
+            self.is_usable = np.abs(points).max() < _LONGEST
+        self._points = points
         self.sources = points[-len(columns) :]
         self.targets = self.sources if rows is columns else points[: len(rows)]
         first = _vectors(self._factors[0])
@@ -122,23 +123,20 @@ class Stationary:
             return _values(self.kernel, [differences])
         return _values(self.kernel, [differences[:, axes] * by for axes, by in self._readings])
 
-    def _widths(self, extents: Array) -> Array:
-        """Along each axis, a power of two at which f has made half of its change."""
-        widths = np.ones(self.n_dimensions)
-        for axis in np.flatnonzero(extents > _SHORTEST):
-            steps = np.append(0, 2.0 ** (math.frexp(extents[axis])[1] - np.arange(_OCTAVES))[::-1])
-            values = self(np.outer(steps, np.eye(self.n_dimensions)[axis]))
-            changes = np.nan_to_num(np.abs(values - values[0]))[1:]
-            widths[axis] = steps[
-                1 + np.argmax(changes >= changes.max() / 2) if changes.any() else -1
-            ]
-        return widths
+    def _width(self, points: Array, axis: int) -> float:
+        """A power of two at which f has made half of its change along this axis."""
+        steps = _distances(points[:, axis, None], 1)
+        values = self(np.outer(steps, np.eye(self.n_dimensions)[axis]))
+        changes = np.nan_to_num(np.abs(values[1:] - values[0]))
+        if not changes.any():
+            return max(steps[-1], 1.0)
+        return float(steps[1 + np.argmax(changes >= changes.max() / 2)])
 
     def reach(self, negligible: float) -> float:
         """A distance past which |f| is negligible: Manhattan if the kernel is, else Euclidean."""
-        density = _STEPS_AN_OCTAVE if self.is_ours else _USERS_STEPS_AN_OCTAVE
-        steps = 2 * self.diameter * 2 ** np.linspace(-_OCTAVES, 0, _OCTAVES * density)
-        steps = np.append(0, steps)
+        steps = _distances(
+            self._points, _STEPS_AN_OCTAVE if self.is_ours else _USERS_STEPS_AN_OCTAVE
+        )
 
         def last(sizes: Array) -> float:
             position = np.flatnonzero(~(sizes <= negligible)).max(initial=0) + 1
@@ -173,6 +171,15 @@ class Stationary:
             return np.maximum.accumulate(sizes[::-1])[::-1]
 
         return bound(self.kernel)
+
+
+def _distances(points: Array, density: int) -> Array:
+    """0, then so many steps an octave up to past the longest distance between the points."""
+    longest = max(sum(float(np.ptp(axis)) for axis in points.T), _SHORTEST)
+    gaps = np.abs(np.diff(points[probes(len(points))], axis=0)).sum(axis=1)
+    typical = np.median(gaps[gaps > _SHORTEST]) if (gaps > _SHORTEST).any() else longest
+    first, last = math.frexp(typical)[1] - _OCTAVES_BELOW, math.frexp(longest)[1] + 1
+    return np.append(0, 2.0 ** (np.arange(first * density, last * density + 1) / density))
 
 
 def _profile(factor: Encoding, width: int) -> Callable[[Array], Array]:

@@ -1,5 +1,6 @@
 """Partial Cholesky factors, ridge regression and Gaussian processes."""
 
+from gramian._solvers.lowrank import iterative
 from gramian._solvers.lowrank.centers import Basis, passes
 from gramian._solvers.lowrank.cholesky import (
     CLEARLY_NEGATIVE,
@@ -7,7 +8,7 @@ from gramian._solvers.lowrank.cholesky import (
     noise_level,
     rounding,
 )
-from gramian._solvers.lowrank.iterative import MANY_SAMPLES, solve_on_samples
+from gramian._solvers.lowrank.iterative import MANY_SAMPLES, NoisySystem, solve_on_samples
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
     greedy_pivots,
@@ -30,4 +31,3 @@ from gramian._solvers.lowrank.ridge import (
     solve_on_centers,
     whole_matrix,
 )
-from gramian._solvers.lowrank.iterative import NoisySystem

@@ -1,5 +1,6 @@
 """Solving (K + diag(noise)) x = b by products with K, in memory that is linear in its size."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -167,8 +168,11 @@ def solve_on_samples(
 
     for alpha in distinct:
         own, system = alphas == alpha, NoisySystem(samples, alpha / weights, resources)
+        # Giving up once the steps have cost as much as a factorisation keeps within twice its time.
+        affordable = size**3 * _CHOLESKY_COST / ((system.gram.cost + size) * np.count_nonzero(own))
+        limit = min(max_iter, math.ceil(affordable)) if fits else max_iter
         if not (failed := system.precondition.indefinite):
-            so_far = joined(system.solve(targets[:, own], tol, max_iter, step))
+            so_far = joined(system.solve(targets[:, own], tol, limit, step))
         del system
         if failed or (so_far.residual and fits):
             return solve_exact(samples, targets, weights, alphas, resources)
