@@ -53,6 +53,15 @@ def test_the_true_residual_meets_tol(kernel, width, noise, most_steps, rng):
     assert (np.average(residuals**2, axis=0, weights=1 / noises) <= 1e-12 * y.var()).all()
 
 
+def test_slow_steps_get_a_better_preconditioner():
+    (X, y), kernel = problem(3000, 2), RBF(300.0)
+    system = NoisySystem(kernel.encode_samples(X, RESOURCES), 1e-7, Resources.of(2, cache_size=1))
+    first, found = system.precondition, system.solve(y[:, None], 1e-5, 120)
+    x = found.coefficients[:, 0]
+    assert system.precondition is not first
+    assert (y - kernel.matvec(X, X, x) - 1e-7 * x).std() <= 1e-5 * y.std()
+
+
 def test_a_kernel_on_strings(rng):
     words = ["".join(rng.choice(list("acgt"), 20)) for _ in range(300)]
     kernel, y = Spectrum(3), rng.normal(size=(300, 1))

@@ -28,6 +28,8 @@ _COARSEST_SHARE = 1e-6
 _LEAST_VARIATION = 1e-4
 # Rough nanoseconds for each sample: of all iterations on one output, and of a factorisation over n².
 _OUTPUT_COST, _CHOLESKY_COST = 1.5e5, 0.008
+# If so many steps gain less than half of the digits, a preconditioner of more effort is quicker.
+_PATIENCE, _MORE_EFFORT = 40, 4
 
 MANY_SAMPLES = 10_000
 """From here on, ridge regression trades the digits beyond its tolerance for fast sums."""
@@ -68,6 +70,8 @@ class NoisySystem:
         self.samples, self.resources = samples, resources
         self.noise = np.broadcast_to(np.asarray(noise, np.float64), len(samples))
         self.precondition = Preconditioner(samples, self.noise, resources)
+        room = _MORE_EFFORT * self.precondition.peak_bytes < resources.memory_bytes / 3
+        self._can_improve = room and has_fast_sums(samples)
         coarsest = _COARSEST_SHARE * float(np.abs(diagonal(samples)).max())
         error = min(_SHARE_OF_NOISE / (1 / self.noise).sum(), coarsest)
         self.gram = FastGram(samples, max(error, finest_error(samples)), resources)
@@ -100,15 +104,18 @@ class NoisySystem:
         scales = np.maximum(variation, _LEAST_VARIATION * self._sizes(right))
         scales[scales == 0] = 1
         solution, residual, n_iter, stopped = np.zeros(right.shape), right, 0, False
+        slow = False
 
         def result(rows: Array, steps: int, left: float = 0.0) -> Solution:
             return Solution(np.ascontiguousarray(rows.T * units), max(steps, 1), left)
 
         def unsolved(steps: int, systems: RowSystems) -> Array:
-            nonlocal stopped
+            nonlocal stopped, slow
             if steps and on_step:
                 stopped = on_step(lambda: result(solution + systems.solution, n_iter + steps))
-            return (self._sizes(systems.residual) > tol / 2 * scales) & (not stopped)
+            sizes = self._sizes(systems.residual) / scales
+            slow = self._can_improve and steps == _PATIENCE and sizes.max() > math.sqrt(tol)
+            return (sizes > tol / 2) & (not (stopped or slow))
 
         left = float((self._sizes(right) / scales).max())
         while left + tol / 4 > tol and n_iter < max_iter:
@@ -121,10 +128,16 @@ class NoisySystem:
             trial = solution + change
             after = self._residual(right, trial, tol / 4 * scales)
             before, reached = left, float((self._sizes(after) / scales).max())
-            # A residual can grow while the error falls, so the last iterate is kept regardless.
-            if reached < left or n_iter == max_iter:
+            # A residual can grow while the error falls, so unfinished steps are kept regardless.
+            if reached < left or slow or n_iter == max_iter:
                 solution, residual, left = trial, after, reached
-            if not reached < max(before / 2, 0.75 * tol):
+            if slow and n_iter < max_iter:
+                self._can_improve = False
+                del self.precondition
+                self.precondition = Preconditioner(
+                    self.samples, self.noise, self.resources, _MORE_EFFORT
+                )
+            elif not reached < max(before / 2, 0.75 * tol):
                 if not self.gram.error or n_iter == max_iter:
                     break
                 self.gram = FastGram(self.samples, 0.0, self.resources)

@@ -34,14 +34,19 @@ Groups = list[tuple[Array, int]]
 
 
 class Preconditioner:
-    """(F Fᵀ + (Uᵀ U)⁻¹)⁻¹ = Uᵀ (I − H Hᵀ) U, applied to each row of a matrix."""
+    """(F Fᵀ + (Uᵀ U)⁻¹)⁻¹ = Uᵀ (I − H Hᵀ) U, applied to each row of a matrix.
 
-    def __init__(self, samples: Encoding, noise: Array, resources: Resources) -> None:
+    `effort` multiplies the number of columns and of neighbours, and so the memory.
+    """
+
+    def __init__(
+        self, samples: Encoding, noise: Array, resources: Resources, effort: int = 1
+    ) -> None:
         size, rng = len(samples), np.random.RandomState(0)
         points = coordinates(samples)
         most = _MOST_COLUMNS if points is None else _MOST_COLUMNS_BESIDE_TREES
         rank = int(np.clip(resources.cache_bytes / (8 * size), _FEWEST_COLUMNS, most))
-        rank = min(rank, -(-size // 8))
+        rank = min(effort * rank, -(-size // 8))
         partial = PartialCholesky(samples, rank, resources)
         noise = np.maximum(noise, _LEAST_NOISE * partial.trace)
         enough = _LEFT_OVER * float(noise.min())
@@ -61,9 +66,14 @@ class Preconditioner:
             if points is None:
                 groups = _by_kernel(samples, order, resources)
             else:
-                groups = list(_by_distance(points, order, resources))
+                groups = list(_by_distance(points, order, effort, resources))
             self._sparse, factor = _vecchia(samples, noise, factor, groups, resources)
         self._dense = _whitened(factor, resources)
+
+    @property
+    def peak_bytes(self) -> int:
+        """About what it took to make."""
+        return 2 * self._dense.nbytes + 12 * self._sparse.nnz
 
     def __call__(self, vectors: Array) -> Array:
         inner = np.ascontiguousarray((self._sparse @ vectors.T).T)
@@ -86,23 +96,26 @@ def _whitened(factor: Array, resources: Resources) -> Array:
     return factor
 
 
-def _by_distance(points: Array, order: Array, resources: Resources) -> Iterator[tuple[Array, int]]:
+def _by_distance(
+    points: Array, order: Array, effort: int, resources: Resources
+) -> Iterator[tuple[Array, int]]:
     """Take the samples in stages that double their density, and group each stage by place."""
     order, stops = order.copy(), [len(order)]
-    while stops[-1] > _GROUP_NEIGHBOURS:
+    size, n_neighbours = effort * _GROUP, effort * _GROUP_NEIGHBOURS
+    while stops[-1] > n_neighbours:
         stops.append(stops[-1] // 2)
     yield order[: stops[-1]], stops[-1]
     # The search slows down to a scan among equal points, which this parts.
     points = points + np.spacing(points) * np.random.RandomState(0).randint(-64, 64, points.shape)
     for start, stop in itertools.pairwise(stops[::-1]):
         stage = order[start:stop]
-        stage[:] = stage[KDTree(points[stage], leafsize=_GROUP // 2).indices]
+        stage[:] = stage[KDTree(points[stage], leafsize=size // 2).indices]
         tree = KDTree(points[order[:stop]])
-        near = tree.query(points[stage], _CANDIDATES, workers=resources.n_threads)[1]
+        near = tree.query(points[stage], effort * _CANDIDATES, workers=resources.n_threads)[1]
         # A power of two of equal groups follows the tree's halvings.
-        n_groups = 1 << max(round(np.log2(len(stage) / _GROUP)), 0)
+        n_groups = 1 << max(round(np.log2(len(stage) / size)), 0)
         cuts = np.linspace(0, len(stage), n_groups + 1).astype(np.intp)
-        seen, chosen = np.full(stop, -1), np.empty(_GROUP_NEIGHBOURS, np.intp)
+        seen, chosen = np.full(stop, -1), np.empty(n_neighbours, np.intp)
         for left, right in itertools.pairwise(cuts.tolist()):
             count = _earlier(near[left:right], start + left, seen, chosen)
             yield np.append(order[chosen[:count]], stage[left:right]), right - left
