@@ -174,7 +174,7 @@ def interpolate(kernel: Stationary, offset: Array, side: float, tol: float) -> S
         series = _along_each_axis(values, grid.to_series, n_dimensions)
         series[np.abs(series) < _EPS * largest / 2] = 0
         sizes = np.abs(series)
-        if (unresolved := sizes[grid.is_high].sum()) <= _INTERPOLATION * tol:
+        if sizes[grid.is_high].sum() <= _INTERPOLATION * tol:
             break
     else:
         return None

@@ -25,7 +25,7 @@ _ROWS = 6
 
 
 class Sweep(NamedTuple):
-    """For each offset along an axis, the map from moments to coefficients, padded to whole lines."""
+    """For each offset along an axis, the map from moments to coefficients, in whole lines."""
 
     side: float
     matrices: Array

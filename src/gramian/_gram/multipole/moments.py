@@ -1,8 +1,8 @@
 """From points to polynomials in their cubes, and back.
 
 Sources are summed into their cube's Chebyshev moments, those are translated into coefficients, and
-targets evaluate their cube's polynomial. Each level goes straight from and to the points. That costs
-little beside the translations, and lets it have its own order.
+targets evaluate their cube's polynomial. Each level goes straight from and to the points. That
+costs little beside the translations, and lets it have its own order.
 """
 
 from abc import ABC, abstractmethod

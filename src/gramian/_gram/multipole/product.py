@@ -36,7 +36,7 @@ def has_fast_sums(samples: Encoding) -> bool:
 
 
 class _Terms:
-    """The plan of a sum of kernels. Each has its own columns and length scale, and so its own tree."""
+    """The plan of a sum of kernels. Each has its own length scale, and so its own tree."""
 
     def __init__(
         self, rows: WeightedSum, columns: WeightedSum, demand: Demand, resources: Resources

@@ -126,7 +126,7 @@ def pair_children(
     reach: float,
     out: Pairs,
 ) -> int:
-    """Pair the children that are within reach of each other, and return how many pairs there are."""
+    """Pair the children that are within reach of each other, and return the number of pairs."""
     count = start = 0
     while start < pairs.targets.size:
         parent, stop = pairs.targets[start], start

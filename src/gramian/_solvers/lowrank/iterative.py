@@ -20,13 +20,13 @@ from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.preconditioner import Preconditioner
 from gramian._solvers.lowrank.ridge import OnStep, Solution, solve_exact
 
-# Errors of e in K's entries move its eigenvalues by n e at the very worst, and mostly by a hundredth
-# of that. While they move by less than the noise, each correction gains digits.
+# Errors of e in K's entries move its eigenvalues by n e at the very worst, and mostly by far
+# less. While they move by less than the noise, each correction gains digits.
 _SHARE_OF_NOISE = 1.0
 _COARSEST_SHARE = 1e-6
 # A right side is measured from its mean, unless it varies by less than this share of its size.
 _LEAST_VARIATION = 1e-4
-# Rough nanoseconds for each sample: of all iterations on one output, and of a factorisation over n².
+# Rough nanoseconds for each sample: of all steps on one output, and of a factorisation over n².
 _OUTPUT_COST, _CHOLESKY_COST = 1.5e5, 0.008
 # If so many steps gain less than half of the digits, a preconditioner of more effort is quicker.
 _PATIENCE, _MORE_EFFORT = 40, 4
@@ -154,7 +154,7 @@ def solve_on_samples(
     on_step: OnStep,
     resources: Resources,
 ) -> Solution:
-    """Solve what `solve_exact` does: to `tol` with fast sums where that is quicker, or else by it."""
+    """Solve what `solve_exact` does: but to `tol` and with fast sums where that is quicker."""
     size, distinct = len(samples), np.unique(alphas)
     fits = 8.0 * size**2 * min(len(distinct), 2) <= resources.memory_bytes
     quicker = len(alphas) * _OUTPUT_COST < len(distinct) * size**2 * _CHOLESKY_COST

@@ -197,7 +197,7 @@ def _vecchia(
 
 @jit
 def _factorise(block: Array, size: int, floors: Array) -> None:
-    """Cholesky's method on the lower triangle. Pivots that rounding took below `floors` are raised."""
+    """Cholesky's method on the lower triangle. Pivots below `floors` are raised to them."""
     for i in range(size):
         for j in range(i + 1):
             whole, sums = j - j % LINE, zero_line()
