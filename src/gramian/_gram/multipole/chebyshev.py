@@ -218,7 +218,7 @@ def translation(series: Series, n_dimensions: int) -> Translation:
     worth = (sizes / np.outer(widths, widths))[::-1, ::-1]
     worth = np.maximum.accumulate(np.maximum.accumulate(worth), axis=1)[::-1, ::-1]
     ranking = worth.argsort(axis=None)
-    affordable = np.searchsorted(np.cumsum(sizes.flat[ranking]), spare, side="right")
+    affordable = int(np.searchsorted(np.cumsum(sizes.flat[ranking]), spare, side="right"))
     kept = (worth >= worth.flat[ranking[min(affordable, worth.size - 1)]]).sum(axis=1)
     lengths = np.repeat(np.append(0, counts)[kept], widths)
     matrix[:-LINE][np.arange(counts[-1]) >= lengths[:, None]] = 0

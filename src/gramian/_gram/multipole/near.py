@@ -57,7 +57,7 @@ class NearField:
         kernel = (form.link, form.parameters, manhattan, reach if manhattan else reach * reach)
 
         def task(number: int) -> None:
-            ends = self.cuts[number : number + 2]
+            ends = self.cuts[number], self.cuts[number + 1]
             _sum(*kernel, *points, self.runs, *ends, self.sources, self.boxes, weights, out)
 
         resources.run(task, len(self.cuts) - 1)

@@ -79,7 +79,7 @@ class PairwiseField(FarField):
         turning = (self.turns, self.terms.sources, self.terms.signs)
 
         def task(number: int) -> None:
-            ends = self.cuts[number : number + 2]
+            ends = self.cuts[number], self.cuts[number + 1]
             _multiply(self.pairs, self.kinds, *turning, *ends, self.matrices, moments, local)
 
         resources.run(task, len(self.cuts) - 1)
