@@ -9,7 +9,19 @@ from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, dia
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
-from gramian._gram.multipole import product_within
+from gramian._gram.multipole import (
+    Demand,
+    FastGram,
+    GaussianField,
+    Plan,
+    Stationary,
+    chebyshev,
+    coordinates,
+    fast_product,
+    finest_error,
+    has_fast_sums,
+    product_within,
+)
 from gramian._gram.nearby import NearGram, Region, Sources, sort_in_space
 from gramian._gram.operator import GramOperator
 from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
