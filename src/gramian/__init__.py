@@ -1,6 +1,7 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
 from gramian import approximation as approximation
+from gramian import density as density
 from gramian import distributed as distributed
 from gramian import graph as graph
 from gramian import hashing as hashing
@@ -20,6 +21,7 @@ from gramian.approximation import (
     PivotedCholesky,
     RandomFourierFeatures,
 )
+from gramian.density import KernelDensity
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
 from gramian.kernels import Graph, KernelFeatures
@@ -50,6 +52,7 @@ __all__ = [
     "GraphRegularizedRegressor",
     "HashedMultitaskClassifier",
     "InvariantSVC",
+    "KernelDensity",
     "KernelFeatures",
     "KernelGPRegressor",
     "KernelPCA",

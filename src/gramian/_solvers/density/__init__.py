@@ -1,0 +1,3 @@
+"""Kernel density estimates: sums that are right relative to their own size."""
+
+from gramian._solvers.density.sums import KernelMeans
