@@ -83,6 +83,7 @@ def estimators():
         (g.GraphMatchingSVM(descriptor=shape_context), shapes, [np.arange(6)[::-1]] * 6),
         (g.RankingSVM(3), X, np.column_stack([two, np.arange(SIZE) // 6])),
         (g.MultivariateSVC(), X, two),
+        (g.KernelDensity(metric="seuclidean", metric_params={"V": X.var(axis=0)}), X, None),
     ]
 
 
@@ -90,6 +91,8 @@ def outputs(model, X):
     """What each of the model's methods gives, as arrays."""
     X = model.support_vectors_ if X is None else X
     results = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    if isinstance(model, g.KernelDensity):
+        results["score_samples"] = model.score_samples(X)
     if isinstance(model, g.KernelGPRegressor):
         results["std"] = model.predict(X, return_std=True)[1]
     return {

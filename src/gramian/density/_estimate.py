@@ -53,13 +53,22 @@ def _by_tree(
             raise ValueError(f"X overflows when it is divided by the bandwidth, {bandwidth}.")
         return points
 
-    shape = kernel, bandwidth * scale, space.p, scale if isinstance(space, Sphere) else None
-    means = KernelMeans.of(embed(samples), weights, *shape, int(settings["leaf_size"]), resources)
     log_volume = space.log_volume(kernel, bandwidth)
-    log_atol = math.log(settings["atol"]) + log_volume if settings["atol"] else -math.inf
+    means = KernelMeans.of(
+        embed(samples),
+        weights,
+        resources,
+        kernel=kernel,
+        bandwidth=bandwidth * scale,
+        p=space.p,
+        radius=scale if isinstance(space, Sphere) else None,
+        leaf_size=int(settings["leaf_size"]),
+        rtol=float(settings["rtol"]),
+        log_atol=math.log(settings["atol"]) + log_volume if settings["atol"] else -math.inf,
+    )
 
     def evaluate(X: Array, resources: Resources) -> Array:
-        return means.logs(embed(X), float(settings["rtol"]), log_atol, resources) - log_volume
+        return means.logs(embed(X), resources) - log_volume
 
     return evaluate
 

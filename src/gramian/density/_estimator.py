@@ -61,7 +61,7 @@ default="gaussian"
     breadth_first : bool, default=True
         Accepted for scikit-learn's sake. The nearest samples are always visited first.
     leaf_size : int, default=40
-        The most samples in a leaf of the index, taken as at least 8 and at most 256.
+        A leaf of the index holds from so many samples to twice as many, within 4 and 256.
     metric_params : dict, default=None
         `p` and `w` for "minkowski", `V` for "seuclidean", `V` or `VI` for "mahalanobis", and
         `func` for "pyfunc".

@@ -21,7 +21,7 @@ from gramian._arrays import (
     where_greater,
 )
 from gramian._runtime import Array, borrowing, helper
-from gramian._solvers.density.distances import horner, to_box, to_mean, to_points
+from gramian._solvers.density.distances import polynomial, to_box, to_mean, to_points
 from gramian._solvers.density.tree import Tree
 
 COMPACT = ("tophat", "epanechnikov", "linear", "cosine")
@@ -66,7 +66,7 @@ def _value(kernel: int, square: Any, reach: Reach) -> Any:
     rest = reach.outer - square
     if kernel == _EPANECHNIKOV:
         return maximum(rest, 0.0)
-    return where_greater(rest, 0.0, rest * horner(_QUOTIENT, square * (1.0 / reach.outer)), 0.0)
+    return where_greater(rest, 0.0, rest * polynomial(_QUOTIENT, square * (1.0 / reach.outer)), 0.0)
 
 
 @helper
@@ -90,12 +90,12 @@ def _walk(
     radius: float | None,
     reach: Reach,
     tile: int,
-    scratch: Array,
-    stack: Array,
+    work: tuple[Array, Array, Array],
     out: Array,
 ) -> int:
     """Store a tile's sums, and return the number of points visited."""
     n_leaves, at = len(tree.bounds) - 1, tile * tiles.shape[1] * DOUBLE_LANES
+    stack, scratch, _ = work
     kernel, total = reach.kernel, splat(tiles, 0.0)
     stack[0], top, visited = 1, 1, 0
     while top:
@@ -142,14 +142,13 @@ def sum_compact(
     p: float | None,
     radius: float | None,
     reach: Reach,
-    scratch: Array,
-    stack: Array,
+    work: tuple[Array, Array, Array],
     out: Array,
     limit: int,
 ) -> tuple[int, int]:
     """Do tiles until `limit` points were visited. Return the numbers of both."""
     tile = visited = 0
     while tile < len(tiles) and visited < limit:
-        visited += _walk(tree, tiles, p, radius, reach, tile, scratch, stack, out)
+        visited += _walk(tree, tiles, p, radius, reach, tile, work, out)
         tile += 1
     return tile, visited

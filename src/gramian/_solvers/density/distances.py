@@ -33,33 +33,34 @@ _out_of_line = numba.njit(**{**INLINE_OPTIONS, "forceinline": False})
 
 def fitted(function: Callable[[Array], Array], degree: int, *ends: float) -> tuple[float, ...]:
     """The coefficients of a nearly best polynomial on an interval, highest first."""
-    polynomial = Chebyshev.interpolate(function, degree, ends).convert(kind=Polynomial)
-    return tuple(polynomial.coef[::-1].tolist())
+    powers = Chebyshev.interpolate(function, degree, ends).convert(kind=Polynomial)
+    return tuple(powers.coef[::-1].tolist())
 
 
 @helper
-def horner(coefficients: tuple[float, ...], x: Any) -> Any:
-    value = fma(x, coefficients[0], coefficients[1])
-    for k in range(2, len(coefficients)):
-        value = fma(value, x, coefficients[k])
+def polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    """Horner's rule in x², on an even number of coefficients. That halves the chain of steps."""
+    value, square = fma(x, coefficients[0], coefficients[1]), x * x
+    for k in range(1, len(coefficients) // 2):
+        value = fma(value, square, fma(x, coefficients[2 * k], coefficients[2 * k + 1]))
     return value
 
 
 # arcsin(x) = x + x³ P(x²) up to x = 1/2. Its series has no cancellation to spoil the fit.
 _SERIES = Polynomial([math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(1, 30)])
-_ARCSINE = fitted(_SERIES, 12, 0, 0.25)
+_ARCSINE = fitted(_SERIES, 11, 0, 0.25)
 
 
 @_out_of_line
 def _arc(chord: Any, radius: float) -> Any:
     """The squared arc over a squared chord."""
     square = chord * (0.25 / (radius * radius))
-    ratio = fma(horner(_ARCSINE, square), square, 1.0)
+    ratio = fma(polynomial(_ARCSINE, square), square, 1.0)
     short = chord * ratio * ratio
     if simd.largest(square) <= 0.25:
         return short
     half = maximum(0.5 - 0.5 * simd.sqrt(square), 0.0)
-    arc = (math.pi - 4.0 * simd.sqrt(half) * fma(horner(_ARCSINE, half), half, 1.0)) * radius
+    arc = (math.pi - 4.0 * simd.sqrt(half) * fma(polynomial(_ARCSINE, half), half, 1.0)) * radius
     return where_greater(square, 0.25, arc * arc, short)
 
 

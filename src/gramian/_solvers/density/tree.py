@@ -146,13 +146,13 @@ def _summarise(tree: Tree, parts: Tree, bounds: Array, first: int, frequency: fl
 def build(
     points: Array, weights: Array, leaf_size: int, frequency: float, resources: Resources
 ) -> Tree:
-    """The tree of some points, whose weights are positive.
+    """The tree of some points, whose weights are positive. Leaves hold up to twice `leaf_size`.
 
     On a line, cosines of one `frequency` add up to one cosine. If that is not 0, a node's mean and
     mass are the phase and amplitude of that sum, provided that it is within half a period.
     """
     size, width = points.shape
-    leaf_size = min(max(leaf_size, 2 * GROUP), LARGEST_LEAF)
+    leaf_size = min(2 * max(leaf_size, GROUP), LARGEST_LEAF)
     depth = ((size - 1) // (leaf_size // GROUP * GROUP)).bit_length()
     order, bounds = arrange(points, GROUP, depth, resources)
     bounds[-1] += -size % GROUP
