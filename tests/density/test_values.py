@@ -11,6 +11,7 @@ from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
 from gramian import KernelDensity
+from gramian.density import _bulk
 from tests.density.naive import DECAYING, KERNELS, check, log_density, log_profile
 
 COVARIANCE = np.array([[2.0, 0.6], [0.6, 0.5]])
@@ -112,6 +113,31 @@ def test_the_edge_is_out_of_reach(kernel, bandwidth):
     for size, reaches in ((bandwidth, np.less), (np.nextafter(bandwidth, 9), np.less_equal)):
         logs = KernelDensity(kernel=kernel, bandwidth=size).fit(grid[:1]).score_samples(grid)
         assert_array_equal(logs > -np.inf, reaches(np.linalg.norm(grid, axis=1), bandwidth))
+
+
+@pytest.mark.parametrize("kernel", DECAYING)
+@pytest.mark.parametrize(
+    ("width", "shift", "rtol", "atol"),
+    [(1, 0, 1e-9, 0), (1, 1e8, 0, 1e-3), (2, 1e8, 1e-6, 0)],
+)
+def test_multipole_sums_leave_the_tails_to_the_tree(
+    kernel, width, shift, rtol, atol, rng, monkeypatch
+):
+    products, product = [], _bulk.fast_product
+    monkeypatch.setattr(
+        _bulk, "fast_product", lambda *a: products.append(product(*a)) or products[-1]
+    )
+    monkeypatch.setattr(_bulk, "_VISIT_COST", 50.0)
+    X, weights = rng.normal(size=(12_000, width)) + shift, rng.exponential(size=12_000)
+    queries = np.vstack([spreading(rng, 150, width, 100) + shift, X])
+    model = KernelDensity(kernel=kernel, bandwidth=0.7, rtol=rtol, atol=atol)
+    found = model.fit(X, sample_weight=weights).score_samples(queries)[:150]
+    assert products[0] is not None
+    expected = log_density(model, X, queries[:150], weights)
+    if atol:
+        assert np.isfinite(found).all()
+        found, expected = np.exp(found), np.exp(expected)
+    assert_allclose(found, expected, 1e-14, rtol + atol)
 
 
 def test_a_density_below_every_float_is_minus_infinity():

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 
 from gramian._runtime import Array, Resources
 from gramian._solvers.density import KernelMeans
+from gramian.density._bulk import logs_in_bulk
 from gramian.density._profiles import log_profile
 from gramian.density._spaces import Normed, Sphere
 
@@ -68,7 +69,7 @@ def _by_tree(
     )
 
     def evaluate(X: Array, resources: Resources) -> Array:
-        return means.logs(embed(X), resources) - log_volume
+        return logs_in_bulk(means, embed(X), resources) - log_volume
 
     return evaluate
 

@@ -80,8 +80,12 @@ class KernelMeans:
         logs[order] = self._of_tiles(tiles, resources)[0][: len(order)]
         return logs
 
+    def one_by_one(self, queries: Array, resources: Resources) -> tuple[Array, float]:
+        """The logarithms, and the mean number of points that a query visits when it is alone."""
+        logs, visited = self._of_tiles(queries[..., None].repeat(DOUBLE_LANES, 2), resources)
+        return logs[::DOUBLE_LANES], visited
+
     def _of_tiles(self, tiles: Array, resources: Resources) -> tuple[Array, float]:
-        """The logarithms, and the mean number of points that a query visited."""
         sums, nearest, visited = self._run(tiles, resources)
         with np.errstate(divide="ignore", over="ignore"):
             if isinstance(self.shape, Reach):

@@ -30,4 +30,3 @@ from gramian._solvers.lowrank.ridge import (
     solve_on_centers,
     whole_matrix,
 )
-from gramian._solvers.lowrank.iterative import NoisySystem

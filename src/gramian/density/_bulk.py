@@ -1,0 +1,72 @@
+"""Multipole sums for the queries at which their absolute error is a small relative one."""
+
+import math
+
+import numpy as np
+
+from gramian._gram import Encoding, fast_product, finest_error
+from gramian._runtime import Array, Resources
+from gramian._solvers.density import Decay, KernelMeans
+from gramian.kernels import RBF, Laplacian
+
+_PILOTS = 64
+# Rough nanoseconds: for a point that a query visits in the tree, and to start multipole sums.
+_VISIT_COST, _START_COST = 0.7, 1e7
+# Those sums' cost for each point and query at an error of 1e-9, by dimension. The first is for the
+# Gaussian kernel.
+_POINT_COSTS = {1: (300, 300), 2: (800, 2500), 3: (15_000, 35_000)}
+# The error is set so far below what the pilots need. In three dimensions, digits are dear.
+_MARGINS = {1: 1000, 2: 30, 3: 1}
+
+
+def logs_in_bulk(means: KernelMeans, queries: Array, resources: Resources) -> Array:
+    """`means.logs`, with multipole sums wherever they are accurate enough and quicker."""
+    decay, is_euclidean = means.shape, means.p is None and means.radius is None
+    if not (isinstance(decay, Decay) and is_euclidean and queries.shape[1] in _POINT_COSTS):
+        return means.logs(queries, resources)
+    logs, left = np.empty(len(queries)), np.arange(len(queries))
+    while (found := _attempt(means, decay, queries, resources)) is not None:
+        values, are_good = found
+        logs[left[are_good]] = np.log(values[are_good])
+        left, queries = left[~are_good], queries[~are_good]
+        if len(left) > len(values) // 2:
+            break
+    if len(left):
+        logs[left] = means.logs(queries, resources)
+    return logs
+
+
+def _attempt(
+    means: KernelMeans, decay: Decay, queries: Array, resources: Resources
+) -> tuple[Array, Array] | None:
+    """The means and which of them are good, unless a few queries show that the tree is quicker."""
+    (size, width), points = queries.shape, means.tree.points
+    cost = (size + len(points)) * _POINT_COSTS[width][not decay.squared]
+    if size * len(points) * _VISIT_COST < _START_COST + cost:
+        return None
+    slope, atol = decay.rate * math.log(2), 2.0 ** min(-decay.rate * decay.cutoff, 0)
+    kernel = RBF(slope) if decay.squared else Laplacian(slope, metric="euclidean")
+
+    def encode(rows: Array) -> Encoding:
+        return kernel.encode_samples(rows, resources)
+
+    def allowed(values: Array) -> Array:
+        # However large atol is, a mean must stay positive to have a logarithm.
+        return np.minimum(atol + decay.rtol * values, 0.5 * values)
+
+    finest = 1.01 * finest_error(encode(points[:1]))
+    if atol + decay.rtol < finest:
+        return None
+    pilots = queries[np.random.default_rng(0).integers(size, size=_PILOTS)]
+    logs, visits = means.one_by_one(pilots, resources)
+    needs = allowed(np.exp(logs))
+    if not (served := needs > 2 * finest).any():
+        return None
+    error = max(0.5 * needs[served].min() / _MARGINS[width], finest)
+    cost *= max(math.log(error) / math.log(1e-9), 0.7) ** width
+    if size * served.mean() * visits * _VISIT_COST < _START_COST + cost:
+        return None
+    weights, errors = means.tree.weights[:, None] / means.weight, np.array([error])
+    if (sums := fast_product(encode(queries), encode(points), weights, errors, resources)) is None:
+        return None
+    return sums[:, 0], allowed(sums[:, 0] - error) >= error
