@@ -116,6 +116,11 @@ def test_bad_parameters(parameters, message):
         KernelDensity(**parameters).fit(X)
 
 
+def test_degrees_are_noticed():
+    with pytest.warns(UserWarning, match="np.radians"):
+        KernelDensity(metric="haversine").fit([[48.9, 2.4]])
+
+
 def test_bad_calls():
     with pytest.raises(NotFittedError):
         KernelDensity().sample()

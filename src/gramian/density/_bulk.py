@@ -10,6 +10,7 @@ from gramian._solvers.density import Decay, KernelMeans
 from gramian.kernels import RBF, Laplacian
 
 _PILOTS = 64
+_EPS = float(np.finfo(np.float64).eps)
 # Rough nanoseconds: for a point that a query visits in the tree, and to start multipole sums.
 _VISIT_COST, _START_COST = 0.7, 1e7
 # Those sums' cost for each point and query at an error of 1e-9, by dimension. The first is for the
@@ -42,9 +43,18 @@ def _attempt(
     """The means and which of them are good, unless a few queries show that the tree is quicker."""
     (size, width), points = queries.shape, means.tree.points
     cost = (size + len(points)) * _POINT_COSTS[width][not decay.squared]
-    if size * len(points) * _VISIT_COST < _START_COST + cost:
-        return None
     slope, atol = decay.rate * math.log(2), 2.0 ** min(-decay.rate * decay.cutoff, 0)
+
+    def pays(visits: float, error: float) -> bool:
+        digits = max(math.log(error) / math.log(1e-9), 0.7)
+        return size * visits * _VISIT_COST > _START_COST + cost * digits**width
+
+    if not (decay.rtol + atol > _EPS and pays(len(points), 1.0)):
+        return None
+    pilots = queries[np.random.default_rng(0).integers(size, size=_PILOTS)]
+    logs, visits = means.one_by_one(pilots, resources)
+    if not pays(visits, 1.0):
+        return None
     kernel = RBF(slope) if decay.squared else Laplacian(slope, metric="euclidean")
 
     def encode(rows: Array) -> Encoding:
@@ -55,16 +65,11 @@ def _attempt(
         return np.minimum(atol + decay.rtol * values, 0.5 * values)
 
     finest = 1.01 * finest_error(encode(points[:1]))
-    if atol + decay.rtol < finest:
-        return None
-    pilots = queries[np.random.default_rng(0).integers(size, size=_PILOTS)]
-    logs, visits = means.one_by_one(pilots, resources)
     needs = allowed(np.exp(logs))
     if not (served := needs > 2 * finest).any():
         return None
     error = max(0.5 * needs[served].min() / _MARGINS[width], finest)
-    cost *= max(math.log(error) / math.log(1e-9), 0.7) ** width
-    if size * served.mean() * visits * _VISIT_COST < _START_COST + cost:
+    if not pays(served.mean() * visits, error):
         return None
     weights, errors = means.tree.weights[:, None] / means.weight, np.array([error])
     if (sums := fast_product(encode(queries), encode(points), weights, errors, resources)) is None:

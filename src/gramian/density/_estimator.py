@@ -22,6 +22,7 @@ from gramian._base import (
     is_frame,
     one_of,
     standard,
+    warn,
 )
 from gramian._data import as_vectors, copy_of, in_order, names_of
 from gramian._estimator import Estimator, check_weights, column_fields, fitting
@@ -153,6 +154,11 @@ default="gaussian"
             name: copy_of(value) for name, value in (self.metric_params or {}).items()
         }
         space_of(self.metric, settings["metric_params"], samples.shape[1])
+        if self.metric == "haversine" and np.abs(samples[:, 0]).max() > 1.571:
+            warn(
+                "metric='haversine' takes latitude and then longitude, in radians, but X has a "
+                "latitude beyond π/2. Convert degrees with np.radians."
+            )
         fields = {
             "bandwidth_": _bandwidth(self.bandwidth, weights, samples.shape[1]),
             "_column_names": None if "feature_names_in_" in columns else names_of(X),
