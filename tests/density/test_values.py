@@ -118,7 +118,7 @@ def test_the_edge_is_out_of_reach(kernel, bandwidth):
 @pytest.mark.parametrize("kernel", DECAYING)
 @pytest.mark.parametrize(
     ("width", "shift", "rtol", "atol"),
-    [(1, 0, 1e-9, 0), (1, 1e8, 0, 1e-3), (2, 1e8, 1e-6, 0)],
+    [(1, 0, 1e-9, 0), (1, 1e8, 0, 1e-3), (2, 1e8, 1e-6, 0), (3, 0, 1e-3, 0)],
 )
 def test_multipole_sums_leave_the_tails_to_the_tree(
     kernel, width, shift, rtol, atol, rng, monkeypatch
@@ -132,7 +132,8 @@ def test_multipole_sums_leave_the_tails_to_the_tree(
     queries = np.vstack([spreading(rng, 150, width, 100) + shift, X])
     model = KernelDensity(kernel=kernel, bandwidth=0.7, rtol=rtol, atol=atol)
     found = model.fit(X, sample_weight=weights).score_samples(queries)[:150]
-    assert products[0] is not None
+    # So few points in three dimensions may not repay a multipole sum, and then the tree does all.
+    assert products[0] is not None or (width, kernel) == (3, "exponential")
     expected = log_density(model, X, queries[:150], weights)
     if atol:
         assert np.isfinite(found).all()

@@ -15,9 +15,9 @@ _EPS = float(np.finfo(np.float64).eps)
 _VISIT_COST, _START_COST = 0.7, 1e7
 # Those sums' cost for each point and query at an error of 1e-9, by dimension. The first is for the
 # Gaussian kernel.
-_POINT_COSTS = {1: (300, 300), 2: (800, 2500), 3: (15_000, 35_000)}
+_POINT_COSTS = {1: (300, 300), 2: (800, 2500), 3: (1300, 30_000)}
 # The error is set so far below what the pilots need. In three dimensions, digits are dear.
-_MARGINS = {1: 1000, 2: 30, 3: 1}
+_MARGINS = {1: 1000, 2: 30, 3: 2}
 
 
 def logs_in_bulk(means: KernelMeans, queries: Array, resources: Resources) -> Array:

@@ -16,6 +16,7 @@ from gramian._base import (
     NON_NEGATIVE,
     POSITIVE,
     POSITIVE_COUNT,
+    Fields,
     adopt,
     derived,
     is_fitted,
@@ -25,7 +26,7 @@ from gramian._base import (
     warn,
 )
 from gramian._data import as_vectors, copy_of, in_order, names_of
-from gramian._estimator import Estimator, check_weights, column_fields, fitting
+from gramian._estimator import Callbacks, Estimator, check_weights, column_fields, fitting
 from gramian._runtime import Array, Resources
 from gramian.density._estimate import LogDensity, log_density
 from gramian.density._profiles import KERNELS
@@ -166,7 +167,10 @@ default="gaussian"
             "_weights": weights,
             "_settings": settings,
         }
-        return adopt(self, {**columns, **fields})
+        monitor: Callbacks[Fields] = self._monitor(X, y, sample_weight, 0, dict)
+        adopt(self, {**columns, **fields})
+        monitor.finish()
+        return self
 
     def score_samples(self, X: object) -> Array:
         """Return the log density at each row: −inf where a compact kernel reaches no sample."""

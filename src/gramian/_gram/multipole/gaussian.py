@@ -33,7 +33,12 @@ class Sweep(NamedTuple):
     @classmethod
     def of(cls, kernel: Stationary, root: float, reach: float, tol: float) -> "Sweep | None":
         form = kernel.form
-        if form is None or form.link != forms.DECAY or kernel.is_manhattan or kernel.n_dimensions < 3:
+        if (
+            form is None
+            or form.link != forms.DECAY
+            or kernel.is_manhattan
+            or kernel.n_dimensions < 3
+        ):
             return None
         rate = math.sqrt(form.parameters[0])
         # Where few cubes hold everything, the pairs are cheap, and their polynomials are shorter.

@@ -13,8 +13,8 @@ from gramian._gram.encoding import Encoding
 from gramian._gram.multipole import chebyshev
 from gramian._gram.multipole.gaussian import GaussianField, Sweep
 from gramian._gram.multipole.moments import FarField, point_cost
-from gramian._gram.multipole.pairwise import PairwiseField, pair_cost
 from gramian._gram.multipole.near import NearField
+from gramian._gram.multipole.pairwise import PairwiseField, pair_cost
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.multipole.tree import Boxes, Pairs, Tree, classify, enclosing, pair_children
 from gramian._runtime import Array, Resources
@@ -146,7 +146,8 @@ class Plan:
         direct = counts[0][pairs.targets] * counts[1][pairs.sources]
         share = _WITHIN_REACH * self.value_cost / self.demand.n_outputs
         used = [
-            whole[k] & (share * np.bincount(pairs[k], direct, len(whole[k])) > sweep.cost(counts[k]))
+            whole[k]
+            & (share * np.bincount(pairs[k], direct, len(whole[k])) > sweep.cost(counts[k]))
             for k in range(2)
         ]
         if (done := used[0][pairs.targets] & used[1][pairs.sources]).any():

@@ -1,7 +1,7 @@
 """Exact sums over a tree of the kernels that end at the bandwidth.
 
 A node out of reach adds nothing. One that is wholly within reach counts as one point at its mean,
-if the kernel allows: the top hat always, Epanechnikov's in the Euclidean norm, the others on a line.
+if the kernel allows: the top hat always, Epanechnikov's in the Euclidean norm, the rest on a line.
 """
 
 import math

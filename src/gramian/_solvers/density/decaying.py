@@ -52,7 +52,7 @@ class Decay(NamedTuple):
 def _leaf_sum(
     weights: Array, start: int, stop: int, squares: Array, nearest: Any, decay: Decay, series: Any
 ) -> Any:
-    # Two passes are quicker than one, whose chain of steps is too long for the processor to overlap.
+    # Two passes are quicker than one, whose chain of steps is too long to overlap with the next.
     floor = _LEAST / decay.rate
     for i in range(stop - start):
         x = load(squares, i * DOUBLE_LANES)

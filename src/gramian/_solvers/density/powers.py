@@ -32,7 +32,7 @@ def _to_exponent(typer: Any, x: Any) -> Any:
 
 
 def rounder(dtype: Any, offset: int) -> float:
-    """Adding this rounds to an integer n, and leaves the exponent of 2^(n + offset) in the low bits."""
+    """Adding this rounds to an integer n, with the exponent of 2^(n + offset) in the low bits."""
     info = np.finfo(dtype)
     return 1.5 * 2.0**info.nmant + info.maxexp - 1 + offset
 

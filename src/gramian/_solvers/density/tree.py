@@ -160,8 +160,9 @@ def build(
     weights[size:] = 0.0
 
     n_leaves = 1 << depth
-    boxes, totals = np.zeros((3, 2 * n_leaves, width)), np.zeros((2, 2 * n_leaves))
-    tree = Tree(points, weights, bounds, *boxes, *totals, np.zeros(2 * n_leaves, bool))
+    low, high, mean = np.zeros((3, 2 * n_leaves, width))
+    mass, spread = np.zeros((2, 2 * n_leaves))
+    tree = Tree(points, weights, bounds, low, high, mean, mass, spread, np.zeros(len(mass), bool))
     zeros = np.zeros(points.shape)
     singles = tree._replace(low=points, high=points, mean=zeros, mass=weights, spread=zeros.ravel())
     _summarise(tree, singles, bounds, n_leaves, frequency)
