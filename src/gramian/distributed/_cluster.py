@@ -24,6 +24,7 @@ Columns = list[list[Hashable] | None]
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5
+_COUNTS = ("rounds", "messages", "bytes_sent", "bytes_received")
 _LOST = (
     "A shard's data was lost or cancelled, and Dask can't make it again. Scattered data is lost "
     "with its worker. Give shards that can be loaded again, such as paths or delayed values, or "
@@ -75,13 +76,13 @@ def _call(
     arguments: Sequence[object],
     number: int,
     shard: Shard,
-    setup: object,
+    *shared: object,
 ) -> Value:
     # A call from an abandoned round may still be at work on the shard.
     lock = shard.derived.setdefault("lock", require("dask.utils", "dask").SerializableLock())
     with lock:
         try:
-            return function(shard, setup, *arguments)
+            return function(shard, *shared, *arguments)
         except ValueError as error:
             error.add_note(f"This is in shard {number}. Rows are counted from its start.")
             raise
@@ -94,7 +95,7 @@ def _size(value: object) -> int:
 
 
 class Cluster:
-    """The shards of one fit. `traffic` counts rounds, and bytes to and from this process.
+    """The shards of one fit. `traffic` counts rounds, and what this process sends and receives.
 
     Calls are tied to the worker that holds their shard, since Dask would otherwise move shards to
     idle workers. If that worker is lost, Dask loads the shard elsewhere and the round is repeated.
@@ -125,7 +126,7 @@ class Cluster:
         self._numbers = list(range(len(sources)))
         self._homes: list[str] = []
         self._setup = None
-        self.traffic = {"n_shards": len(self), "rounds": 0, "bytes_sent": 0, "bytes_received": 0}
+        self.traffic = {"n_shards": len(self)} | dict.fromkeys(_COUNTS, 0)
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -142,21 +143,28 @@ class Cluster:
 
     def share(self, setup: object) -> None:
         """Set the second argument of all later calls. It travels once to each worker."""
-        self._setup = self.client.compute(opaque(setup))
-        self.traffic["bytes_sent"] += _size(setup)
+        self._setup = self._broadcast(setup)
+
+    def _broadcast(self, value: object) -> Any:
+        """It leaves this process once, and the workers pass it on."""
+        self.traffic["messages"] += 1
+        self.traffic["bytes_sent"] += _size(value)
+        return self.client.compute(opaque(value))
 
     def call(self, function: Callable[..., object], *arguments: object) -> list[Any]:
         """Return `function(shard, setup, *arguments)` for each shard."""
         return self.call_each(function, [arguments] * len(self))
 
     def call_each(
-        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]], *news: object
     ) -> list[Value]:
+        """Return `function(shard, setup, *news, *own)` for each shard and its own arguments."""
+        shared = [self._setup, *map(self._broadcast, news)]
         # A round that itself kills its worker would otherwise be repeated for ever.
         allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
         for _ in range(allowed + 1):
             try:
-                if (results := self._attempt(function, arguments)) is not None:
+                if (results := self._attempt(function, arguments, shared)) is not None:
                     break
             except futures.CancelledError as error:
                 raise RuntimeError(_LOST) from error
@@ -167,6 +175,7 @@ class Cluster:
                 "lack of memory. See the workers' logs, and give them more memory or less data."
             )
         self.traffic["rounds"] += 1
+        self.traffic["messages"] += 2 * len(self)
         self.traffic["bytes_sent"] += sum(map(_size, arguments))
         self.traffic["bytes_received"] += _size(results)
         return results
@@ -183,7 +192,10 @@ class Cluster:
             time.sleep(0.05)
 
     def _attempt(
-        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+        self,
+        function: Callable[..., Value],
+        arguments: Sequence[Sequence[object]],
+        shared: list[Any],
     ) -> list[Value] | None:
         """The results of a round, or None if a worker was lost during it."""
         client = self.client
@@ -192,7 +204,7 @@ class Cluster:
             client.submit(
                 partial(_call, function, own, number),
                 shard,
-                self._setup,
+                *shared,
                 workers=[home],
                 pure=False,
             )

@@ -108,6 +108,20 @@ def shards_of(data: object, n_workers: int) -> list[Delayed | str]:
     raise TypeError(f"data must be {_FORMS}. Got {repr(data)[:80]}.")
 
 
+def with_any_y(data: object) -> object:
+    """The data of an estimator that ignores y, with something of the right length in its place."""
+    if isinstance(data, list) and not any(map(is_lazy, data)):
+        return [with_any_y(each) if isinstance(each, tuple) else each for each in data]
+    if is_lazy(data) or hasattr(data, "shape"):
+        data = (data, None)
+    if not (isinstance(data, tuple) and len(data) in (2, 3) and data[1] is None):
+        return data
+    X = data[0]
+    if is_lazy(X) or is_remote(X) or X is None:
+        return X, X, *data[2:]
+    return X, np.zeros(count(as_samples(X)), bool), *data[2:]
+
+
 def _from_entry(entry: object) -> list[Delayed]:
     return [entry] if is_remote(entry) else shards_of(entry, 1)
 

@@ -11,12 +11,15 @@ from gramian._base import Fields, require, warn
 from gramian._estimator import Callbacks, Estimator, fitting
 from gramian.approximation import KernelRidge
 from gramian.distributed._cluster import Cluster
+from gramian.distributed._data import with_any_y
 from gramian.distributed._linear import fit_linear, read_shard
 from gramian.distributed._ridge import fit_ridge
 from gramian.distributed._structured import fit_structured
+from gramian.distributed._svm import SVMS, fit_svm
 from gramian.io import Layout, as_paths
 from gramian.linear import BaseLinear
 from gramian.structured import ListStructured
+from gramian.svm import OneClassSVM
 
 Model = TypeVar("Model")
 
@@ -31,6 +34,8 @@ def _runner(estimator: object, method: str) -> Callable[..., None]:
         return partial(fit_linear, average=method == "average")
     if method != "exact":
         raise ValueError('method="average" is for LinearSVC and LinearSVR only.')
+    if isinstance(estimator, SVMS):
+        return fit_svm
     if isinstance(estimator, KernelRidge):
         if estimator.n_centers is None:
             raise ValueError("A distributed KernelRidge needs n_centers, such as 2000.")
@@ -38,9 +43,10 @@ def _runner(estimator: object, method: str) -> Callable[..., None]:
     if isinstance(estimator, ListStructured):
         return fit_structured
     raise TypeError(
-        f"{type(estimator).__name__} can't be fitted on shards. These can: LinearSVC, "
-        "LinearSVR, KernelRidge with n_centers, StructuredSVM, SequenceSVM, SegmentSVM and "
-        "GraphMatchingSVM. A search over any estimator runs under joblib's Dask backend."
+        f"{type(estimator).__name__} can't be fitted on shards. These can: SVC, NuSVC, SVR, NuSVR, "
+        "OneClassSVM, LinearSVC, LinearSVR, KernelRidge with n_centers, StructuredSVM, "
+        "SequenceSVM, SegmentSVM and GraphMatchingSVM. A search over any estimator runs under "
+        "joblib's Dask backend."
     )
 
 
@@ -55,21 +61,23 @@ def fit(
 ) -> Model:
     """Fit a copy of an estimator to data that stays on the workers of a Dask cluster.
 
-    The fit goes in rounds, in each of which a few vectors of the model's size travel to and from
-    every shard. It stops on the estimator's own `tol`, after at most `max_iter` rounds of its
-    solver. If a worker dies, its shards are loaded again elsewhere and the fit goes on.
+    The fit goes in rounds, in each of which a few vectors of the model's size, or for a kernel SVM
+    a working set of samples, travel to and from the shards. It stops on the estimator's own `tol`
+    and `max_iter`. If a worker dies, its shards are loaded again elsewhere and the fit goes on.
 
     Parameters
     ----------
     estimator : estimator
-        `LinearSVC`, `LinearSVR`, `KernelRidge` with `n_centers`, `StructuredSVM`, `SequenceSVM`,
-        `SegmentSVM` or `GraphMatchingSVM`. It is left as it is.
+        `SVC`, `NuSVC`, `SVR`, `NuSVR`, `OneClassSVM`, `LinearSVC`, `LinearSVR`, `KernelRidge` with
+        `n_centers`, `StructuredSVM`, `SequenceSVM`, `SegmentSVM` or `GraphMatchingSVM`. It is left
+        as it is.
     data : tuple, list, or path
         A tuple `(X, y)` or `(X, y, sample_weight)` of Dask arrays, data frames or bags, whose
         blocks are the shards. Data in memory is dealt out to the workers. Or a list of shards,
         each such a tuple, or a future or delayed value that gives one. For linear models, also
         svmlight paths or patterns such as "part-*.svm", which the workers read. Rows that have
-        an index and columns that have names are matched by them, or else refused.
+        an index and columns that have names are matched by them, or else refused. For
+        `OneClassSVM`, y may be None, and an array or a frame X may come alone.
     client : dask.distributed.Client, default=None
         None means the current one.
     method : "exact" or "average", default="exact"
@@ -82,8 +90,9 @@ def fit(
     Returns
     -------
     estimator
-        An ordinary fitted estimator. Its `communication_` is a dict of "n_shards", "rounds",
-        and the "bytes_sent" and "bytes_received" by this process once the shards were in place.
+        An ordinary fitted estimator. Its `communication_` is a dict of "n_shards" and
+        "rounds", and of this process's "messages", "bytes_sent" and "bytes_received" once the
+        shards were in place.
 
     Examples
     --------
@@ -103,6 +112,7 @@ def fit(
             "Pass the data as one argument: fit(estimator, (X, y))."
         )
     run = _runner(estimator, method)
+    data = with_any_y(data) if isinstance(estimator, OneClassSVM) else data
     linear = isinstance(estimator, BaseLinear)
     read = partial(read_shard, Layout(n_features, zero_based)) if linear else None
     if (n_features is not None or zero_based != "auto") and not as_paths(data):

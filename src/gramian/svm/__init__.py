@@ -6,6 +6,9 @@ from gramian.svm._base import BaseSVM as BaseSVM
 from gramian.svm._classification import SVC, NuSVC, RampSVC
 from gramian.svm._classifier import BaseSVC as BaseSVC
 from gramian.svm._fitting import CheckY as CheckY
+from gramian.svm._fitting import Settings as Settings
+from gramian.svm._fitting import report as report
+from gramian.svm._layout import all_pairs as all_pairs
 from gramian.svm._one_class import BaseOneClass as BaseOneClass
 from gramian.svm._one_class import OneClassSVM
 from gramian.svm._one_class import no_targets as no_targets
@@ -23,6 +26,7 @@ from gramian.svm._regression import SVR, NuSVR
 from gramian.svm._regression import BaseSVR as BaseSVR
 from gramian.svm._search import SVCCV, SVRCV
 from gramian.svm._single import single_fields as single_fields
+from gramian.svm._training import ClassSettings as ClassSettings
 
 __all__ = [
     "SVC",

@@ -6,5 +6,6 @@ from gramian._solvers.smo.newton import factorise
 from gramian._solvers.smo.perceptron import run_epoch
 from gramian._solvers.smo.platt import couple, favour, fit_sigmoid
 from gramian._solvers.smo.problem import Problem, Status
+from gramian._solvers.smo.sharded import Coordinator, Entries, Offer, Order, Piece
 from gramian._solvers.smo.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
 from gramian._solvers.smo.solver import WORKING_SET_SIZE, Settings, Solver
