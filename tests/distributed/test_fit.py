@@ -21,7 +21,16 @@ from sklearn.datasets import dump_svmlight_file, make_classification, make_fried
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
-from gramian import SVC, KernelRidge, LinearSVC, LinearSVR, SequenceSVM, StructuredSVM, distributed
+from gramian import (
+    SVC,
+    KernelRidge,
+    LinearSVC,
+    LinearSVR,
+    RampSVC,
+    SequenceSVM,
+    StructuredSVM,
+    distributed,
+)
 from gramian.distributed import Cluster, Shard
 from gramian.kernels import RBF, Laplacian, OnColumns, Spectrum
 from gramian.structured import StructuredModel
@@ -340,7 +349,7 @@ def test_a_search_runs_under_joblibs_backend(client):
 @pytest.mark.parametrize(
     ("estimator", "data", "options", "message"),
     [
-        (SVC(), BLOCKS, {}, "can't be fitted on shards"),
+        (RampSVC(), BLOCKS, {}, "can't be fitted on shards"),
         (KernelRidge(), BLOCKS, {}, "needs n_centers"),
         (KernelRidge(n_centers=5, kernel="precomputed"), BLOCKS, {}, "the kernel itself"),
         (KernelRidge(n_centers=5), BLOCKS, {"method": "average"}, "LinearSVR only"),

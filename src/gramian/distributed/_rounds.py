@@ -15,7 +15,7 @@ from gramian.distributed._cluster import Cluster, Shard
 from gramian.distributed._machines import Recipe
 
 # The variables in a working set. Many machines share `_ALL_SETS`, as far as the smallest allows.
-_SMALLEST_SET, _LARGEST_SET, _ALL_SETS = 512, 4096, 32768
+_SMALLEST_SET, _USUAL_SET, _LARGEST_SET, _ALL_SETS = 512, 4096, 8192, 32768
 
 
 class Setup(NamedTuple):
@@ -130,6 +130,12 @@ def _round(
     return reply
 
 
+def _capacity(recipe: Recipe, solver: Coordinator, n_machines: int) -> int:
+    """A set that holds all the free variables saves most rounds, but one process solves it."""
+    wanted = max(min(int(recipe.sizes.sum()) // 4, _USUAL_SET), 2 * solver.n_free)
+    return max(min(wanted, _LARGEST_SET, _ALL_SETS // n_machines), _SMALLEST_SET)
+
+
 class Rounds:
     """`starts` are the positions of the shards' first samples."""
 
@@ -169,10 +175,7 @@ class Rounds:
         rows, fresh = Rows(np.empty(0, np.int64), []), True
         while live := {k: solver for k, solver in enumerate(solvers) if solver.order}:
             self._number += 1
-            most = max(min(_LARGEST_SET, _ALL_SETS // len(live)), _SMALLEST_SET)
-            sizes = {
-                k: int(np.clip(recipes[k].sizes.sum() // 4, _SMALLEST_SET, most)) for k in live
-            }
+            sizes = {k: _capacity(recipes[k], each, len(live)) for k, each in live.items()}
             quotas = {k: solver.quotas(sizes[k]) for k, solver in live.items()}
             replies = [None] if fresh else self._exchange(live, quotas, rows, None)
             if any(reply is None for reply in replies):

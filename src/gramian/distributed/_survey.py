@@ -55,7 +55,7 @@ def survey(shard: Shard, reader: Reader) -> Survey | None:
 
 
 def _quantiles(values: Array, totals: Array, counts: Array) -> tuple[Array, Array, Array]:
-    """Merge runs of ascending values. One that has much weight stays apart, as do rare ones' runs."""
+    """Merge runs of ascending values. No run has a large share of them, or of the weight."""
     shares = np.arange(_N_QUANTILES) / _N_QUANTILES
     heavy = np.searchsorted(totals.cumsum(), shares * totals.sum())
     edges = np.unique([*(shares * len(values)).astype(int), *heavy, *(heavy + 1), len(values)])

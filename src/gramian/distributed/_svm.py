@@ -290,8 +290,11 @@ def _fit_here(model: Any, fit: _Fit) -> Fields:
     """A node kernel holds its whole graph in this process, and its samples only name nodes."""
     parts = fit.cluster.call_each(_labels, [(start,) for start in fit.rounds.starts.tolist()])
     positions, codes, weights, _ = map(np.concatenate, zip(*parts, strict=True))
-    alone = clone(model).set_callbacks()
-    alone.fit(fit.rounds.fetch(positions)[0].X, np.unique(fit.values)[codes], weights)
+    # A sample of no weight for each class keeps those that have no other.
+    classes = np.unique(fit.values)
+    X = take(fit.rounds.fetch(positions)[0].X, np.pad(np.arange(len(codes)), (0, len(classes))))
+    y, weights = np.append(classes[codes], classes), np.pad(weights, (0, len(classes)))
+    alone = clone(model).set_callbacks().fit(X, y, weights)
     declared = fields_of(type(alone))
     return fit.placed({k: value for k, value in vars(alone).items() if k in declared}, positions)
 

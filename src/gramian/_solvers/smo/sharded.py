@@ -1,9 +1,9 @@
 """Working-set SMO for variables that are spread over shards, in few and large rounds.
 
 Each shard has a `Piece` of the problem, with its variables' slopes. In a round it follows an
-`Order`, and makes an `Offer` of its most urgent variables. The `Coordinator` optimises all that were
-offered, and the next order tells how they moved. It keeps only the nonzero variables, from which
-any piece can be made again.
+`Order`, and makes an `Offer` of its most urgent variables. The `Coordinator` optimises all that
+were offered, and the next order tells how they moved. It keeps only the nonzero variables, from
+which any piece can be made again.
 
 A variable's key is twice its sample's position in all the data, plus 1 for a sample's second.
 Arrays by direction have each group's rising variables, then its falling ones.
@@ -28,6 +28,9 @@ _SHRINK_SHARE, _SHRINK_ABOVE = 0.7, 4
 # to be shrunk.
 _NEAR = 10
 _FIRST_REVIEW = 32
+# The objective has settled if it lately moved by less than this share of the relative tolerance.
+# Until then the goal is halved, down to a share of the tolerance.
+_SETTLED, _LEAST_GOAL = 0.005, 1 / 16
 _EPSILON = float(np.finfo(np.float64).eps)
 _ACTIVE = -1
 
@@ -60,7 +63,7 @@ Product = Callable[[Entries, Array], Array]
 class Order(NamedTuple):
     moved: Entries
     changes: dict[int, Entries]
-    """The coefficients' changes since each round that shrank, if those samples are to wake."""
+    """The coefficients' changes, for the active samples or those that some round shrank."""
     levels: Array
     slack: float
     number: int
@@ -138,7 +141,8 @@ class Piece(NamedTuple):
         return at, slopes, np.array(rows)
 
     def _needed(self, at: Array, urges: Array, bars: Array) -> Array:
-        return np.unique(self.problem.samples[at[(urges > bars[:, None]).any(axis=0)]])
+        urgent = at[(urges > bars[:, None]).any(axis=0)]
+        return np.flatnonzero(np.bincount(self.problem.samples[urgent]))
 
     def after(self, order: Order, product: Product) -> "Piece":
         active, dormant = self.active, dict(self.dormant)
@@ -158,7 +162,7 @@ class Piece(NamedTuple):
 
     def offer(self, order: Order, quotas: Array) -> tuple["Piece", Offer]:
         """`quotas` are laid out as an offer's counts."""
-        gain, lower, upper, samples, groups, totals = self.problem[:6]
+        gain, lower, upper, samples, groups = self.problem[:5]
         beta, fitted = self.beta, self.fitted
         at, slopes, urges = self._urges()
         movable, free = urges > -np.inf, (beta > lower) & (beta < upper)
@@ -219,8 +223,8 @@ class Piece(NamedTuple):
 class Coordinator:
     """Solves one problem from its pieces' offers. It is done when its `order` is None.
 
-    It starts from `beta`, whose groups keep their sums. `unit` is as in a `Problem`, and `sizes` are
-    the shards' numbers of samples. Once the tolerance is reached, `closer` may ask for a lower one.
+    It starts from `beta`, whose groups keep their sums. `unit` is as in a `Problem`, and `sizes`
+    are the shards' numbers of samples. On reaching the tolerance, `closer` may ask for a lower one.
     """
 
     def __init__(
@@ -248,6 +252,8 @@ class Coordinator:
         self._n_movable = np.inf
         self._snapshots: dict[int, Entries] = {}
         self._rechecked = False
+        self._objectives: list[float] = []
+        self._goal_share, self._settled = 1.0, _SETTLED * settings.tol / unit
         self._next_review, self._best_gap, self._reviewed = _FIRST_REVIEW, np.inf, (np.inf, np.inf)
         self.order: Order | None = self._order(beta, {_ACTIVE: beta.coefficients()})
 
@@ -266,16 +272,19 @@ class Coordinator:
         """End as soon as all the pieces are up to date."""
         self.status = Status.STOPPED if self.status is None else self.status
 
+    @property
+    def n_free(self) -> int:
+        return int(self._counts[:, -1].sum())
+
     def quotas(self, capacity: int) -> Array:
         """For each shard, how many variables to offer, laid out as an offer's counts."""
         counts = self._counts
         if self._n_movable <= capacity:
             return np.full(counts.shape, capacity)
-        totals = counts.sum(axis=0)
-        n_kept = min(totals[-1], capacity * KEEP)
-        wanted = np.append(
-            np.full(2 * self.n_groups, (capacity - n_kept) / 2 / self.n_groups), capacity * KEEP
-        )
+        totals, n_ways = counts.sum(axis=0), 2 * self.n_groups
+        # Free variables of the last working set stay, in up to half of it.
+        n_new = capacity - min(self.n_free, capacity / 2)
+        wanted = np.append(np.full(n_ways, n_new / n_ways), capacity / 2)
         return (counts * (wanted / np.maximum(totals, 1e-9))).astype(np.intp) + 1
 
     def advance(
@@ -288,12 +297,10 @@ class Coordinator:
         noise = 2 * _EPSILON * np.sqrt(sums.squared_rounding)
         largest = np.abs(peaks[np.isfinite(peaks)]).max(initial=0)
         floor = max(noise, 8 * _EPSILON * largest)
-        if self.closer and not self._snapshots and floor < self.gap <= self.settings.tol:
-            closer = self.closer(self)
-            if closer.tol < min(self.gap, self.settings.tol / 2):
-                self.settings = closer
+        if not self._snapshots and floor < self.gap <= self.settings.tol:
+            self._aim_closer()
         tol, max_iter = self.settings.tol, self.settings.max_iter
-        goal = max(tol, floor)
+        goal = max(self._goal_share * tol, floor)
         if self.status is not None:
             self._end(self.status, offers)
         elif self._snapshots and self.gap <= (goal if self._rechecked else _NEAR * goal):
@@ -308,7 +315,7 @@ class Coordinator:
         else:
             parts = zip(*(offer.candidates for offer in offers), strict=True)
             candidates, before = Candidates(*map(np.concatenate, parts)), self.beta
-            target = max(FINAL_SHARE * tol, floor)
+            target = max(FINAL_SHARE * goal, floor)
             if len(candidates.keys) < sums.n_movable:
                 target = max(target, _ROUND_REDUCTION * self.gap)
             moved, changes = self._optimise(candidates, gram_at, target)
@@ -334,8 +341,21 @@ class Coordinator:
         self.levels = np.where(n_free > 0, slopes / np.maximum(n_free, 1), middles)
         if not self._snapshots:
             self.objective = sums.objective
+        self._objectives.append(self.objective)
         self.span = float(highest[-2:].sum())
         return sums, peaks
+
+    def _aim_closer(self) -> None:
+        """Slow rounds creep past the tolerance, where the last of one machine would leap."""
+        if self.closer and (closer := self.closer(self)).tol < min(self.gap, self.settings.tol / 2):
+            self.settings, self._goal_share = closer, 1.0
+        while self.settings.max_iter < 0 and self._goal_share > _LEAST_GOAL:
+            goal = self._goal_share * self.settings.tol
+            near = np.argmax([gap <= 4 * goal for _, gap in self.history])
+            gain = self._objectives[near] - self.objective
+            if self.gap > goal or gain <= self._settled * abs(self.objective):
+                return
+            self._goal_share /= 2
 
     def _optimise(
         self, candidates: Candidates, gram_at: Callable[[Array], GramOperator], target: float
@@ -381,12 +401,10 @@ class Coordinator:
 
     def _end(self, status: Status, offers: Sequence[Offer]) -> None:
         """However it ends, the intercept and the objective are those of all the samples."""
-        self.status = status
+        reached = status == Status.STALLED and self.gap <= self.settings.tol and not self._snapshots
+        self.status = Status.CONVERGED if reached else status
         self.fitted = [offer.fitted for offer in offers if offer.fitted is not None]
         if self._snapshots or (self.wants_fitted and not self.fitted):
             self._wake()
         else:
             self.order = None
-
-
-KEEP = 0.5
