@@ -67,6 +67,8 @@ class Order(NamedTuple):
     levels: Array
     slack: float
     number: int
+    rough: bool
+    """Whether the solution is still far off."""
     bars: Array | None = None
     """By direction, the least urge that a variable needs to stay active."""
     shrink: bool = False
@@ -168,7 +170,7 @@ class Piece(NamedTuple):
         movable, free = urges > -np.inf, (beta > lower) & (beta < upper)
         violations = urges - np.outer(order.levels, [1, -1]).reshape(-1, 1)
         kept = self.offered[free[self.offered]][: quotas[-1]]
-        chosen = self._choose(at, violations, kept, quotas, order.number)
+        chosen = self._choose(at, violations, kept, quotas, order)
 
         clear = self._urges(order.slack)[2]
         inside = (clear[::2] > -np.inf) & (clear[1::2] > -np.inf)
@@ -202,13 +204,18 @@ class Piece(NamedTuple):
             fitted if order.wants_fitted else None,
         )
 
-    def _choose(self, at: Array, violations: Array, kept: Array, quotas: Array, seed: int) -> Array:
-        """As in `selection.choose`, each violation but the largest is discounted at random."""
-        discounts = np.random.default_rng([seed, *self.keys[:1]]).random(len(at)) ** 2
+    def _choose(self, at: Array, violations: Array, kept: Array, quotas: Array, order: Order) -> Array:
+        """The worst violator, others drawn in proportion to their violations, and the nearest rest.
+
+        At first the worst ones are neighbours, of which a few settle all. Drawing more evenly then
+        gives a small likeness of the whole problem, and saves up to half of the rounds.
+        """
+        waits = np.random.default_rng([order.number, *self.keys[:1]]).exponential(size=len(at))
+        factors = waits ** (-3 if order.rough else -1)
         taken = np.isin(at, kept)
         chosen = []
         for row, quota in zip(violations, quotas, strict=False):
-            scores = np.where(row > 0, np.maximum(row, 0) * discounts, row)
+            scores = np.where(row > 0, np.maximum(row, 0) * factors, row)
             if (row > -np.inf).any():
                 scores[row.argmax()] = np.inf
             best = np.flatnonzero((scores > -np.inf) & ~taken)
@@ -217,7 +224,7 @@ class Piece(NamedTuple):
             taken[best] = True
             chosen.append(best)
         new = np.concatenate(chosen)
-        return np.append(at[new[np.argsort(discounts[new])]], kept)
+        return np.append(at[new[np.argsort(waits[new])]], kept)
 
 
 class Coordinator:
@@ -261,8 +268,8 @@ class Coordinator:
         self, moved: Entries, changes: dict[int, Entries], bars: Array | None = None
     ) -> Order:
         slack = BOUND_SLACK * np.abs(self.beta.values).sum()
-        last = self.wants_fitted and self.status is not None
-        return Order(moved, changes, self.levels, slack, self.n_rounds, bars, False, last)
+        rough, last = self.gap > self.unit, self.wants_fitted and self.status is not None
+        return Order(moved, changes, self.levels, slack, self.n_rounds, rough, bars, False, last)
 
     def order_from_zero(self) -> Order:
         """What takes a new piece to where `order` takes the others."""
