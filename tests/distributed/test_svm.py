@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+from contextlib import closing
 
 import dask.array as da
 import dask.bag as db
@@ -22,7 +23,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from gramian import SVC, SVR, NuSVC, NuSVR, OneClassSVM, distributed
 from gramian._data import take
 from gramian._estimator import Monitor
-from gramian.distributed import Shard, _rounds, _svm
+from gramian.distributed import Cluster, Shard, _rounds, _svm, even_homes
 from gramian.kernels import RBF, BagOfWords, OnColumns, RegularizedLaplacian, Spectrum
 
 X, Y = make_classification(600, 4, n_redundant=0, flip_y=0.02, class_sep=1.5, random_state=0)
@@ -40,6 +41,9 @@ class InProcess:
 
     def keep(self, wanted):
         self.shards = [shard for shard, keep in zip(self.shards, wanted, strict=True) if keep]
+
+    def spread(self, sizes):
+        assert len(sizes) == len(self.shards)
 
     def share(self, setup):
         self.setup = setup
@@ -270,6 +274,23 @@ def test_traffic_is_that_of_the_working_sets(client, small_sets):
         return (traffic["bytes_sent"] + traffic["bytes_received"]) / traffic["rounds"]
 
     assert bytes_a_round(40_000) < 1.3 * bytes_a_round(1000)
+
+
+def test_shards_that_share_a_worker_are_spread(client):
+    client.wait_for_workers(2, timeout=60)
+    shards = client.scatter([(X, Y)] * 4, workers=[min(client.nthreads())], hash=False)
+    with closing(Cluster(client, shards, None)) as cluster:
+        cluster.spread(np.full(4, 600))
+        processes = cluster.call(lambda *_: os.getpid())
+    assert np.unique(processes, return_counts=True)[1].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("homes", "sizes", "expected"),
+    [("aaa", [5, 5, 5], "abb"), ("abb", [5, 5, 4], "abb"), ("bbbb", [9, 9, 9, 1], "bbab")],
+)
+def test_even_homes(homes, sizes, expected):
+    assert "".join(even_homes(list(homes), np.array(sizes), {"a": 1, "b": 2})) == expected
 
 
 def test_a_worker_dies_in_the_middle_of_a_round(client, tmp_path):

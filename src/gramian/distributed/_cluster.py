@@ -5,7 +5,7 @@ import pickle
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ Columns = list[list[Hashable] | None]
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5
+# Shards are moved only if that cuts the busiest worker's load to this share.
+_WORTH_MOVING = 0.85
 _COUNTS = ("rounds", "messages", "bytes_sent", "bytes_received")
 _LOST = (
     "A shard's data was lost or cancelled, and Dask can't make it again. Scattered data is lost "
@@ -94,6 +96,29 @@ def _size(value: object) -> int:
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
+def even_homes(homes: Sequence[str], sizes: Array, threads: dict[str, int]) -> list[str]:
+    """A worker for each shard, so that threads have like loads and few shards move."""
+
+    def busiest(places: Sequence[str]) -> float:
+        return max(sizes[np.equal(places, place)].sum() / threads[place] for place in set(places))
+
+    fair, loads = sizes.sum() / sum(threads.values()), dict.fromkeys(threads, 0)
+    even, leaving = list(homes), []
+    for k in np.argsort(-sizes, kind="stable"):
+        if loads[homes[k]] and loads[homes[k]] + sizes[k] / 2 > fair * threads[homes[k]]:
+            leaving.append(k)
+        else:
+            loads[homes[k]] += sizes[k]
+    for k in leaving:
+        even[k] = min(((loads[place] + sizes[k]) / threads[place], place) for place in threads)[1]
+        loads[even[k]] += sizes[k]
+    return even if busiest(even) <= _WORTH_MOVING * busiest(homes) else list(homes)
+
+
+def _anew(shard: Shard) -> Shard:
+    return replace(shard, derived={})
+
+
 class Cluster:
     """The shards of one fit. `traffic` counts rounds, and what this process sends and receives.
 
@@ -140,6 +165,17 @@ class Cluster:
         self._homes = []
         if not self._shards:
             raise ValueError("The data has no samples, or none with a positive sample_weight.")
+
+    def spread(self, sizes: Array) -> None:
+        """Even out the workers' loads. Dask often leaves one with two shards and another idle."""
+        homes, threads = self._locate(), self.client.nthreads()
+        if not set(homes) <= set(threads):
+            return
+        for k, home in enumerate(even_homes(homes, sizes, threads)):
+            if home != homes[k]:
+                hint = {"workers": [home], "allow_other_workers": True}
+                self._shards[k] = self.client.submit(_anew, self._shards[k], pure=False, **hint)
+        self._homes = []
 
     def share(self, setup: object) -> None:
         """Set the second argument of all later calls. It travels once to each worker."""

@@ -116,6 +116,7 @@ class _Fit:
             raise ValueError("The shards' samples X have different numbers of features.")
         self.surveys = [own for own in filled if own.counts.any()]
         self.sizes = np.array([own.counts.sum() for own in self.surveys])
+        cluster.spread(self.sizes)
         ends = np.cumsum([0, *(own.n_samples if own else 0 for own in found)])
         self.rounds = Rounds(cluster, starts := ends[:-1][used], resources)
         self.shape = (int(ends[-1]), *filled[0].width)

@@ -204,7 +204,9 @@ class Piece(NamedTuple):
             fitted if order.wants_fitted else None,
         )
 
-    def _choose(self, at: Array, violations: Array, kept: Array, quotas: Array, order: Order) -> Array:
+    def _choose(
+        self, at: Array, violations: Array, kept: Array, quotas: Array, order: Order
+    ) -> Array:
         """The worst violator, others drawn in proportion to their violations, and the nearest rest.
 
         At first the worst ones are neighbours, of which a few settle all. Drawing more evenly then
