@@ -53,7 +53,7 @@ def _shards(X: Any, y: Any, n_shards: int) -> list[tuple[Any, Any]]:
     return [(take(X, ids), take(y, ids)) for ids in np.array_split(np.arange(len(y)), n_shards)]
 
 
-def _compare_models(run: Run, problems: dict[str, tuple[Any, Any, Any, str]]) -> None:
+def _compare_models(run: Run, problems: dict[str, Any]) -> None:
     table = Table(
         "Fits on two worker processes",
         *("model", "shards", "rounds", "kB sent", "kB received", "s", "objective / alone", "gap"),

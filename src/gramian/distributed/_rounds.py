@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -177,7 +177,7 @@ class Rounds:
             self._number += 1
             sizes = {k: _capacity(recipes[k], each, len(live)) for k, each in live.items()}
             quotas = {k: solver.quotas(sizes[k]) for k, solver in live.items()}
-            replies = [None] if fresh else self._exchange(live, quotas, rows, None)
+            replies: list[Any] = [None] if fresh else self._exchange(live, quotas, rows, None)
             if any(reply is None for reply in replies):
                 replies = self._exchange(live, quotas, rows, [recipes[k] for k in live])
             rows, fresh = joined([own for _, own in replies]), False
@@ -194,7 +194,10 @@ class Rounds:
         recipes: list[Recipe] | None,
     ) -> list[Any]:
         """With `recipes`, any shard that isn't through this round yet starts again from zero."""
-        orders = {k: each.order_from_zero() if recipes else each.order for k, each in live.items()}
+        orders = {
+            k: each.order_from_zero() if recipes else cast(Order, each.order)
+            for k, each in live.items()
+        }
         needed = _union(
             [each.keys for order in orders.values() for each in order.changes.values()]
             + [at_hand.positions[:0]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import clone, is_regressor
@@ -109,7 +109,7 @@ class _Fit:
         check_y = no_targets if isinstance(model, OneClassSVM) else partial(check, owner)
         cluster.share(Reader(self.settings.kernel, check_y, classifies))
         found: list[Survey | None] = cluster.call(survey)
-        used = [own is not None and own.counts.any() for own in found]
+        used = [bool(own and own.counts.any()) for own in found]
         cluster.keep(used)
         filled = [own for own in found if own]
         if len({own.width for own in filled}) > 1:
@@ -174,7 +174,11 @@ class _Fit:
 
     def placed(self, fields: Fields, positions: Array) -> Fields:
         """Fields that were made from the support vectors alone, as those of all the data."""
-        return {**fields, "support_": positions[fields["support_"]], "shape_fit_": self.shape}
+        return {
+            **fields,
+            "support_": positions[cast(Array, fields["support_"])],
+            "shape_fit_": self.shape,
+        }
 
 
 def _fit_single(model: Any, fit: _Fit, monitor: Monitor[Fields]) -> tuple[Fields, list[_Trained]]:
@@ -226,7 +230,9 @@ class _Folds:
                 weights=Entries(self.positions[pair.ids[order]], weights[order])
             )
             totals = np.bincount(labels.signs < 0, weights)
-            jobs.append(job_for(Sides(recipe, np.count_nonzero(weights), totals, whole.factors)))
+            jobs.append(
+                job_for(Sides(recipe, int(np.count_nonzero(weights)), totals, whole.factors))
+            )
             return Machine(labels.signs, 0.0, labels.signs)
 
         self.calibration.run(self.table, pair, ask)
@@ -296,7 +302,7 @@ def _fit_here(model: Any, fit: _Fit) -> Fields:
     X = take(fit.rounds.fetch(positions)[0].X, np.pad(np.arange(len(codes)), (0, len(classes))))
     y, weights = np.append(classes[codes], classes), np.pad(weights, (0, len(classes)))
     alone = clone(model).set_callbacks().fit(X, y, weights)
-    declared = fields_of(type(alone))
+    declared = fields_of(cast(type, type(alone)))
     return fit.placed({k: value for k, value in vars(alone).items() if k in declared}, positions)
 
 

@@ -28,6 +28,8 @@ _SHRINK_SHARE, _SHRINK_ABOVE = 0.7, 4
 # to be shrunk.
 _NEAR = 10
 _FIRST_REVIEW = 32
+# About this share of a working set become new support vectors.
+_INTAKE = 0.125
 # The objective has settled if it lately moved by less than this share of the relative tolerance.
 # Until then the goal is halved, down to a share of the tolerance.
 _SETTLED, _LEAST_GOAL = 0.005, 1 / 16
@@ -258,7 +260,7 @@ class Coordinator:
         self.fitted: list[Array] = []
         """Each piece's, at the end, if they are wanted."""
         self._counts = np.outer(sizes, [*np.ones(2 * self.n_groups), 0])
-        self._n_movable = np.inf
+        self._n_samples, self._n_movable = sizes.sum(), np.inf
         self._snapshots: dict[int, Entries] = {}
         self._rechecked = False
         self._objectives: list[float] = []
@@ -319,7 +321,7 @@ class Coordinator:
             self._end(Status.IMPRECISE if imprecise else Status.CONVERGED, offers)
         elif 0 <= max_iter <= self.n_iter:
             self._end(Status.MAX_ITER, offers)
-        elif max_iter < 0 and self._is_stalled(sums.duality_gap):
+        elif max_iter < 0 and self._is_stalled(sums.duality_gap, capacity):
             self._end(Status.STALLED, offers)
         else:
             parts = zip(*(offer.candidates for offer in offers), strict=True)
@@ -395,9 +397,10 @@ class Coordinator:
         self.beta = self.beta.overwritten(new)
         return new, new.coefficients(Entries(keys[moved], beta[moved]))
 
-    def _is_stalled(self, remaining: float) -> bool:
+    def _is_stalled(self, remaining: float, capacity: int) -> bool:
         """Each time the rounds have doubled, see whether the gap or the objective has moved."""
-        if self.n_rounds < self._next_review:
+        # While support vectors are still coming in, a few each round, the gap stays as it is.
+        if self.n_rounds < max(self._next_review, self._n_samples / (_INTAKE * capacity)):
             return False
         self._next_review = 2 * self.n_rounds
         (gap, objective), self._reviewed = self._reviewed, (self._best_gap, self.objective)
