@@ -5,7 +5,7 @@ import pickle
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +24,9 @@ Columns = list[list[Hashable] | None]
 
 # In seconds: how often to ask whether the workers that we wait for are still there.
 _PATIENCE = 0.5
+# Shards are moved only if that cuts the busiest worker's load to this share.
+_WORTH_MOVING = 0.85
+_COUNTS = ("rounds", "messages", "bytes_sent", "bytes_received")
 _LOST = (
     "A shard's data was lost or cancelled, and Dask can't make it again. Scattered data is lost "
     "with its worker. Give shards that can be loaded again, such as paths or delayed values, or "
@@ -75,13 +78,13 @@ def _call(
     arguments: Sequence[object],
     number: int,
     shard: Shard,
-    setup: object,
+    *shared: object,
 ) -> Value:
     # A call from an abandoned round may still be at work on the shard.
     lock = shard.derived.setdefault("lock", require("dask.utils", "dask").SerializableLock())
     with lock:
         try:
-            return function(shard, setup, *arguments)
+            return function(shard, *shared, *arguments)
         except ValueError as error:
             error.add_note(f"This is in shard {number}. Rows are counted from its start.")
             raise
@@ -93,8 +96,31 @@ def _size(value: object) -> int:
     return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
+def even_homes(homes: Sequence[str], sizes: Array, threads: dict[str, int]) -> list[str]:
+    """A worker for each shard, so that threads have like loads and few shards move."""
+
+    def busiest(places: Sequence[str]) -> float:
+        return max(sizes[np.equal(places, place)].sum() / threads[place] for place in set(places))
+
+    fair, loads = sizes.sum() / sum(threads.values()), dict.fromkeys(threads, 0)
+    even, leaving = list(homes), []
+    for k in np.argsort(-sizes, kind="stable"):
+        if loads[homes[k]] and loads[homes[k]] + sizes[k] / 2 > fair * threads[homes[k]]:
+            leaving.append(k)
+        else:
+            loads[homes[k]] += sizes[k]
+    for k in leaving:
+        even[k] = min(((loads[place] + sizes[k]) / threads[place], place) for place in threads)[1]
+        loads[even[k]] += sizes[k]
+    return even if busiest(even) <= _WORTH_MOVING * busiest(homes) else list(homes)
+
+
+def _anew(shard: Shard) -> Shard:
+    return replace(shard, derived={})
+
+
 class Cluster:
-    """The shards of one fit. `traffic` counts rounds, and bytes to and from this process.
+    """The shards of one fit. `traffic` counts rounds, and what this process sends and receives.
 
     Calls are tied to the worker that holds their shard, since Dask would otherwise move shards to
     idle workers. If that worker is lost, Dask loads the shard elsewhere and the round is repeated.
@@ -125,7 +151,7 @@ class Cluster:
         self._numbers = list(range(len(sources)))
         self._homes: list[str] = []
         self._setup = None
-        self.traffic = {"n_shards": len(self), "rounds": 0, "bytes_sent": 0, "bytes_received": 0}
+        self.traffic = {"n_shards": len(self)} | dict.fromkeys(_COUNTS, 0)
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -140,23 +166,41 @@ class Cluster:
         if not self._shards:
             raise ValueError("The data has no samples, or none with a positive sample_weight.")
 
+    def spread(self, sizes: Array) -> None:
+        """Even out the workers' loads. Dask often leaves one with two shards and another idle."""
+        homes, threads = self._locate(), self.client.nthreads()
+        if not set(homes) <= set(threads):
+            return
+        for k, home in enumerate(even_homes(homes, sizes, threads)):
+            if home != homes[k]:
+                hint = {"workers": [home], "allow_other_workers": True}
+                self._shards[k] = self.client.submit(_anew, self._shards[k], pure=False, **hint)
+        self._homes = []
+
     def share(self, setup: object) -> None:
         """Set the second argument of all later calls. It travels once to each worker."""
-        self._setup = self.client.compute(opaque(setup))
-        self.traffic["bytes_sent"] += _size(setup)
+        self._setup = self._broadcast(setup)
+
+    def _broadcast(self, value: object) -> Any:
+        """It leaves this process once, and the workers pass it on."""
+        self.traffic["messages"] += 1
+        self.traffic["bytes_sent"] += _size(value)
+        return self.client.compute(opaque(value))
 
     def call(self, function: Callable[..., object], *arguments: object) -> list[Any]:
         """Return `function(shard, setup, *arguments)` for each shard."""
         return self.call_each(function, [arguments] * len(self))
 
     def call_each(
-        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]], *news: object
     ) -> list[Value]:
+        """Return `function(shard, setup, *news, *own)` for each shard and its own arguments."""
+        shared = [self._setup, *map(self._broadcast, news)]
         # A round that itself kills its worker would otherwise be repeated for ever.
         allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
         for _ in range(allowed + 1):
             try:
-                if (results := self._attempt(function, arguments)) is not None:
+                if (results := self._attempt(function, arguments, shared)) is not None:
                     break
             except futures.CancelledError as error:
                 raise RuntimeError(_LOST) from error
@@ -167,6 +211,7 @@ class Cluster:
                 "lack of memory. See the workers' logs, and give them more memory or less data."
             )
         self.traffic["rounds"] += 1
+        self.traffic["messages"] += 2 * len(self)
         self.traffic["bytes_sent"] += sum(map(_size, arguments))
         self.traffic["bytes_received"] += _size(results)
         return results
@@ -183,7 +228,10 @@ class Cluster:
             time.sleep(0.05)
 
     def _attempt(
-        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
+        self,
+        function: Callable[..., Value],
+        arguments: Sequence[Sequence[object]],
+        shared: list[Any],
     ) -> list[Value] | None:
         """The results of a round, or None if a worker was lost during it."""
         client = self.client
@@ -192,7 +240,7 @@ class Cluster:
             client.submit(
                 partial(_call, function, own, number),
                 shard,
-                self._setup,
+                *shared,
                 workers=[home],
                 pure=False,
             )
