@@ -12,12 +12,15 @@ import numpy as np
 
 from gramian._gram import GramOperator, order_of, target_scale
 from gramian._runtime import Array
+from gramian._solvers.smo.interior import solve_either_way
 from gramian._solvers.smo.problem import Problem, Solution, Status
 from gramian._solvers.smo.selection import BOUND_SLACK
-from gramian._solvers.smo.solver import Settings, solve
+from gramian._solvers.smo.solver import Settings
 
 # Below this share of the size that it could have, a ν-classifier's margin is taken to be 0.
 _NO_MARGIN = 1e-12
+# An exact solution's margin is real if it is this many times the error of the slopes.
+_CLEAR_MARGIN = 100
 _REFINING_STEPS = 2_000_000
 
 
@@ -98,16 +101,17 @@ def _solve(
     options: Options,
     guess: Array | None,
     convert: Callable[[Problem, Solution], Machine] = _machine,
+    eager: bool = False,
 ) -> Solution:
     tol = options.tol * problem.unit
     settings = Settings(tol, options.max_iter, options.shrinking, adaptive=bool(problem.gain.any()))
-    if report := options.on_round:
-        settings = settings._replace(
-            on_round=lambda solver: report(
-                Progress(solver.n_iter, solver.gap, lambda: convert(problem, solver.solution()))
-            )
-        )
-    return solve(gram, problem, settings, guess)
+    on_round = options.on_round
+
+    def report(n_iter: int, gap: float, solution: Callable[[], Solution]) -> bool:
+        assert on_round is not None
+        return on_round(Progress(n_iter, gap, lambda: convert(problem, solution())))
+
+    return solve_either_way(gram, problem, settings, guess, report if on_round else None, eager)
 
 
 def _bounds(signs: Array, sizes: Array) -> tuple[Array, Array]:
@@ -214,10 +218,15 @@ def _classify_nu(
     def margin(solution: Solution) -> float:
         return float(solution.levels[1] - solution.levels[0]) / 2
 
+    def has_margin(solution: Solution) -> bool:
+        least = _CLEAR_MARGIN * solution.error if solution.exact else least_margin
+        return margin(solution) > least
+
     def convert(problem: Problem, solution: Solution) -> Machine:
         machine = _machine(problem, solution)
-        if (scale := margin(solution)) <= least_margin:
+        if not has_margin(solution):
             return replace(machine, degenerate=machine.status == Status.CONVERGED)
+        scale = margin(solution)
         return replace(
             machine,
             coefficients=machine.coefficients / scale,
@@ -231,10 +240,15 @@ def _classify_nu(
     # Dividing by the margin magnifies the solver's error, so a small margin needs a closer solve.
     # One too small to find would take for ever, so that gets a limited number of steps.
     limit = _REFINING_STEPS + 10 * solution.n_iter if options.max_iter < 0 else options.max_iter
-    while solution.status == Status.CONVERGED:
+    while solution.status == Status.CONVERGED and not solution.exact:
         needed = options.tol * margin(solution) / problem.unit
-        if tol <= max(2 * needed, least_margin / problem.unit):
+        if tol <= 2 * needed:
             break
+        if tol <= least_margin / problem.unit:
+            # SMO can see no further, but on unscaled features the interior-point method can.
+            rest = options._replace(tol=tol).after(solution.n_iter)
+            closest = _solve(gram, problem, rest, solution.beta, convert, eager=True)
+            return convert(problem, closest.after(solution) if closest.exact else solution)
         closer = options._replace(tol=max(needed, tol / 100), max_iter=limit - solution.n_iter)
         refined = _solve(gram, problem, closer, solution.beta, convert).after(solution)
         if refined.status == Status.MAX_ITER and options.max_iter < 0:

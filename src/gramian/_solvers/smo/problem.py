@@ -1,5 +1,6 @@
 """The quadratic programme behind every support vector machine."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -33,6 +34,16 @@ class Problem(NamedTuple):
 
     def coefficients(self, beta: Array) -> Array:
         return np.bincount(self.samples, beta)
+
+    def violation(self, beta: Array, slopes: Array) -> float:
+        """By how much a variable that can rise has a larger slope than one that can fall."""
+        rising, falling = beta < self.upper, beta > self.lower
+        gaps = [
+            np.where(rising & members, slopes, -np.inf).max()
+            - np.where(falling & members, slopes, np.inf).min()
+            for members in (self.groups == group for group in range(len(self.totals)))
+        ]
+        return float(np.max(gaps))
 
     def feasible(self, guess: Array | None = None) -> Array:
         """A point that meets the constraints, near `guess` or with few nonzero variables."""
@@ -103,6 +114,12 @@ class Solution:
     """Whether a step met clearly negative curvature."""
     history: tuple[tuple[int, float], ...] = ()
     """The number of steps and the largest violation of optimality, after each round."""
+    error: float = math.nan
+    """The violation that rounding leaves, if the problem was solved exactly and not just to `tol`."""
+
+    @property
+    def exact(self) -> bool:
+        return not math.isnan(self.error)
 
     def after(self, earlier: Any) -> "Solution":
         """This solution, with the work of the solves that led up to it."""
