@@ -25,21 +25,25 @@ def add_product(total: Any, error: Any, a: Any, b: Any) -> tuple[Any, Any]:
 def weighted_sums(weights: Array, rows: Array) -> Array:
     """`weights.T @ rows`, right to the last digit unless 16 digits cancel."""
     totals, errors = np.zeros((2, weights.shape[1], rows.shape[1]))
-    _add_rows(*(np.require(each, np.float64, "CWA") for each in (weights, rows)), totals, errors)
+    weights, rows = (np.require(each, np.float64, "CWA") for each in (weights, rows))
+    add_weighted_rows(weights, rows, np.arange(len(rows)), totals, errors)
     return totals + errors
 
 
 @jit
-def _add_rows(weights: Array, rows: Array, totals: Array, errors: Array) -> None:
+def add_weighted_rows(
+    weights: Array, rows: Array, ids: Array, totals: Array, errors: Array
+) -> None:
+    """Add `weights.T @ rows[ids]` to the sum of `totals` and `errors`."""
     width = rows.shape[1]
     whole = width - width % simd.DOUBLE_LANES
-    for i in range(rows.shape[0]):
+    for i in range(ids.size):
         for output in range(weights.shape[1]):
             weight = weights[i, output]
             if weight == 0:
                 continue
             for k in range(0, whole, simd.DOUBLE_LANES):
-                at, values = output * width + k, simd.load(rows, i * width + k)
+                at, values = output * width + k, simd.load(rows, ids[i] * width + k)
                 sums, lost = add_product(
                     simd.load(totals, at), simd.load(errors, at), values, weight
                 )
@@ -47,5 +51,5 @@ def _add_rows(weights: Array, rows: Array, totals: Array, errors: Array) -> None
                 simd.store(errors, at, lost)
             for k in range(whole, width):
                 totals[output, k], errors[output, k] = add_product(
-                    totals[output, k], errors[output, k], rows[i, k], weight
+                    totals[output, k], errors[output, k], rows[ids[i], k], weight
                 )

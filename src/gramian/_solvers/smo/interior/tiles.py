@@ -39,12 +39,22 @@ class Tiles:
     @classmethod
     def of(cls, rows: Array, resources: Resources) -> "Tiles":
         tiles = cls(*rows.shape, resources)
-        tiles.fill(0, rows, np.arange(len(rows)), np.ones(len(rows)), np.zeros(rows.shape[1]))
+        tiles.fill(0, rows, np.arange(len(rows)), np.ones(len(rows)))
         return tiles
 
-    def fill(self, first: int, rows: Array, ids: Array, signs: Array, origin: Array) -> None:
-        """Set the columns from `first` on to those of `signs * (rows[ids] - origin)`."""
-        _fill(self.values, first, rows, ids, signs, origin)
+    def fill(
+        self,
+        first: int,
+        rows: Array,
+        ids: Array,
+        signs: Array,
+        columns: Array | None = None,
+        origin: Array | None = None,
+    ) -> None:
+        """Set the columns from `first` on to `signs * (rows[ids][:, columns] - origin)`."""
+        if columns is None or origin is None:
+            columns, origin = np.arange(rows.shape[1]), np.zeros(rows.shape[1])
+        _fill(self.values, first, rows, ids, signs, columns, origin)
 
     def rows(self, ids: Array) -> Array:
         return np.ascontiguousarray(self.values[ids // TILE, :, ids % TILE])
@@ -84,6 +94,12 @@ class Tiles:
         """Replace A by A R⁻¹."""
         self.run(_divide, 3 * self.heavy_cost, 0, factor.upper, factor.scales)
 
+    def divided(self, factor: "Factor") -> "Tiles":
+        other = Tiles(self.n_rows, self.width, self.resources)
+        other.values[...] = self.values
+        other.divide(factor)
+        return other
+
 
 class Factor:
     """R with Rᵀ R = M, from M's upper triangle. It is as accurate in any units of the columns.
@@ -101,10 +117,16 @@ class Factor:
             if factorise(self.upper) or ridge > 1:
                 break
             ridge *= 16
+        self.least_pivot = float(self.upper.diagonal().min()) ** 2
+        """The smallest share of a column's diagonal that the earlier ones don't account for."""
 
     def solve(self, vector: Array) -> Array:
         """M⁻¹ vector"""
-        return self.scales * _backward(self.upper, self.forward(vector))
+        return self.backward(self.forward(vector))
+
+    def backward(self, vector: Array) -> Array:
+        """R⁻¹ vector"""
+        return self.scales * _backward(self.upper, vector.copy())
 
     def forward(self, vector: Array) -> Array:
         """R⁻ᵀ vector"""
@@ -131,10 +153,13 @@ def _backward(upper: Array, vector: Array) -> Array:
 
 
 @jit
-def _fill(values: Array, first: int, rows: Array, ids: Array, signs: Array, origin: Array) -> None:
+def _fill(
+    values: Array, first: int, rows: Array, ids: Array, signs: Array, columns: Array, origin: Array
+) -> None:
     for i in range(ids.size):
         for j in range(origin.size):
-            values[i // TILE, first + j, i % TILE] = signs[i] * (rows[ids[i], j] - origin[j])
+            value = rows[ids[i], columns[j]] - origin[j]
+            values[i // TILE, first + j, i % TILE] = signs[i] * value
 
 
 @jit

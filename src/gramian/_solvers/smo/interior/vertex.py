@@ -6,11 +6,16 @@ import numpy as np
 
 from gramian._runtime import SERIAL, Array, jit, stop_if_cancelled
 from gramian._solvers.smo.interior.path import Path
-from gramian._solvers.smo.interior.programme import Programme
-from gramian._solvers.smo.interior.tiles import Factor, Tiles
+from gramian._solvers.smo.interior.programme import Programme, System
+from gramian._solvers.smo.interior.tiles import Tiles
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_REFINEMENTS = 3
+_REFINEMENTS = 2
+_DAMPING = 1e-11
+# Beyond this ease times the features' squares, their rounding would pass for directions to move in.
+_EASIEST = 1e24
+# A variable that falls to this share of what it was has reached 0.
+_VANISHED = 1e-11
 _MOST_CLIPS = 6
 # Rows are whitened, so that a smaller entry is rounding or hardly matters.
 _INDEPENDENT, _LEAST_PIVOT = 1e-7, 1e-10
@@ -29,49 +34,58 @@ class Vertex(NamedTuple):
     ease: Array
 
 
-def snap(path: Path) -> Vertex | None:
-    """Put the variables on the bounds that they are heading for, and solve for the others."""
+def snap(path: Path, scale: float) -> Vertex | None:
+    """Put the variables on the bounds that they are heading for, and solve for the others.
+
+    `scale` is that of the slopes.
+    """
     programme = path.programme
     empty, full = path.destinations()
     x = np.where(empty, 0.0, np.where(full, programme.sizes, path.x))
     free = np.flatnonzero(~(empty | full))
-    return _settle(programme, Vertex(x, path.y, free, path.ease[free]))
+    # The ease that the variables would have further down the path.
+    ease = path.ease[free] * (path.gap / path.mass / (_DAMPING * scale))
+    ease = np.minimum(ease, _EASIEST / programme.variances.max())
+    return _settle(programme, Vertex(x, path.y, free, ease))
 
 
 def _settle(programme: Programme, vertex: Vertex) -> Vertex | None:
     """Make the free variables' slopes 0 and the equations hold, fixing those that leave a box."""
     x, y, free, ease = vertex
     for _ in range(_MOST_CLIPS):
+        before = x[free]
         x, y = _refine(programme, Vertex(x, y, free, ease), programme.gain[free])
-        values, sizes, slack = x[free], programme.sizes[free], 0.0
-        if len(free):
-            slack = 64 * _EPSILON * np.minimum(values.max(), sizes)
-        inside = (values > slack) & (values < sizes - slack)
+        inside = _round_to_bounds(x, free, before, programme.sizes[free])
         if inside.all():
             holds = np.abs(programme.excess(x)).max() <= 16 * _EPSILON * x.sum()
             return Vertex(x, y, free, ease) if holds else None
-        x[free] = np.where(inside, values, np.where(values > sizes / 2, sizes, 0.0))
         free, ease = free[inside], ease[inside]
     return None
 
 
+def _round_to_bounds(x: Array, free: Array, before: Array, sizes: Array) -> Array:
+    """Returns which of the `free` variables stay so."""
+    values = x[free]
+    inside = (values > _VANISHED * before) & (values < sizes * (1 - 64 * _EPSILON))
+    x[free] = np.where(inside, values, np.where(values > sizes / 2, sizes, 0.0))
+    return inside
+
+
 def _refine(programme: Programme, vertex: Vertex, gain: Array) -> tuple[Array, Array]:
-    """Newton steps on the free variables towards A y = `gain`, damped as the path's last one was."""
+    """Newton steps on the free variables towards A y = `gain`. A small `ease` damps them."""
     x, y, free, ease = vertex.x.copy(), *vertex[1:]
     rows = Tiles.of(programme.A.rows(free), programme.A.resources)
-    factor = Factor(rows.moments(ease) + programme.curvature)
-    residual = programme.residual(x, y)
+    system = System(programme, rows, ease)
+
+    def move(slopes: Array) -> Array:
+        step = system.factor.solve(system.right_side(programme.residual(x, y), ease * slopes))
+        x[free] += ease * (slopes - system.rows.times(step))
+        return y + system.rough.backward(step)
+
     for _ in range(_REFINEMENTS):
-        slopes = gain - rows.times(y)
-        step = factor.solve(residual + rows.transposed_times(ease * slopes))
-        moves = ease * (slopes - rows.times(step))
-        x[free] += moves
-        y = y + step
-        residual = residual + rows.transposed_times(moves) - programme.pull(step)
-    # The slopes are now rounding, which `ease` would magnify. The equations alone get the last word.
-    step = factor.solve(programme.residual(x, y))
-    x[free] -= ease * rows.times(step)
-    return x, y + step
+        y = move(gain - rows.times(y))
+    # The slopes are now rounding, which `ease` would magnify. The equations get the last word.
+    return x, move(np.zeros(len(free)))
 
 
 def thin(programme: Programme, vertex: Vertex) -> Vertex | None:
@@ -87,12 +101,12 @@ def thin(programme: Programme, vertex: Vertex) -> Vertex | None:
     for start in range(0, len(free), step):
         stop_if_cancelled()
         _push(rows, values, sizes, inverse, basis, start, min(start + step, len(free)))
-    kept = np.sort(basis[basis >= 0])
-    if len(kept) == len(free):
+    if np.count_nonzero(basis >= 0) == len(free):
         return vertex
     x = x.copy()
     x[free] = values
-    return _settle(programme, Vertex(x, y, free[kept], np.full(len(kept), ease.max())))
+    kept = free[_round_to_bounds(x, free, vertex.x[free], sizes)]
+    return _settle(programme, Vertex(x, y, kept, np.full(len(kept), ease.max())))
 
 
 @jit
@@ -145,15 +159,17 @@ def shim(programme: Programme, vertex: Vertex, accuracy: float) -> Array | None:
     get coefficients so tiny that they hold the digits that are missing.
     """
     x, y, free, _ = vertex
-    A, unused = programme.A, programme.A.padded(x == 0).reshape(len(programme.A.values), -1)
-    if not (len(free) and unused.any()):
+    # A sample's other variable would round a shim away.
+    A, spare = programme.A, np.bincount(programme.samples, x)[programme.samples] == 0
+    if not (len(free) and spare.any()):
         return None
-    slopes = np.where(x == 0, np.abs(programme.gain - A.times(y)), np.inf)
+    unused = A.padded(spare).reshape(len(A.values), -1)
+    slopes = np.where(spare, np.abs(programme.gain - A.times(y)), np.inf)
     nearest = np.argsort(slopes, kind="stable")[: 2 * A.width]
     # Those nearest to the margin may all lack a rare feature.
     extreme = [np.argmax(np.abs(A.values[:, j]) * unused) for j in range(A.width)]
     shims = np.union1d(nearest, extreme)
-    shims = shims[x[shims] == 0]
+    shims = shims[spare[shims]]
     x = x.copy()
     x[shims] = size = _SHIM * x[free].max()
     x, y = _refine(programme, vertex._replace(x=x), programme.gain[free])
