@@ -9,6 +9,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
+    "svm-linear": "linear and low-rank kernels on unscaled data, beside an RBF fit",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",

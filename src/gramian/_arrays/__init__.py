@@ -1,7 +1,7 @@
 """Vector math, sparse and ragged rows, and hashing."""
 
 from gramian._arrays import simd, wide
-from gramian._arrays.compensated import add_product, add_weighted_rows, weighted_sums
+from gramian._arrays.compensated import add_sparse_rows, add_weighted_rows, weighted_sums
 from gramian._arrays.dense import add_rows, gather, inner, read_only, times_transposed
 from gramian._arrays.elementary import overload_for_vectors
 from gramian._arrays.hashing import content_key, mix

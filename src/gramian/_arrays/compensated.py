@@ -7,13 +7,15 @@ cancelled, and a plain sum would keep none of their digits.
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from gramian._arrays import simd
+from gramian._arrays.sparse import SparseRows
 from gramian._runtime import Array, helper, jit
 
 
 @helper
-def add_product(total: Any, error: Any, a: Any, b: Any) -> tuple[Any, Any]:
+def _add_product(total: Any, error: Any, a: Any, b: Any) -> tuple[Any, Any]:
     """Add a b to `total`, and what that rounds away to `error`. Takes numbers or vectors."""
     product = a * b
     new = total + product
@@ -22,12 +24,44 @@ def add_product(total: Any, error: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return new, error + (lost + simd.fma(a, b, 0.0 - product))
 
 
-def weighted_sums(weights: Array, rows: Array) -> Array:
-    """`weights.T @ rows`, right to the last digit unless 16 digits cancel."""
+def weighted_sums(weights: Array, rows: Any) -> Any:
+    """`weights.T @ rows`, dense or sparse as `rows` is, and exact unless 16 digits cancel."""
+    weights = np.require(weights, np.float64, "CWA")
+    if sp.issparse(rows):
+        return _sparse_sums(weights, rows.tocsr())
     totals, errors = np.zeros((2, weights.shape[1], rows.shape[1]))
-    weights, rows = (np.require(each, np.float64, "CWA") for each in (weights, rows))
+    rows = np.require(rows, np.float64, "CWA")
     add_weighted_rows(weights, rows, np.arange(len(rows)), totals, errors)
     return totals + errors
+
+
+def _sparse_sums(weights: Array, matrix: Any) -> Any:
+    rows, n_outputs = SparseRows.from_csr(matrix), weights.shape[1]
+    keys, numbers = np.unique(rows.keys, return_inverse=True)
+    totals, errors = np.zeros((2, len(keys), n_outputs))
+    add_sparse_rows(rows, numbers, weights, totals, errors)
+    parts = (
+        (totals + errors).T.ravel(),
+        np.tile(keys, n_outputs),
+        len(keys) * np.arange(n_outputs + 1),
+    )
+    return type(matrix)(parts, (n_outputs, matrix.shape[1]))
+
+
+@jit
+def add_sparse_rows(
+    rows: SparseRows, numbers: Array, weights: Array, totals: Array, errors: Array
+) -> None:
+    """Add each stored entry, times its row's weights, to the row of sums that has its number."""
+    entry = 0
+    for i in range(rows.starts.size):
+        for at in range(rows.starts[i], rows.stops[i]):
+            key, value = numbers[entry], np.float64(rows.values[at])
+            for output in range(weights.shape[1]):
+                totals[key, output], errors[key, output] = _add_product(
+                    totals[key, output], errors[key, output], weights[i, output], value
+                )
+            entry += 1
 
 
 @jit
@@ -44,12 +78,12 @@ def add_weighted_rows(
                 continue
             for k in range(0, whole, simd.DOUBLE_LANES):
                 at, values = output * width + k, simd.load(rows, ids[i] * width + k)
-                sums, lost = add_product(
+                sums, lost = _add_product(
                     simd.load(totals, at), simd.load(errors, at), values, weight
                 )
                 simd.store(totals, at, sums)
                 simd.store(errors, at, lost)
             for k in range(whole, width):
-                totals[output, k], errors[output, k] = add_product(
+                totals[output, k], errors[output, k] = _add_product(
                     totals[output, k], errors[output, k], rows[ids[i], k], weight
                 )

@@ -6,7 +6,7 @@ from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum, in
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
 from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows
-from gramian._gram.features import count_features
+from gramian._gram.features import count_features, explicit_features
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix

@@ -29,8 +29,11 @@ class _Recipe(NamedTuple):
 
 
 def count_features(samples: Encoding, most: int, resources: Resources) -> int | None:
-    """How many features the kernel's formula gives, if at most so many, and if they fit."""
-    recipe = _fitting_recipe(samples, most, resources)
+    """How many features the kernel's formula gives, if at most so many, and if they fit.
+
+    It reads no samples, so it doesn't find that sparse rows use few of their many columns.
+    """
+    recipe = _fitting_recipe(samples, most, resources, scan=False)
     return None if recipe is None else recipe.width
 
 
@@ -40,7 +43,7 @@ def explicit_features(samples: Encoding, most: int, resources: Resources) -> Arr
     Where the formula gives none, they reproduce the diagonal. That implies the rest only if the
     kernel is positive semidefinite.
     """
-    if (recipe := _fitting_recipe(samples, most, resources)) is not None:
+    if (recipe := _fitting_recipe(samples, most, resources, scan=True)) is not None:
         return np.require(recipe.make(), np.float64, "CWA")
     most = min(most, int(max(resources.cache_bytes / (8 * len(samples)), _N_ROWS)))
     # A few more rows than `most` show nearly every kernel to be of higher rank, at little cost.
@@ -50,22 +53,24 @@ def explicit_features(samples: Encoding, most: int, resources: Resources) -> Arr
     return _pivoted_cholesky(samples, most)
 
 
-def _fitting_recipe(samples: Encoding, most: int, resources: Resources) -> _Recipe | None:
-    recipe = _recipe(samples, most)
+def _fitting_recipe(
+    samples: Encoding, most: int, resources: Resources, scan: bool
+) -> _Recipe | None:
+    recipe = _recipe(samples, most, scan)
     if recipe is None or recipe.width > most:
         return None
     room = max(resources.cache_bytes / 8, _DATA_MULTIPLE * recipe.n_values)
     return recipe if len(samples) * recipe.width <= room else None
 
 
-def _recipe(samples: Encoding, most: int) -> _Recipe | None:
+def _recipe(samples: Encoding, most: int, scan: bool) -> _Recipe | None:
     if isinstance(samples, Vectors):
-        return _polynomial(samples, most)
-    if isinstance(samples, UnitLength) and (inner := _recipe(samples.inner, most)):
+        return _polynomial(samples, most, scan)
+    if isinstance(samples, UnitLength) and (inner := _recipe(samples.inner, most, scan)):
         return inner._replace(make=lambda: inner.make() * samples.scales[:, None])
     if not isinstance(samples, WeightedSum | Multiplied):
         return None
-    parts = [recipe for part in samples.parts if (recipe := _recipe(part, most))]
+    parts = [recipe for part in samples.parts if (recipe := _recipe(part, most, scan))]
     if len(parts) < len(samples.parts):
         return None
     widths, n_values = [part.width for part in parts], sum(part.n_values for part in parts)
@@ -104,13 +109,15 @@ def _series(form: forms.Form) -> dict[int, float] | None:
     return {power: float(factor) for power, factor in terms.items() if factor} or None
 
 
-def _polynomial(samples: Vectors, most: int) -> _Recipe | None:
+def _polynomial(samples: Vectors, most: int, scan: bool) -> _Recipe | None:
     if (series := _series(samples.form)) is None:
         return None
     data, n_columns = samples.data, samples.n_features
     n_values = data.n_stored() if isinstance(data, SparseRows) else data.size
     columns: Callable[[], Array] = samples.dense
     if isinstance(data, SparseRows) and (n_columns is None or n_columns > most):
+        if not scan:
+            return None
         # Few keys may be in use. A few rows rule that out for text.
         for rows in (data.take(slice(_N_ROWS)), data):
             keys = np.unique(rows.keys[_entries(rows)])

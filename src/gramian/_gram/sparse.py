@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._arrays import SparseRows, element, simd
+from gramian._arrays import SparseRows, add_sparse_rows, element, simd
 from gramian._gram.forms import DISTANCES, Term, add_overlap, add_term
 from gramian._gram.tiles import Sink, drain
 from gramian._runtime import TILE_ROWS, Array, helper, jit
@@ -85,22 +85,14 @@ class WeightTable:
         self.table, numbers, counts = KeyTable.build(rows, n_keys)
         # The last row stays 0, for the number -1 of a key that isn't there.
         self.sums = np.zeros((len(counts) + 1, weights.shape[1]))
-        _sum_rows(rows, numbers, weights, self.sums)
+        errors = np.zeros(self.sums.shape)
+        add_sparse_rows(rows, numbers, weights, self.sums, errors)
+        self.sums += errors
 
     def dot(self, rows: SparseRows) -> Array:
         out = np.empty((len(rows.starts), self.sums.shape[1]))
         _dot_rows(rows, self.table, self.sums, out)
         return out
-
-
-@jit
-def _sum_rows(rows: SparseRows, numbers: Array, weights: Array, sums: Array) -> None:
-    entry = 0
-    for i in range(rows.starts.size):
-        for at in range(rows.starts[i], rows.stops[i]):
-            for output in range(weights.shape[1]):
-                sums[numbers[entry], output] += weights[i, output] * rows.values[at]
-            entry += 1
 
 
 @jit

@@ -1,6 +1,7 @@
 """Working-set SMO, and the support vector machines as its problems."""
 
 from gramian._solvers.smo import machines, platt, selection, solver, working_set
+from gramian._solvers.smo.interior import InteriorPoint
 from gramian._solvers.smo.machines import Labels, Machine, Options, Progress, enclosing_offset
 from gramian._solvers.smo.newton import factorise
 from gramian._solvers.smo.perceptron import run_epoch

@@ -45,6 +45,14 @@ class Problem(NamedTuple):
         ]
         return float(np.max(gaps))
 
+    def balanced(self, beta: Array) -> Array:
+        """A point within the boxes, with as few values moved as it takes to meet the sums."""
+        beta = beta.copy()
+        for group, total in enumerate(self.totals):
+            own = self.groups == group
+            beta[own] = _with_sum(beta[own], self.lower[own], self.upper[own], total)
+        return beta
+
     def feasible(self, guess: Array | None = None) -> Array:
         """A point that meets the constraints, near `guess` or with few nonzero variables."""
         beta = np.zeros(len(self.gain))

@@ -22,6 +22,9 @@ _WIDEST = 1500
 # SMO's share of the other method's cost, and its share once it has come most of the way.
 _TRIAL_SHARE, _CLOSING_SHARE = 0.3, 1.5
 _CLOSING = 0.1
+# In nanoseconds, on top of that. Most small problems end within this, before the other is set up.
+_HEAD_START = 1.2e7
+_LONGEST_ROUND = 3e7
 # Of `max_iter`, so many steps are kept for the interior-point method, if it takes less than this
 # many nanoseconds.
 _RESERVED_STEPS, _QUICK = 200, 2e9
@@ -36,7 +39,7 @@ def _cost(size: int, width: int) -> float:
     """The interior-point method's, in rough nanoseconds."""
     n_steps = 8 + 2.5 * size**0.25
     row = 12 + 3 * COLUMN_COST * width + PAIR_COST * width**2
-    return 1.5e6 + n_steps * (1e5 + size * row + 0.05 * width**3)
+    return 2e6 + width**3 + n_steps * (1e5 + size * row + 0.05 * width**3)
 
 
 class _Trial:
@@ -48,18 +51,20 @@ class _Trial:
         self.widest = min(_WIDEST, len(gram))
         self.width = count_features(gram.exact, self.widest, gram.resources)
         self.features: Array | None = None
-        self.next_search = self.largest_gap = 0.0
+        self.next_search, self.largest_gap = _HEAD_START, 0.0
         block = min(self.size, WORKING_SET_SIZE)
         self.step_cost = 60 + 0.4 * block
         values = block**2 + self.size * (8 if gram.exact.collapses else block / 4)
-        self.round_cost = 1e5 + 5 * self.size + values * gram.exact.cost
+        self.round_cost = 2e5 + 20 * self.size + values * gram.exact.cost
 
     def step_limit(self, max_iter: int) -> int:
         """One round of a hard problem can take longer than all of the other method."""
         if self.width is None:
             return max_iter
         cost = _cost(self.size, self.width)
-        limit = int(_TRIAL_SHARE * cost / self.step_cost) + min(4 * self.size, 8000)
+        # A longer trial has many rounds, after each of which it can be judged.
+        work = _HEAD_START + max(_TRIAL_SHARE * cost, _CLOSING_SHARE * (cost - _LONGEST_ROUND))
+        limit = int(work / self.step_cost)
         if max_iter >= 2 * _RESERVED_STEPS and cost < _QUICK:
             max_iter -= _RESERVED_STEPS
         return limit if max_iter < 0 else min(limit, max_iter)
@@ -72,7 +77,8 @@ class _Trial:
         work = solver.n_iter * self.step_cost + self.n_rounds * self.round_cost
         if self.width is not None:
             closing = solver.gap < _CLOSING * min(self.largest_gap, 2 * self.problem.unit)
-            if work > (_CLOSING_SHARE if closing else _TRIAL_SHARE) * _cost(self.size, self.width):
+            share = _CLOSING_SHARE if closing else _TRIAL_SHARE
+            if work > _HEAD_START + share * _cost(self.size, self.width):
                 self.search(math.inf)
         elif solver.n_iter > _SLOW_STEPS * self.size and work > self.next_search:
             self.next_search = _GROWTH * work
@@ -116,7 +122,10 @@ def solve_either_way(
     )
     outcome = method.run(_left(max_iter, first), _after(first, report))
     if outcome and (solution := _confirmed(gram, problem, outcome, trial.width is None)):
-        return solution.after(first)
+        solution = _joined(first, solution)
+        if report and solution.exact:
+            report(solution.n_iter, solution.error, lambda: solution)
+        return solution
     if first.status not in (Status.MAX_ITER, Status.STOPPED):
         return first
     first.n_iter += method.n_iter
@@ -141,10 +150,18 @@ def _left(max_iter: int, done: Solution) -> int:
     return max_iter if max_iter < 0 else max_iter - done.n_iter
 
 
+def _joined(done: Solution, later: Solution) -> Solution:
+    """Until the interior points catch up with SMO's last one, a fit that is cut short keeps that."""
+    later = later.after(done)
+    if later.exact or later.objective <= done.objective:
+        return later
+    return replace(done, n_iter=later.n_iter, status=later.status, history=later.history)
+
+
 def _after(done: Solution, report: Report | None) -> Report | None:
     if report is None:
         return None
-    return lambda n_iter, gap, now: report(done.n_iter + n_iter, gap, lambda: now().after(done))
+    return lambda n_iter, gap, now: report(done.n_iter + n_iter, gap, lambda: _joined(done, now()))
 
 
 def _confirmed(gram: LazyGram, problem: Problem, outcome: Outcome, found: bool) -> Solution | None:

@@ -150,6 +150,7 @@ class InteriorPoint:
 
     def _now(self, status: Status = Status.STOPPED) -> Outcome:
         beta = self.programme.beta(np.minimum(self.path.x, self.programme.sizes))
+        beta = self.problem.balanced(beta)
         return Outcome(replace(self._solution(beta, beta, status), error=np.nan), beta, np.inf)
 
     def _solution(self, beta: Array, counted: Array, status: Status = Status.CONVERGED) -> Solution:
