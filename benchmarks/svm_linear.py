@@ -25,7 +25,8 @@ class Case(NamedTuple):
 
 def _table(path: Path, target: Any, header: int | None = None) -> Data:
     table = pd.read_csv(path, header=header).dropna()
-    y = table.pop(target).to_numpy()
+    y = table.pop(target)
+    y = y.to_numpy(float) if pd.api.types.is_numeric_dtype(y) else pd.factorize(y, sort=True)[0]
     return pd.get_dummies(table).to_numpy(float), y
 
 

@@ -15,6 +15,7 @@ from gramian._runtime import Array
 from gramian._solvers.smo.interior.method import InteriorPoint, Outcome, Report
 from gramian._solvers.smo.interior.tiles import COLUMN_COST, PAIR_COST
 from gramian._solvers.smo.problem import Problem, Solution, Status
+from gramian._solvers.smo.selection import duality_gap
 from gramian._solvers.smo.solver import WORKING_SET_SIZE, Settings, Solver, solve
 
 # Factorising a larger system would hold up Ctrl-C.
@@ -25,12 +26,18 @@ _CLOSING = 0.1
 # In nanoseconds, on top of that. Most small problems end within this, before the other is set up.
 _HEAD_START = 1.2e7
 _LONGEST_ROUND = 3e7
+# Where a box is so many steps wide, SMO's own steps get only this share.
+_STIFF, _STIFF_SHARE = 1e4, 0.05
 # Of `max_iter`, so many steps are kept for the interior-point method, if it takes less than this
 # many nanoseconds.
 _RESERVED_STEPS, _QUICK = 200, 2e9
 # A search for a low rank starts after so many steps for each variable, and is repeated whenever the
 # work has grown so many times.
 _SLOW_STEPS, _GROWTH = 4, 4
+# A search that finds nothing may cost this share of the work. A pivot's calls take so many ns.
+_SEARCH_SHARE, _PIVOT_COST = 0.05, 4e4
+# In nanoseconds: a value that is dearer than this is mostly read from the cache.
+_CACHED_COST = 1.5
 _N_PROBES = 64
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -55,7 +62,7 @@ class _Trial:
         block = min(self.size, WORKING_SET_SIZE)
         self.step_cost = 60 + 0.4 * block
         values = block**2 + self.size * (8 if gram.exact.collapses else block / 4)
-        self.round_cost = 2e5 + 20 * self.size + values * gram.exact.cost
+        self.round_cost = 2e5 + 20 * self.size + values * min(gram.exact.cost, _CACHED_COST)
 
     def step_limit(self, max_iter: int) -> int:
         """One round of a hard problem can take longer than all of the other method."""
@@ -64,10 +71,26 @@ class _Trial:
         cost = _cost(self.size, self.width)
         # A longer trial has many rounds, after each of which it can be judged.
         work = _HEAD_START + max(_TRIAL_SHARE * cost, _CLOSING_SHARE * (cost - _LONGEST_ROUND))
+        if self.size > WORKING_SET_SIZE and self._is_stiff():
+            work = min(work, _STIFF_SHARE * cost + _HEAD_START / 8)
         limit = int(work / self.step_cost)
         if max_iter >= 2 * _RESERVED_STEPS and cost < _QUICK:
             max_iter -= _RESERVED_STEPS
         return limit if max_iter < 0 else min(limit, max_iter)
+
+    def _is_stiff(self) -> bool:
+        """Whether the boxes dwarf a step, so that SMO ends soon if none fills, or else never."""
+        problem = self.problem
+        return problem.largest_variable() * self.gram.spread > _STIFF * problem.unit
+
+    def _is_closing(self, solver: Solver) -> bool:
+        problem = self.problem
+        if solver.gap < _CLOSING * min(self.largest_gap, 2 * problem.unit):
+            return True
+        # With a small C, the violation stays large until the last variable has reached its bound.
+        now = solver.solution()
+        gap = duality_gap(problem, now.beta, problem.gain - now.fitted[problem.samples], now.levels)
+        return gap < _CLOSING * abs(now.objective)
 
     def on_round(self, solver: Solver) -> bool:
         if self.report and self.report(solver.n_iter, solver.gap, solver.solution):
@@ -76,9 +99,8 @@ class _Trial:
         self.largest_gap = max(self.largest_gap, solver.gap)
         work = solver.n_iter * self.step_cost + self.n_rounds * self.round_cost
         if self.width is not None:
-            closing = solver.gap < _CLOSING * min(self.largest_gap, 2 * self.problem.unit)
-            share = _CLOSING_SHARE if closing else _TRIAL_SHARE
-            if work > _HEAD_START + share * _cost(self.size, self.width):
+            share = (work - _HEAD_START) / _cost(self.size, self.width)
+            if share > _CLOSING_SHARE or (share > _TRIAL_SHARE and not self._is_closing(solver)):
                 self.search(math.inf)
         elif solver.n_iter > _SLOW_STEPS * self.size and work > self.next_search:
             self.next_search = _GROWTH * work
@@ -87,10 +109,16 @@ class _Trial:
 
     def search(self, work: float) -> None:
         """Look for as many features as this much work would pay for."""
-        most = self.widest // 3 if self.width is None else self.width
-        while most and _cost(self.size, most) > work:
+        if self.width is not None:
+            self.features = self.gram.features(self.width)
+            return
+        most, cost = self.widest // 3, self.gram.exact.cost
+        while most and (
+            _cost(self.size, most) > work
+            or most * (_PIVOT_COST + (2 * most + 32) * (cost + 0.2 * most)) > _SEARCH_SHARE * work
+        ):
             most = most * 3 // 4
-        if most or self.width is not None:
+        if most:
             self.features = self.gram.features(most)
 
 

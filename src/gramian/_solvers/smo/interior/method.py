@@ -16,7 +16,7 @@ from gramian._solvers.smo.selection import find_levels
 
 # Slopes near the margin lie about 1 / n apart. The bounds are clear once the mean gap is this
 # share of that.
-_CLEAR = 1e-2
+_CLEAR = 3e-4
 # The method has failed if the gap doesn't halve in so many steps, or after so many tries to end.
 _PATIENCE = 60
 _MOST_TRIES = 50
