@@ -71,7 +71,7 @@ def awkward(kind, rng, n=300):
     if kind == "units":
         X = X * [1e-6, 1e-2, 1e3, 1e6]
     elif kind == "shifted":
-        X = X + [1e4, -50, 0, 3e3]
+        X = X + np.array([1e4, -50, 0, 3e3])
     elif kind == "collinear":
         X = np.column_stack([X, 1e3 * X[:, 0], X.sum(axis=1), np.ones(n), np.zeros(n)])
     elif kind == "repeated":

@@ -123,7 +123,7 @@ class Solution:
     history: tuple[tuple[int, float], ...] = ()
     """The number of steps and the largest violation of optimality, after each round."""
     error: float = math.nan
-    """The violation that rounding leaves, if the problem was solved exactly and not just to `tol`."""
+    """The violation that rounding leaves, if it was solved exactly and not just to `tol`."""
 
     @property
     def exact(self) -> bool:

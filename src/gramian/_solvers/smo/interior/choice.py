@@ -179,7 +179,7 @@ def _left(max_iter: int, done: Solution) -> int:
 
 
 def _joined(done: Solution, later: Solution) -> Solution:
-    """Until the interior points catch up with SMO's last one, a fit that is cut short keeps that."""
+    """A fit that is cut short keeps SMO's last point, until the interior ones are better."""
     later = later.after(done)
     if later.exact or later.objective <= done.objective:
         return later

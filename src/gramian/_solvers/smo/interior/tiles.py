@@ -194,7 +194,7 @@ def combine_rows(values: Array, tile: int, weights: Array, start: int, out: Arra
 
 @jit
 def add_moments(values: Array, tile: int, weights: Array, start: int, out: Array) -> None:
-    """Add the tile's weighted moments to the upper triangle of the square that `out` starts with."""
+    """Add the tile's weighted moments to the upper triangle of the square that starts `out`."""
     width = values.shape[1]
     weighted, sums = np.empty(3 * TILE), np.empty(6)
     for j in range(0, width, 3):

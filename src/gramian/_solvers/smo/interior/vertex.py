@@ -155,8 +155,8 @@ def _push(
 def shim(programme: Programme, vertex: Vertex, accuracy: float) -> Array | None:
     """Variables that give the machine to this `accuracy`, where float64 can't hold the free ones.
 
-    Rounding a coefficient moves the decisions by 10⁻¹⁶ C ‖x‖². A few samples from outside the margin
-    get coefficients so tiny that they hold the digits that are missing.
+    Rounding a coefficient moves the decisions by 10⁻¹⁶ C ‖x‖². A few samples from outside the
+    margin get coefficients so tiny that they hold the digits that are missing.
     """
     x, y, free, _ = vertex
     # A sample's other variable would round a shim away.
