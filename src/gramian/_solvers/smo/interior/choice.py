@@ -181,7 +181,7 @@ def _left(max_iter: int, done: Solution) -> int:
 def _joined(done: Solution, later: Solution) -> Solution:
     """A fit that is cut short keeps SMO's last point, until the interior ones are better."""
     later = later.after(done)
-    if later.exact or later.objective <= done.objective:
+    if later.exact or (later.objective <= done.objective and later.status != Status.STALLED):
         return later
     return replace(done, n_iter=later.n_iter, status=later.status, history=later.history)
 

@@ -71,6 +71,9 @@ class InteriorPoint:
                 if sound and path.gap < halved / 2:
                     halved, halved_at = path.gap, self.n_iter
                     if path.gap <= _CLEAR / len(path.x) * path.mass * self._scale():
+                        if (self.programme.unbounded & (path.x > path.room)).any():
+                            # Filling a box that stands in for an infinite one means no optimum.
+                            return self._now(Status.STALLED)
                         n_tries += 1
                         if vertex := self._try_to_end():
                             return self._finish(vertex)
@@ -141,9 +144,7 @@ class InteriorPoint:
             if x is not None:
                 other = self._solution(programme.beta(x), counted)
                 solution = other if other.error < solution.error / 2 else solution
-        if (programme.unbounded & (vertex.x == programme.sizes)).any():
-            solution.status = Status.STALLED
-        elif not solution.error <= allowed:
+        if not solution.error <= allowed:
             solution.status = Status.IMPRECISE
         solution.history += ((self.n_iter, solution.error),)
         return Outcome(solution, counted, allowed)
