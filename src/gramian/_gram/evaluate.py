@@ -15,6 +15,8 @@ _COLLAPSED_WIDTH = 32
 _MIRROR_COST = 2.0
 _MIRROR_WORK = 2e7
 _MIRROR_STRIPS = 16
+# Fewer rows don't repay sorting the columns in space.
+_FEWEST_TILED_ROWS = 256
 
 
 def split_rows(
@@ -107,17 +109,20 @@ def _fill_strip(samples: Encoding, strip: slice, out: Array, resources: Resource
 class Expansion:
     """The functions x -> Σ_j weights[j, o] k(x, columns[j]), ready for many calls.
 
-    A value may be off by `tol` times the sum of its |weights|.
+    A value may be off by `tol` times the sum of its |weights|. `n_rows` is for all calls together.
     """
 
-    def __init__(self, columns: Encoding, weights: Array, tol: float = 0.0) -> None:
+    def __init__(
+        self, columns: Encoding, weights: Array, tol: float = 0.0, n_rows: float = math.inf
+    ) -> None:
         if len(weights) != len(columns):
             raise ValueError(f"There are {len(weights)} coefficients for {len(columns)} samples.")
         self.n_outputs = weights.shape[1]
         self.width = min(len(columns), _COLLAPSED_WIDTH) if columns.collapses else len(columns)
         self.score = None
         if weights.size:
-            self.score = tiled_scorer(columns, weights, tol) or columns.scorer(weights)
+            tiled = n_rows >= _FEWEST_TILED_ROWS and tiled_scorer(columns, weights, tol)
+            self.score = tiled or columns.scorer(weights)
 
     def __call__(self, rows: Encoding, resources: Resources) -> Array:
         out = np.zeros((len(rows), self.n_outputs))

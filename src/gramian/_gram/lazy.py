@@ -142,4 +142,5 @@ class LazyGram:
         return self._expand(self.exact, ids, weights, self.exact.take(rows))
 
     def _expand(self, samples: Encoding, ids: Array, weights: Array, rows: Encoding) -> Array:
-        return Expansion(samples.take(ids), weights[:, None])(rows, self.resources)[:, 0]
+        expansion = Expansion(samples.take(ids), weights[:, None], n_rows=len(rows))
+        return expansion(rows, self.resources)[:, 0]

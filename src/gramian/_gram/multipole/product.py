@@ -88,7 +88,9 @@ def product_within(
 ) -> Array:
     """k(rows, columns) @ weights, each entry within `tol` times the sum of its |weights|."""
     found = _by_trees(rows, columns, weights, tol, resources)
-    return Expansion(columns, weights, tol)(rows, resources) if found is None else found
+    if found is None:
+        return Expansion(columns, weights, tol, len(rows))(rows, resources)
+    return found
 
 
 def finest_error(samples: Encoding) -> float:

@@ -1,5 +1,6 @@
 """The quadratic programme behind every support vector machine."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -33,6 +34,24 @@ class Problem(NamedTuple):
 
     def coefficients(self, beta: Array) -> Array:
         return np.bincount(self.samples, beta)
+
+    def violation(self, beta: Array, slopes: Array) -> float:
+        """By how much a variable that can rise has a larger slope than one that can fall."""
+        rising, falling = beta < self.upper, beta > self.lower
+        gaps = [
+            np.where(rising & members, slopes, -np.inf).max()
+            - np.where(falling & members, slopes, np.inf).min()
+            for members in (self.groups == group for group in range(len(self.totals)))
+        ]
+        return float(np.max(gaps))
+
+    def balanced(self, beta: Array) -> Array:
+        """A point within the boxes, with as few values moved as it takes to meet the sums."""
+        beta = beta.copy()
+        for group, total in enumerate(self.totals):
+            own = self.groups == group
+            beta[own] = _with_sum(beta[own], self.lower[own], self.upper[own], total)
+        return beta
 
     def feasible(self, guess: Array | None = None) -> Array:
         """A point that meets the constraints, near `guess` or with few nonzero variables."""
@@ -103,6 +122,12 @@ class Solution:
     """Whether a step met clearly negative curvature."""
     history: tuple[tuple[int, float], ...] = ()
     """The number of steps and the largest violation of optimality, after each round."""
+    error: float = math.nan
+    """The violation that rounding leaves, if it was solved exactly and not just to `tol`."""
+
+    @property
+    def exact(self) -> bool:
+        return not math.isnan(self.error)
 
     def after(self, earlier: Any) -> "Solution":
         """This solution, with the work of the solves that led up to it."""
