@@ -17,6 +17,7 @@ from gramian.svm._layout import PairSums, linear_weights, sum_to_zero
 
 C_RANGE = [interval(Real, 0, None, closed="right")]
 NU_RANGE = [interval(Real, 0, 1, closed="right")]
+_HELD_ENTRIES = 1 << 20
 
 Sums = Callable[[Encoding, Resources], Array]
 """Gives a column for each decision function, without its intercept."""
@@ -57,9 +58,9 @@ def hold_out(model: "BaseSVM", fold: HeldOut) -> None:
     """Let a model that was fitted on a fold predict on `fold.X` from the fold's encodings.
 
     They may point into a matrix that all folds share. Any other X, and any copy of the model, goes
-    the usual way to the same result.
+    the usual way to the same result. The sums are computed now, since scorers take turns.
     """
-    model._derived["held_out"] = fold  # noqa: SLF001 - only the search has these at hand
+    model._derived["held_out"] = fold, model._held_out_sums(fold)  # noqa: SLF001 - for searches
 
 
 class BaseSVM(SupportModel):
@@ -116,17 +117,23 @@ class BaseSVM(SupportModel):
         return support
 
     def _sums_over(self, support: Encoding) -> Sums:
-        return PairSums(self._brought_near(support), dense(self.dual_coef_), self.n_support_)
+        # The intercepts of a moved model make up for the rounding of the expansions.
+        moved = self._brought_near(support)
+        return PairSums(moved, dense(self.dual_coef_), self.n_support_, moved is not support)
 
-    @derived
     def _held_out_sums(self, fold: HeldOut) -> Sums:
         positions = np.searchsorted(fold.training.kept, self.support_)
-        return self._sums_over(fold.training.encoded.take(positions))
+        sums = self._sums_over(fold.training.encoded.take(positions))
+        if len(fold.rows) * len(self.intercept_) > _HELD_ENTRIES:
+            return sums
+        known = sums(fold.rows, fold.resources)
+        return lambda rows, resources: known if rows is fold.rows else sums(rows, resources)
 
     def _read(self, X: object) -> tuple[Encoding, Sums, Resources]:
         """What a prediction on X needs."""
-        if (fold := self._derived.get("held_out")) and X is fold.X:
-            return fold.rows, self._held_out_sums(fold), fold.resources
+        fold, sums = self._derived.get("held_out", (None, None))
+        if fold and X is fold.X:
+            return fold.rows, sums, fold.resources
         resources = Resources.of(self.n_jobs)
         return self._encode_test(X, resources), self._sums(resources), resources
 

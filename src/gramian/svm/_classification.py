@@ -1,6 +1,5 @@
 """Support vector classifiers."""
 
-import itertools
 import math
 from functools import partial
 from typing import Self
@@ -15,6 +14,7 @@ from gramian._solvers.smo import machines
 from gramian.svm._base import C_RANGE, NU_RANGE
 from gramian.svm._classifier import BaseSVC
 from gramian.svm._fitting import report
+from gramian.svm._layout import all_pairs
 from gramian.svm._pairs import Classes, ClassWeight, pair_fields
 from gramian.svm._probability import Seed
 from gramian.svm._training import ClassSettings, Loss, hinge, prepare, train
@@ -268,7 +268,7 @@ class NuSVC(_SVC):
 
     def _loss(self, classes: Classes) -> Loss:
         totals = classes.totals
-        pairs = np.array(list(itertools.combinations(np.flatnonzero(totals), 2)))
+        pairs = np.column_stack(all_pairs(len(totals)))[classes.trainable()]
         sizes = np.stack([totals[pairs], (totals * classes.factors)[pairs]])
         limits = (2 * sizes.min(axis=2) / sizes.sum(axis=2)).max(axis=0)
         infeasible = self.nu > limits * (1 + 1e-12)
@@ -281,4 +281,4 @@ class NuSVC(_SVC):
                 f"classes, which use their largest feasible value instead. {advice}",
                 UserWarning,
             )
-        return Loss(partial(machines.classify_nu, nu=self.nu))
+        return Loss(partial(machines.classify_nu, nu=self.nu), nu=float(self.nu))

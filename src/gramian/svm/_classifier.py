@@ -13,7 +13,7 @@ from gramian._gram import Encoding
 from gramian._runtime import Array
 from gramian._solvers.smo import platt
 from gramian.svm._base import BaseSVM
-from gramian.svm._layout import all_pairs, count_votes, tally
+from gramian.svm._layout import all_pairs, tally
 from gramian.svm._training import wants_probabilities
 
 # Predict on so few rows at a time that an array of all their pairs has about this many entries.
@@ -69,8 +69,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _against_rest(self, decisions: Array) -> Array:
         """Votes, plus less than a third of a vote for confidence, as in scikit-learn."""
-        confidence = tally(decisions, len(self.classes_))
-        return count_votes(decisions, len(self.classes_)) + confidence / (3 * (abs(confidence) + 1))
+        votes, confidence = tally(decisions, len(self.classes_))
+        return votes + confidence / (3 * (abs(confidence) + 1))
 
     def _winners(self, decisions: Array) -> Array:
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -79,7 +79,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return (decisions[:, 0] < 0).astype(np.intp)
         if self.break_ties:
             return self._against_rest(decisions).argmax(axis=1)
-        return count_votes(decisions, len(self.classes_)).argmax(axis=1)
+        return tally(decisions, len(self.classes_))[0].argmax(axis=1)
 
     def decision_function(self, X: object) -> Array:
         """Return the decision values.
@@ -115,11 +115,14 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _probabilities(self, decisions: Array) -> Array:
         if not len(self.probA_):
             raise NotFittedError("predict_proba needs a fit with probability=True.")
-        first, second = all_pairs(len(self.classes_))
-        trained = self._present[first] & self._present[second]
-        odds = -(self.probA_ * decisions + self.probB_)[:, trained]
-        probabilities = np.zeros((len(decisions), len(self.classes_)))
-        probabilities[:, self._present] = platt.couple(odds, int(self._present.sum()))
+        odds = -(self.probA_ * decisions + self.probB_)
+        if self._present.all():
+            probabilities = platt.couple(odds, len(self.classes_))
+        else:
+            first, second = all_pairs(len(self.classes_))
+            odds = odds[:, self._present[first] & self._present[second]]
+            probabilities = np.zeros((len(decisions), len(self.classes_)))
+            probabilities[:, self._present] = platt.couple(odds, int(self._present.sum()))
         if self._favours_prediction:
             return platt.favour(probabilities, self._winners(decisions))
         return probabilities

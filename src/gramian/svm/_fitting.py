@@ -115,7 +115,7 @@ def model_fields(
     if moved is not given:
         # This repeats the prediction's own arithmetic, so that the rounding of the weights cancels.
         trained, predicted = (
-            PairSums(support, coefficients, n_support)(rows.take(slice(0, 1)), SERIAL)[0]
+            PairSums(support, coefficients, n_support, True)(rows.take(slice(0, 1)), SERIAL)[0]
             for support, rows in [
                 (moved.take(used), moved),
                 (brought_near(given.take(used)), given),

@@ -17,7 +17,7 @@ from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode,
 from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
-from gramian._solvers.smo import Machine, Status, machines
+from gramian._solvers.smo import Machine, QuickPath, Status, is_in_memory, machines
 from gramian.kernels import Kernel
 from gramian.svm._base import HeldOut, hold_out
 from gramian.svm._classification import SVC
@@ -28,12 +28,14 @@ from gramian.svm._regression import SVR
 from gramian.svm._single import SingleProblem, single_fields
 from gramian.svm._training import ClassSettings, PairProblem, hinge, train_path
 
-# The best kernel's matrix is kept for the refit, so two may each take this share of the memory.
+# Two matrices may each take this share of the memory: the best so far or the next, and the present.
 _MATRIX_SHARE = 1 / 8
 # With fewer samples, one solve keeps few threads busy, and it is better to run several.
 _LARGE = 20_000
 # Kernels that need no matrix are run this many at a time, so that no thread waits for the others.
 _BATCH = 8
+# Above this cost of a value in nanoseconds, the best kernel's matrix is kept for the refit.
+_COSTLY = 2.0
 
 _Fits = Iterator[tuple[Fields, list[Machine]]]
 
@@ -98,12 +100,21 @@ def _classifiers(model: SVC, points: Sequence[Point], fold: _Fold, resources: Re
 
 def _regressors(model: SVR, points: Sequence[Point], fold: _Fold, resources: Resources) -> _Fits:
     problem, options = SingleProblem.on(*fold, centre=True), Settings.of(model).options
-    gram, guess, last_C = LazyGram(problem.moved, resources), None, 0.0
+    gram, guess, last_C = LazyGram(problem.moved, resources), None, np.inf
+    samples, quick, finished = problem.moved, None, False
+    if isinstance(samples, Matrix) and is_in_memory(samples) and len(points) > 1:
+        quick = QuickPath(samples, np.tile(np.arange(len(samples)), 2))
     for point in points:
         # C starts again from its smallest value for each epsilon.
-        guess = guess if last_C < point["C"] else None
-        loss = {"epsilon": model.epsilon} | point
-        machine = machines.regress(gram, problem.y, problem.weights, options, guess, **loss)
+        ratio = point["C"] / last_C if last_C < point["C"] else 0.0
+        guess, loss = guess if ratio else None, {"epsilon": model.epsilon} | point
+        # Where one C was too hard for the quick solver, the larger ones will be too.
+        if quick and options.max_iter < 0 and (finished or not ratio):
+            tube = machines.tube_problem(problem.y, problem.weights, **loss)
+            machine, finished = quick.solve(tube, options.tol, ratio)
+            guess = machine.coefficients
+        if not finished:
+            machine = machines.regress(gram, problem.y, problem.weights, options, guess, **loss)
         guess, last_C = machine.coefficients, point["C"]
         yield single_fields(fold.training, problem.moved, machine), [machine]
 
@@ -125,13 +136,15 @@ class _Shared(NamedTuple):
     kernel: KernelLike
     encoded: Encoding
     folds: list[int]
-    is_matrix: bool = False
+    is_matrix: bool
+    is_costly: bool
+    """Whether the refit gains from a matrix."""
 
 
 def train(plan: Plan, resources: Resources, monitor: Monitor[Outcome]) -> Outcome:
     """A step is a kernel."""
     grid = _Grid(plan, resources)
-    for _ in grid.run():
+    for _ in grid.run(monitor.watched):
         if monitor.step("kernel", grid.outcome):
             break
     return grid.outcome()
@@ -148,17 +161,22 @@ class _Grid:
         self.ends: dict[tuple[Status, bool], Machine] = {}
         self.best: _Shared | None = None
 
-    def run(self) -> Iterator[int]:
+    def run(self, watched: bool) -> Iterator[int]:
         """Score the models, and yield the number of each when it is done."""
         waiting: list[_Shared] = []
         n_models, n_done, best = len(self.plan.models), 0, -np.inf
         for setting in range(n_models):
             last = None
             for shared in self._encode(setting):
-                if shared.is_matrix:
-                    self._run_folds([last := shared])
-                else:
-                    waiting.append(shared)
+                waiting.append(shared)
+                last = shared if shared.is_matrix and shared.is_costly else None
+                n_matrices = sum(each.is_matrix for each in waiting)
+                # A cheap matrix waits for a second one if its folds would leave threads idle.
+                idle = sum(len(each.folds) for each in waiting) % self.resources.n_threads
+                if n_matrices and (n_matrices > 1 or last or self.best or watched or not idle):
+                    self._run_folds(waiting)
+                    waiting = []
+                del shared
             if len(waiting) >= _BATCH or setting == n_models - 1:
                 self._run_folds(waiting)
                 waiting = []
@@ -200,13 +218,19 @@ class _Grid:
 
         for kernel, folds in groups:
             encoded = encode(kernel, inputs.samples, self.resources)
+            is_costly = encoded.cost > _COSTLY
             if is_matrix := self._wants_matrix(encoded, len(folds)):
-                # With each class's samples together, its blocks are read from whole cache lines.
-                by_class = np.argsort(plan.y, kind="stable")
-                order = by_class if isinstance(model, SVC) else np.arange(len(plan.y))
-                values = evaluate.training_matrix(encoded.take(order), self.resources)
-                encoded = Matrix.of(encoded.kernel, values).take(np.argsort(order))
-            yield _Shared(setting, inputs, kernel, encoded, folds, is_matrix)
+                encoded = self._matrix(encoded)
+            yield _Shared(setting, inputs, kernel, encoded, folds, is_matrix, is_costly)
+
+    def _matrix(self, encoded: Encoding) -> Matrix:
+        """With each test part together, and each class within it, all reads are of long runs."""
+        plan, parts = self.plan, np.zeros(len(encoded))
+        for number, (_, test) in enumerate(plan.splits):
+            parts[test] = number
+        order = np.lexsort((plan.y, parts) if plan.settings.kind is SVC else (parts,))
+        values = evaluate.training_matrix(encoded.take(order), self.resources)
+        return Matrix.of(encoded.kernel, values).take(np.argsort(order))
 
     def _resolve(self, inputs: Inputs, train: Array) -> KernelLike:
         if not len(kept := train[self.weights[train] > 0]):
@@ -226,9 +250,10 @@ class _Grid:
             return False
         if (precompute := self.plan.settings.parameters["precompute"]) != "auto":
             return bool(precompute)
-        worthwhile = (
-            LazyGram.is_worth_caching(encoded) if n_folds > 1 else encoded.cost > SHARING_COST
-        )
+        # Sums of a kernel that collapses are quicker than reading a matrix.
+        on_a_path = len(self.plan.paths[0]) > 1 and not encoded.collapses
+        reused = n_folds > 1 and LazyGram.is_worth_caching(encoded)
+        worthwhile = on_a_path or reused or encoded.cost > SHARING_COST
         return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * self.resources.memory_bytes
 
     def _parts(self, shared: _Shared, train: Array, test: Array) -> tuple[TrainingSet, Samples]:

@@ -9,7 +9,7 @@ from gramian._base import Fields
 from gramian._estimator import TrainingSet, check_two_classes, weigh_classes
 from gramian._gram import Encoding, LazyGram, Matrix, evaluate
 from gramian._runtime import Array, Resources
-from gramian._solvers.smo import Labels, Machine
+from gramian._solvers.smo import Labels, Machine, Status
 from gramian.svm._fitting import convergence, model_fields, without_arrays
 from gramian.svm._layout import all_pairs
 
@@ -138,6 +138,8 @@ class PairTable:
         self.objectives, self.violations = np.zeros(len(first)), np.zeros(len(first))
         self.n_iter = np.zeros(len(first), np.int64)
         self.sigmoids = np.tile([[-1.0], [0.0]], len(first)) if calibrated else np.empty((2, 0))
+        # Where the compiled loop, which leaves no outcomes, reached max_iter.
+        self.stopped = np.zeros(len(first), bool)
         self.outcomes: dict[int, Machine] = {}
 
     def record(self, pair: Pair, machine: Machine) -> None:
@@ -148,8 +150,10 @@ class PairTable:
         self.outcomes[at] = without_arrays(machine)
 
     def machines(self) -> list[Machine]:
-        """How the general solver's runs ended."""
-        return [self.outcomes[number] for number in sorted(self.outcomes)]
+        """How the general solver's runs ended, and one machine for all that were `stopped`."""
+        stopped = Machine(np.empty(0), 0.0, np.empty(0), status=Status.MAX_ITER)
+        ends = [self.outcomes[number] for number in sorted(self.outcomes)]
+        return [*ends, stopped] if self.stopped.any() else ends
 
 
 def pair_fields(

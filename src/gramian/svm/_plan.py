@@ -93,6 +93,8 @@ def prepare(
     splits = _splits(parameters["cv"], X, targets, groups, kind is SVC)
     weighted = sample_weight is not None
     scorer = scorer_for(models[0], parameters["scoring"], weighted)
+    if kind is SVC and parameters["scoring"] in (None, "accuracy") and not weighted:
+        scorer = _accuracy
 
     unit = 1.0 if kind is SVC else target_scale(targets, weights)[1]
     points = []
@@ -220,6 +222,11 @@ def _splits(
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("cv must give at least one split, and no empty part in any.")
     return splits
+
+
+def _accuracy(model: Model, X: object, y: object, weights: object) -> float:
+    """Checking the labels again, as scikit-learn's does, would take longer than predicting."""
+    return float(np.mean(model.predict(X) == y))
 
 
 def scorer_for(model: Model, scoring: object, weighted: bool) -> Scorer:

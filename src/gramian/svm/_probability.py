@@ -10,10 +10,8 @@ from sklearn.utils import check_random_state
 from gramian._base import is_frame
 from gramian._data import Samples, count, each
 from gramian._runtime import Array
-from gramian._solvers.smo import Labels, Machine, fit_sigmoid
+from gramian._solvers.smo import N_FOLDS, Labels, Machine, fit_sigmoid
 from gramian.svm._pairs import Classes, Pair, PairTable
-
-_N_FOLDS = 5
 
 Seed = int | np.random.RandomState | None
 
@@ -50,7 +48,7 @@ class Calibration(NamedTuple):
         dealt = 0
         for ids in classes.members:
             distinct, inverse = np.unique(names[ids], return_inverse=True)
-            folds[ids] = (dealt + rng.permutation(len(distinct))[inverse]) % _N_FOLDS
+            folds[ids] = (dealt + rng.permutation(len(distinct))[inverse]) % N_FOLDS
             dealt += len(distinct)
         return cls(names, folds)
 
@@ -88,12 +86,12 @@ def _sigmoid(
             decisions[held_out] = train(factors).decisions[held_out]
         else:
             decisions[held_out] = np.sign(left[1] - left[0])
-    doubts = [1 / (_size(names[own], weights[own]) + 2) for own in (positive, ~positive)]
+    doubts = [doubt(names[own], weights[own]) for own in (positive, ~positive)]
     smoothed = np.where(positive, 1 - doubts[0], doubts[1])
     return fit_sigmoid(decisions, np.where(recurring, positive, smoothed), weights)
 
 
-def _size(names: Array, weights: Array) -> float:
-    """The number of samples behind Platt's smoothing, whatever the weights' unit."""
+def doubt(names: Array, weights: Array) -> float:
+    """Platt's smoothing of a class's labels, for a number of samples that ignores weights' unit."""
     totals = np.sort(np.bincount(np.unique(names, return_inverse=True)[1], weights))
-    return float(totals.sum() / totals[(len(totals) - 1) // 2])
+    return 1 / (float(totals.sum() / totals[(len(totals) - 1) // 2]) + 2)

@@ -1,6 +1,7 @@
 """Preparing and training a one-against-one classifier, for one loss or a path of them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +12,13 @@ from gramian._gram import Encoding, LazyGram, brought_near
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
 from gramian._solvers.smo import (
-    LARGEST_CLASS,
-    LARGEST_ON_A_PATH,
     Labels,
     Machine,
+    Members,
     Options,
     Progress,
     SmallPairs,
+    is_in_memory,
     machines,
 )
 from gramian.svm._fitting import CheckY, Settings
@@ -30,16 +31,20 @@ from gramian.svm._pairs import (
     PairTable,
     threads_across_pairs,
 )
-from gramian.svm._probability import Calibration, Seed, identities
+from gramian.svm._probability import Calibration, Seed, doubt, identities
 
 # Fewer small classes than this are not worth compiling a second loop for.
 _MANY_CLASSES = 8
+# Up to these sizes of a class, computing a pair's whole block pays: for one solve, and for several.
+_LARGEST_CLASS = 512
+_LARGEST_ON_A_PATH = 1024
 
 
 class Loss(NamedTuple):
     solve: Callable[[LazyGram, Labels, Options, Array | None], Machine]
     hinge_C: float | None = None
-    """C, for the plain hinge machine, which has a quicker way for small classes."""
+    nu: float = 0.0
+    """C for the plain hinge machine, or ν for that one. They have a quicker way for small pairs."""
 
 
 def hinge(C: float) -> Loss:
@@ -134,14 +139,20 @@ def train_path(problem: PairProblem, path: Sequence[Loss], resources: Resources)
     classes = problem.classes
     tables = [PairTable(classes, problem.calibration is not None) for _ in path]
     pending = np.tile(classes.trainable(), (len(path), 1))
-    _train_small_pairs(problem, path, tables, pending, resources)
+    uncalibrated = pending & (problem.calibration is not None)
+    _train_small_pairs(problem, path, tables, pending, uncalibrated, resources)
 
     def train_along(pair: Pair, gram: LazyGram) -> None:
-        for at in np.flatnonzero(pending[:, pair.number]).tolist():
-            guess = tables[at - 1].coefficients[pair.rows, pair.ids] if at else None
-            _train_pair(problem, path[at], tables[at], pair, gram, guess, None)
+        for at, (loss, table) in enumerate(zip(path, tables, strict=True)):
+            if pending[at, pair.number]:
+                # The compiled loop may have got part of the way.
+                source = table if table.n_iter[pair.number] else tables[at - 1] if at else None
+                guess = source.coefficients[pair.rows, pair.ids] if source else None
+                _train_pair(problem, loss, table, pair, gram, guess, None, uncalibrated[at])
+            elif uncalibrated[at, pair.number]:
+                _calibrate(problem, loss, table, pair, gram)
 
-    if len(numbers := np.flatnonzero(pending.any(axis=0))):
+    if len(numbers := np.flatnonzero((pending | uncalibrated).any(axis=0))):
         PairGrams(problem.moved, classes, resources).for_each(numbers, train_along)
     return tables
 
@@ -154,17 +165,59 @@ def _train_pair(
     gram: LazyGram,
     guess: Array | None,
     on_round: Callable[[Progress], bool] | None,
+    uncalibrated: Array | None = None,
 ) -> None:
     options, floods = problem.settings.options, problem.floods
-    if problem.guess is not None:
+    taken = int(table.n_iter[pair.number])
+    if problem.guess is not None and not taken:
         guess = problem.guess[pair.rows, pair.ids]
-    machine = loss.solve(gram, pair.labels, options._replace(on_round=on_round), guess)
-    evened = floods.mend(pair.ids, pair.labels, machine) if floods else lambda same: same
+    machine = loss.solve(gram, pair.labels, options.after(taken)._replace(on_round=on_round), guess)
+    if taken:
+        history = [(0, 2.0), *((taken + n_iter, gap) for n_iter, gap in machine.history)]
+        machine = replace(machine, n_iter=taken + machine.n_iter, history=tuple(history))
+    evened = floods.mend(pair.ids, pair.labels, machine) if floods else _same
     table.record(pair, evened(machine))
+    if uncalibrated is None or uncalibrated[pair.number]:
+        _calibrate(problem, loss, table, pair, gram, evened)
+
+
+def _same(machine: Machine) -> Machine:
+    return machine
+
+
+def _calibrate(
+    problem: PairProblem,
+    loss: Loss,
+    table: PairTable,
+    pair: Pair,
+    gram: LazyGram,
+    evened: Callable[[Machine], Machine] = _same,
+) -> None:
+    options = problem.settings.options
     if problem.calibration:
         problem.calibration.run(
             table, pair, lambda labels, guess: evened(loss.solve(gram, labels, options, guess))
         )
+
+
+def _small_classes(problem: PairProblem, largest: int, resources: Resources) -> Array:
+    """Those of at most this size, or fewer if their own kernel values don't fit in the cache."""
+    sizes = np.array([len(ids) for ids in problem.classes.members])
+    ranked = np.sort(sizes)
+    room = 0 if is_in_memory(problem.moved) else 8
+    too_large = ranked[room * np.cumsum(ranked**2) > resources.cache_bytes]
+    return np.flatnonzero((sizes > 0) & (sizes < too_large.min(initial=largest + 1)))
+
+
+def _members(problem: PairProblem, by_class: list[Array]) -> Members:
+    ids, weights = np.concatenate(by_class), problem.classes.sample_weights
+    folds, names, doubts = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+    if calibration := problem.calibration:
+        folds = calibration.folds[ids]
+        names = np.unique(calibration.names[ids], return_inverse=True)[1]
+        doubts = np.array([doubt(calibration.names[own], weights[own]) for own in by_class])
+    starts = np.cumsum([0, *map(len, by_class)])
+    return Members(starts, weights[ids], problem.classes.class_weights[ids], folds, names, doubts)
 
 
 def _train_small_pairs(
@@ -172,30 +225,43 @@ def _train_small_pairs(
     path: Sequence[Loss],
     tables: list[PairTable],
     pending: Array,
+    uncalibrated: Array,
     resources: Resources,
 ) -> None:
-    """Solve pairs of small classes in one compiled loop, and strike them from `pending`."""
-    classes, members, options = problem.classes, problem.classes.members, problem.settings.options
-    largest, fewest = (LARGEST_ON_A_PATH, 2) if len(path) > 2 else (LARGEST_CLASS, _MANY_CLASSES)
-    labels = np.flatnonzero([0 < len(ids) <= largest for ids in members])
-    sizes = [len(members[label]) for label in labels]
-    extras = problem.calibration or problem.floods or problem.settings.verbose
-    plain = path[0].hinge_C is not None and problem.guess is None and options.max_iter < 0
-    fits = 8 * sum(size**2 for size in sizes) <= resources.cache_bytes
-    if extras or not (plain and fits and len(labels) >= fewest):
+    """Solve pairs in one compiled loop, and strike them from `pending` and `uncalibrated`."""
+    members, settings, nu = problem.classes.members, problem.settings, path[0].nu
+    largest, fewest = _LARGEST_CLASS, _MANY_CLASSES
+    if len(path) > 1:
+        largest = len(problem.moved) if is_in_memory(problem.moved) else _LARGEST_ON_A_PATH
+        fewest = 2
+    needed = 2 if problem.calibration else fewest
+    if len(members) < needed or problem.floods or settings.verbose or not (nu or path[0].hinge_C):
         return
-    ids = np.concatenate([members[label] for label in labels])
-    weights = (classes.sample_weights * classes.class_weights)[ids]
-    Cs = np.array([loss.hinge_C for loss in path], float)
-    small = SmallPairs(problem.moved.take(ids), sizes, weights, Cs, options.tol)
+    if len(labels := _small_classes(problem, largest, resources)) < needed:
+        return
+    ids = np.concatenate(by_class := [members[label] for label in labels])
+    Cs = np.array([loss.hinge_C or 1.0 for loss in path], float)
+    samples, grouped = problem.moved.take(ids), _members(problem, by_class)
+    small, guess = SmallPairs(samples, grouped, Cs, nu, settings.options), None
+    if problem.guess is not None:
+        # The layout for these classes alone.
+        positions = np.repeat(np.arange(len(labels)), np.diff(grouped.starts))
+        later = np.arange(len(labels) - 1)[:, None] >= positions
+        guess = problem.guess[np.where(later, labels[1:, None] - 1, labels[:-1, None]), ids]
 
     def train_class(position: int) -> None:
         first = labels[position]
-        for batch in small.solve(position):
-            seconds = labels[batch.others]
-            theirs = ids[small.starts[batch.others.start] : small.starts[batch.others.stop]]
+        for batch in small.solve(position, guess):
+            seconds = labels[batch.others.start : batch.others.stop]
+            theirs = ids[grouped.starts[batch.others.start] : grouped.starts[batch.others.stop]]
             pairs = pair_number(first, seconds, len(members))
             for at, table in enumerate(tables):
+                if problem.calibration:
+                    uncalibrated[at, pairs] = ~batch.calibrated[at]
+                    table.sigmoids[:, pairs] = batch.sigmoids[at].T
+                # Asking for probabilities must not change the machines, even in the last digit.
+                if len(labels) < fewest:
+                    continue
                 pending[at, pairs] = ~batch.solved[at]
                 table.coefficients[seconds[:, None] - 1, members[first]] = batch.first[at]
                 table.coefficients[first, theirs] = batch.second[at]
@@ -203,6 +269,7 @@ def _train_small_pairs(
                 table.objectives[pairs] = batch.objectives[at]
                 table.n_iter[pairs] = batch.n_iter[at]
                 table.violations[pairs] = batch.violations[at]
+                table.stopped[pairs] = batch.stopped[at]
 
-    n_threads = threads_across_pairs(small.samples, resources)
+    n_threads = threads_across_pairs(samples, resources)
     resources.with_threads(n_threads).run(train_class, len(labels) - 1)

@@ -4,7 +4,8 @@ from gramian._solvers.smo import machines, platt, selection, solver, working_set
 from gramian._solvers.smo.machines import Labels, Machine, Options, Progress, enclosing_offset
 from gramian._solvers.smo.newton import factorise
 from gramian._solvers.smo.perceptron import run_epoch
-from gramian._solvers.smo.platt import couple, favour, fit_sigmoid
+from gramian._solvers.smo.platt import N_FOLDS, couple, favour, fit_sigmoid
 from gramian._solvers.smo.problem import Problem, Status
-from gramian._solvers.smo.small_pairs import LARGEST_CLASS, LARGEST_ON_A_PATH, SmallPairs
+from gramian._solvers.smo.quick_machines import QuickPath, is_in_memory
+from gramian._solvers.smo.small_pairs import Members, SmallPairs
 from gramian._solvers.smo.solver import WORKING_SET_SIZE, Settings, Solver

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from gramian._runtime import Array
+from gramian._runtime import Array, borrowing, helper, jit
 
+N_FOLDS = 5
 # The flattest sigmoid allowed, in log-odds over the range of the decision values.
 _LEAST_SLOPE = 1e-3
 _SMALLEST_PROBABILITY = 1e-7
@@ -16,37 +17,72 @@ def fit_sigmoid(decisions: Array, targets: Array, weights: Array) -> tuple[float
     Held-out decisions on small or noisy data can point the wrong way by chance. The bound on A
     then gives nearly flat probabilities instead of inverted ones.
     """
-    shares = weights / weights.sum()
+    return sigmoid_of(*(np.array(values, float) for values in (decisions, targets, weights)))
+
+
+@helper
+def _expit(z: float) -> tuple[float, float]:
+    """1 / (1 + exp(−z)), and exp(−|z|)."""
+    small = np.exp(-abs(z))
+    return (1.0 if z > 0 else small) / (1 + small), small
+
+
+@borrowing
+def sigmoid_of(decisions: Array, targets: Array, weights: Array) -> tuple[float, float]:
+    """`fit_sigmoid` on float64 arrays, by Newton's method."""
+    total = centre = rate = scale = 0.0
+    for v in range(weights.size):
+        total += weights[v]
+    for v in range(weights.size):
+        centre += weights[v] / total * decisions[v]
+        rate += weights[v] / total * targets[v]
+    size = 1.0
+    for v in range(weights.size):
+        scale, size = max(scale, abs(decisions[v] - centre)), max(size, abs(decisions[v]))
     # With a small C, the decisions differ only in the late digits of the intercept.
-    centre, size = float(shares @ decisions), max(float(np.abs(decisions).max()), 1.0)
-    scale = float(np.abs(decisions - centre).max())
-    f = (decisions - centre) / scale if scale > 1e-14 * abs(centre) else np.zeros(len(decisions))
+    factor = 1 / scale if scale > 1e-14 * abs(centre) else 0.0
 
-    def loss(slope: float, offset: float) -> float:
-        z = slope * f + offset
-        return float((shares * (np.logaddexp(0, z) - targets * z)).sum())
-
-    rate = (shares * targets).sum()
-    slope, offset = 0.0, float(np.log(rate / (1 - rate)))
+    slope, offset = 0.0, np.log(rate / (1 - rate))
     flat = (-_LEAST_SLOPE / size, _LEAST_SLOPE / size * centre - offset)
-    value = loss(slope, offset)
-    for _ in range(100):
-        p = expit(slope * f + offset)
-        residual, curvature = shares * (p - targets), shares * p * (1 - p)
-        g1, g2 = (residual * f).sum(), residual.sum()
-        h11, h12, h22 = (curvature * f * f).sum(), (curvature * f).sum(), curvature.sum()
-        determinant = (h11 + 1e-12) * (h22 + 1e-12) - h12 * h12
-        d1 = (h12 * g2 - (h22 + 1e-12) * g1) / determinant
-        d2 = (h12 * g1 - (h11 + 1e-12) * g2) / determinant
-        promised = -(g1 * d1 + g2 * d2)
-        if promised < 1e-13:
+    least, step, d1, d2 = np.inf, 1.0, 0.0, 0.0
+    for _ in range(1000):
+        loss = g1 = g2 = h12 = 0.0
+        h11 = h22 = 1e-12
+        for v in range(weights.size):
+            f, share = (decisions[v] - centre) * factor, weights[v] / total
+            z = (slope + step * d1) * f + offset + step * d2
+            p, small = _expit(z)
+            loss += share * (max(z, 0.0) + np.log1p(small) - targets[v] * z)
+            residual, curvature = share * (p - targets[v]), share * p * (1 - p)
+            g1, g2 = g1 + residual * f, g2 + residual
+            h11, h12, h22 = h11 + curvature * f * f, h12 + curvature * f, h22 + curvature
+        if loss > least and step > 1e-10:
+            step /= 2
+            continue
+        slope, offset, least, step = slope + step * d1, offset + step * d2, loss, 1.0
+        determinant = h11 * h22 - h12 * h12
+        d1, d2 = (h12 * g2 - h22 * g1) / determinant, (h12 * g1 - h11 * g2) / determinant
+        if -(g1 * d1 + g2 * d2) < 1e-13:
             slope, offset = slope + d1, offset + d2
             break
-        step = 1.0
-        while (trial := loss(slope + step * d1, offset + step * d2)) > value and step > 1e-10:
-            step /= 2
-        slope, offset, value = slope + step * d1, offset + step * d2, trial
     return (-slope / scale, slope / scale * centre - offset) if slope > _LEAST_SLOPE else flat
+
+
+@jit
+def _fill_systems(log_odds: Array, systems: Array) -> None:
+    """Adding 1 everywhere leaves the minimiser on the simplex alone, and makes a matrix regular."""
+    for row in range(systems.shape[0]):
+        system, pair = systems[row], 0
+        for i in range(len(system)):
+            system[i, i] = 1.0
+        for i in range(len(system)):
+            for j in range(i + 1, len(system)):
+                wins = _expit(log_odds[row, pair])[0]
+                wins = min(max(wins, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
+                system[i, j] = system[j, i] = 1 - wins * (1 - wins)
+                system[i, i] += (1 - wins) ** 2
+                system[j, j] += wins**2
+                pair += 1
 
 
 def couple(log_odds: Array, n_classes: int) -> Array:
@@ -56,16 +92,9 @@ def couple(log_odds: Array, n_classes: int) -> Array:
     """
     if n_classes == 2:
         return expit(log_odds * [1, -1])
-    pairwise = expit(log_odds)
-    first, second = np.triu_indices(n_classes, 1)
-    wins = np.zeros((len(pairwise), n_classes, n_classes))
-    wins[:, first, second] = np.clip(pairwise, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
-    wins[:, second, first] = 1 - wins[:, first, second]
-    # Adding 1 everywhere leaves the minimiser on the simplex alone and makes the matrix regular.
-    system = 1 - wins * wins.transpose(0, 2, 1)
-    classes = np.arange(n_classes)
-    system[:, classes, classes] += (wins**2).sum(axis=1)
-    solution = np.linalg.solve(system, np.ones((len(pairwise), n_classes, 1)))[:, :, 0]
+    system = np.empty((len(log_odds), n_classes, n_classes))
+    _fill_systems(np.ascontiguousarray(log_odds), system)
+    solution = np.linalg.solve(system, np.ones((len(system), n_classes, 1)))[:, :, 0]
     solution = np.maximum(solution, _SMALLEST_PROBABILITY**2)
     return solution / solution.sum(axis=1, keepdims=True)
 
