@@ -11,6 +11,7 @@ BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
+    "many-classes": "hundreds of small classes and one-row predictions, beside scikit-learn",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
     "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",

@@ -1,11 +1,16 @@
 """`SVCCV` beside `GridSearchCV`."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import svm
+from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
 
 from benchmarks import datasets
 from benchmarks.measure import PeakMemory, Run, Table, geometric_mean, median_time, times
@@ -17,15 +22,45 @@ CS = [0.01, 0.1, 1, 10, 100, 1000]
 WIDTHS = [0.1, 0.3, 1, 3, 10]
 
 
-def _problems(run: Run) -> dict[str, datasets.Split]:
-    size = 600 if run.quick else 5000
-    if run.data:
-        loaders = {"magic04": datasets.magic04, "usps": datasets.usps}
-        return {
-            name: load(run.data).head(size) for name, load in loaders.items() if run.wants(name)
-        }
-    splits = {"generated": datasets.generated_classes(size), "digits": datasets.digits().head(size)}
-    return {name: split for name, split in splits.items() if run.wants(name)}
+def _generated(size: int, n_features: int, **options: Any) -> tuple[Any, Any]:
+    X, y = make_classification(size, n_features, n_classes=6, random_state=0, **options)
+    return scale(X), y
+
+
+def _letter(folder: Path, size: int) -> tuple[Any, Any]:
+    split = datasets.letter(folder)
+    X, y = np.vstack(split[::2]), np.concatenate(split[1::2])
+    return X[y < 6][:size], y[y < 6][:size]
+
+
+def _covtype(folder: Path, size: int) -> tuple[Any, Any]:
+    table = pd.read_csv(folder / "covtype/covtype_93k.csv.gz")
+    table = table[table["Cover_Type"] != 4].sample(size, random_state=0)
+    y = table.pop("Cover_Type").to_numpy()
+    return table.to_numpy(float), y
+
+
+def _problems(run: Run) -> dict[str, tuple[Any, ...]]:
+    size, folder = 600 if run.quick else 5000, run.data
+    shares = [0.45, 0.25, 0.15, 0.08, 0.05, 0.02]
+    loaders: dict[str, Callable[[], tuple[Any, ...]]] = {
+        "six classes, hard": partial(_generated, size, 20, n_informative=10),
+        "six classes, easy": partial(
+            _generated, size, 50, n_informative=20, n_clusters_per_class=1, class_sep=2
+        ),
+        "six classes, uneven": partial(
+            _generated, size, 10, n_informative=6, flip_y=0.05, weights=shares
+        ),
+    }
+    if folder:
+        loaders["letter, six classes"] = partial(_letter, folder, size)
+        loaders["covtype, six classes"] = partial(_covtype, folder, size)
+        loaders["magic04"] = lambda: datasets.magic04(folder).head(size)
+        loaders["usps"] = lambda: datasets.usps(folder).head(size)
+    else:
+        loaders["generated"] = partial(datasets.generated_classes, size)
+        loaders["digits"] = lambda: datasets.digits().head(size)
+    return {name: load() for name, load in loaders.items() if run.wants(name)}
 
 
 def _vectors(run: Run) -> None:

@@ -210,7 +210,7 @@ def test_svmguide1(data, scaled, accuracy, objective):
 
 @pytest.mark.parametrize("C", [1e-3, 1, 100])
 def test_many_small_classes_match_scikit_learn(C, rng):
-    y = rng.permutation(np.repeat(np.arange(80), [257, *rng.integers(1, 12, 77), 256, 256]))
+    y = rng.permutation(np.repeat(np.arange(80), [513, *rng.integers(1, 12, 77), 256, 256]))
     X, weights = (
         rng.normal(size=(len(y), 5)) + rng.normal(size=(80, 5))[y],
         rng.uniform(1, 2, len(y)),
@@ -218,8 +218,8 @@ def test_many_small_classes_match_scikit_learn(C, rng):
     parameters = {"C": C, "gamma": 0.2, "tol": 1e-8, "decision_function_shape": "ovo"}
     ours, theirs = (each(**parameters).fit(X, y, weights) for each in (SVC, sklearn.svm.SVC))
     assert_allclose(ours.decision_function(X[:99]), theirs.decision_function(X[:99]), atol=1e-4)
-    # With max_iter set, every pair goes through the general solver.
-    general = SVC(**parameters, max_iter=10**9).fit(X, y, weights)
+    # To be verbose, every pair goes through the general solver.
+    general = SVC(**parameters, verbose=True).fit(X, y, weights)
     assert_allclose(ours.dual_objective_, general.dual_objective_, rtol=1e-9)
     assert_allclose(ours.dual_coef_, general.dual_coef_, atol=1e-5)
 
@@ -227,7 +227,7 @@ def test_many_small_classes_match_scikit_learn(C, rng):
 def test_hard_small_pairs_are_handed_to_the_general_solver(rng):
     X, y = rng.normal(size=(360, 3)) * [1, 30, 1000], np.arange(360) % 9
     weights = y != 4
-    quick, general = (SVC(kernel="linear", max_iter=n).fit(X, y, weights) for n in (-1, 10**9))
+    quick, general = (SVC(kernel="linear", verbose=v).fit(X, y, weights) for v in (False, True))
     assert quick.n_iter_.max() > 5000
     assert_allclose(quick.dual_objective_, general.dual_objective_, rtol=1e-6)
     assert_allclose(quick.intercept_, general.intercept_, atol=1e-2)

@@ -91,7 +91,8 @@ def check_two_classes(totals: Array) -> None:
 
 def check_targets(owner: str, y: object, n_samples: int) -> Array:
     targets = _column(owner, y, n_samples).astype(np.float64)
-    assert_all_finite(targets, input_name="y")
+    if not np.isfinite(targets).all():
+        assert_all_finite(targets, input_name="y")
     return targets
 
 

@@ -160,6 +160,9 @@ class _Grid:
         self.scores, self.fit_times, self.score_times = np.full((3, *shape), np.nan)
         self.ends: dict[tuple[Status, bool], Machine] = {}
         self.best: _Shared | None = None
+        # The matrices of cheap kernels, whose folds are waiting or done.
+        self.in_use: list[Array] = []
+        self.spare: list[Array] = []
 
     def run(self, watched: bool) -> Iterator[int]:
         """Score the models, and yield the number of each when it is done."""
@@ -229,7 +232,16 @@ class _Grid:
         for number, (_, test) in enumerate(plan.splits):
             parts[test] = number
         order = np.lexsort((plan.y, parts) if plan.settings.kind is SVC else (parts,))
-        values = evaluate.training_matrix(encoded.take(order), self.resources)
+        ordered = encoded.take(order)
+        if encoded.cost > _COSTLY or not encoded.trusted or not self.spare:
+            self.spare.clear()
+            values = evaluate.training_matrix(ordered, self.resources)
+        else:
+            # Getting new pages would take longer than filling them.
+            values = evaluate.fill_block(ordered.index(), ordered, self.spare.pop(), self.resources)
+        # A user's scorer may keep its models, which point into the matrix.
+        if encoded.cost <= _COSTLY and not callable(plan.settings.parameters["scoring"]):
+            self.in_use.append(values)
         return Matrix.of(encoded.kernel, values).take(np.argsort(order))
 
     def _resolve(self, inputs: Inputs, train: Array) -> KernelLike:
@@ -300,6 +312,7 @@ class _Grid:
             self.fit_times[setting, :, number] = solving / len(points)
 
         (self.resources.serial() if in_turn else self.resources).run(run, len(jobs))
+        self.spare, self.in_use = self.spare + self.in_use, []
 
     def _note(self, ends: list[Machine]) -> None:
         for machine in ends:

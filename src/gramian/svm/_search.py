@@ -150,10 +150,10 @@ class SVCCV(ClassifierMixin, _Search):
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. None means accuracy.
     precompute : bool or "auto", default="auto"
-        Whether to hold each kernel's whole Gram matrix, at 8 n² bytes; the best one so far is kept
-        for the refit. "auto" does if the kernel is slower to compute than to look up and the
-        matrix takes at most an eighth of the memory. Otherwise each fold that is being solved
-        has a cache of `cache_size`, which its values of C share.
+        Whether to hold each kernel's whole Gram matrix, at 8 n² bytes, and at most two at a time.
+        "auto" does if that saves time and the matrix takes at most an eighth of the memory.
+        Otherwise each fold that is being solved has a cache of `cache_size`, which its values of
+        C share.
 
     Attributes
     ----------

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._arrays import DOUBLE_LANES, element, load, simd, where_greater
+from gramian._arrays import DOUBLE_LANES, element, load, prefetch, simd, where_greater
 from gramian._runtime import Array, borrowing, helper
 
 # Rows of `Space.work`. FITTED is K β for the β in APPLIED.
@@ -21,7 +21,7 @@ SAMPLE, _PLACE, _CHUNK, _ACTIVE, _COLUMN, _LOADED, _MOVED, _BIN = range(8)
 # Rows of `Space.single`. _RISE and _FALL are 0, or an infinity that hides a slope.
 _SLOPE, _RISE, _FALL, _POSITION = range(4)
 # Entries of `Space.shape`.
-_STRIDE, SIZE, SPLIT, _N_CHUNKS = range(4)
+_STRIDE, SIZE, SPLIT, _N_CHUNKS, _KEPT = range(5)
 
 CONVERGED, OUT_OF_STEPS, FAILED = range(3)
 
@@ -29,11 +29,10 @@ SHORTEST_ROW = DOUBLE_LANES
 
 _LANES = simd.MAX_LANES
 _LARGEST_WORKING_SET = 2048
-# Up to this size, all variables are in every round.
-_WHOLE = 192
-# Otherwise a round takes at least so many from each side, and reduces the violation to this share.
+# A round takes at least so many variables from each side, and reduces the violation to this share.
 _FEWEST_NEW = 96
 _ROUND_REDUCTION = 0.1
+_WHOLE_REDUCTION = 1e-4
 _ROUND_STEPS_PER_VARIABLE = 20
 # Once steps begin to zigzag, going past the minimum on each line saves a quarter of them.
 _OVERSHOOT = 1.4
@@ -45,7 +44,8 @@ class Space(NamedTuple):
     """A problem as in `Problem`, on a symmetric matrix, and the room to solve it in.
 
     `values` is flat. `shape` holds the length of its rows, the number of variables, where their
-    second group starts, and the number of vectors that cover their columns.
+    second group starts, the number of vectors that cover their columns, and the start of the second
+    group when `block` was last laid out for all variables, or 0.
     """
 
     values: Array
@@ -67,7 +67,7 @@ class Space(NamedTuple):
         return cls(
             values,
             spread,
-            np.zeros(4, np.intp),
+            np.zeros(5, np.intp),
             np.zeros((9, length)),
             np.zeros((8, length), np.intp),
             simd.aligned_zeros(simd.padded(n_columns), np.float64),
@@ -95,6 +95,7 @@ def begin(space: Space, stride: int, size: int) -> None:
         work[BETA, v] = work[APPLIED, v] = work[FITTED, v] = 0.0
         work[DIAGONAL, v] = space.values[sample * stride + sample]
     space.shape[_STRIDE], space.shape[SIZE], space.shape[_N_CHUNKS] = stride, size, n_chunks
+    space.shape[_KEPT] = 0
 
 
 @helper
@@ -122,8 +123,14 @@ def _apply(space: Space) -> None:
         a, b, c, d = ids[_MOVED, k], ids[_MOVED, k + 1], ids[_MOVED, k + 2], ids[_MOVED, k + 3]
         p, q = work[_CHANGE, k], work[_CHANGE, k + 1]
         r, s = work[_CHANGE, k + 2], work[_CHANGE, k + 3]
+        n = min(k + 4, n_moved - 4)
+        e, f, g, h = ids[_MOVED, n], ids[_MOVED, n + 1], ids[_MOVED, n + 2], ids[_MOVED, n + 3]
         for chunk in range(n_chunks):
             at, to = element(ids, chunks + chunk), chunk * DOUBLE_LANES
+            prefetch(values, e + at)
+            prefetch(values, f + at)
+            prefetch(values, g + at)
+            prefetch(values, h + at)
             total = simd.fma(load(values, a + at), p, load(sums, to))
             total = simd.fma(load(values, b + at), q, total)
             total = simd.fma(load(values, c + at), r, total)
@@ -147,10 +154,12 @@ def _extremes(work: Array, start: int, stop: int) -> tuple[float, float, int]:
 
 
 @helper
-def _choose(space: Space, start: int, stop: int, room: int, count: int) -> int:
-    """Append at most `room` of a group's variables to the `count` active ones."""
+def _choose(
+    space: Space, start: int, stop: int, count: int, high: float, low: float, n_free: int
+) -> int:
+    """Append some of a group's variables to the `count` active ones."""
     work, ids, bins = space.work, space.ids, space.bins
-    high, low, n_free = _extremes(work, start, stop)
+    room = _LARGEST_WORKING_SET // (1 + (stop - start < space.shape[SIZE]))
     if not high > low:
         return count
     quota = max(_FEWEST_NEW, n_free // 4)
@@ -193,18 +202,13 @@ def _mark(space: Space, at: int) -> None:
 
 
 @helper
-def _activate(space: Space, start: int, stop: int, first: int, gap: float) -> int:
+def _activate(space: Space, start: int, stop: int, first: int, gap: float, whole: bool) -> int:
     """Lay out a group's working set from `first` on, in whole vectors, and return its end."""
     work, ids, single = space.work, space.ids, space.single
-    size, count = space.shape[SIZE], first
-    if size <= _WHOLE:
-        for v in range(start, stop):
-            ids[_ACTIVE, count] = v
-            count += 1
-    else:
-        room = _LARGEST_WORKING_SET if stop - start == size else _LARGEST_WORKING_SET // 2
-        count = _choose(space, start, stop, room, first)
-    high, low, _ = _extremes(work, start, stop)
+    high, low, n_free = _extremes(work, start, stop)
+    count = first + stop - start if whole else _choose(space, start, stop, first, high, low, n_free)
+    for at in range(first, count if whole else first):
+        ids[_ACTIVE, at] = start + at - first
     level = high if high > -np.inf else low
     end = -(-count // _LANES) * _LANES
     for at in range(first, end):
@@ -326,9 +330,10 @@ def optimise(
     while True:
         _apply(space)
         gap, objective, magnitude, noise = -np.inf, 0.0, 0.0, 0.0
+        n_free = 0
         for group in range(n_groups):
-            high, low, _ = _extremes(work, group * split, size if group else split)
-            gap = max(gap, high - low)
+            high, low, count = _extremes(work, group * split, size if group else split)
+            gap, n_free = max(gap, high - low), n_free + count
         for v in range(size):
             objective += work[BETA, v] * (0.5 * work[FITTED, v] - work[GAIN, v])
             magnitude += abs(work[BETA, v]) * (abs(work[FITTED, v]) + abs(work[GAIN, v]))
@@ -341,14 +346,17 @@ def optimise(
         if n_steps >= max_steps:
             return OUT_OF_STEPS, n_steps, gap, objective
 
+        # With all variables in it, the block's rows also serve later rounds and solves.
+        whole = size <= min(2 * (n_free + _FEWEST_NEW), _LARGEST_WORKING_SET)
         middle = width = 0
         for group in range(n_groups):
-            width = _activate(space, group * split, size if group else split, width, gap)
+            width = _activate(space, group * split, size if group else split, width, gap, whole)
             middle = middle if group else width
-        if size > _WHOLE or not n_steps:
+        if not whole or space.shape[_KEPT] != split:
             for at in range(width):
                 space.ids[_LOADED, at] = 0
-        target = max(final_share * tol / gap, 1e-4 if size <= _WHOLE else _ROUND_REDUCTION)
+        space.shape[_KEPT] = split if whole else 0
+        target = max(final_share * tol / gap, _WHOLE_REDUCTION if whole else _ROUND_REDUCTION)
         most = min(max_steps - n_steps, _ROUND_STEPS_PER_VARIABLE * width)
         steps = _take_steps(space, middle, width, gap, target, most)
         if steps <= 0:

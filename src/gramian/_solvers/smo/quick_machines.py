@@ -37,7 +37,7 @@ STATE, INTERCEPT, OBJECTIVE, N_ITER, VIOLATION, MARGIN = range(6)
 # A problem that needs more is ill-conditioned, and better off with the general solver.
 _STEPS_PER_VARIABLE = 100
 _LOW_RANK_STEPS_PER_VARIABLE = 10
-_STEP_LIMITS = (3000, 500_000)
+_FEWEST_STEPS, _MOST_STEPS = 3000, 500_000
 # Below this share of the size that it could have, a ν-classifier's margin may be rounding.
 _SMALL_MARGIN = 1e-9
 
@@ -53,7 +53,7 @@ def is_in_memory(samples: Encoding) -> bool:
 
 def step_limit(samples: Encoding, n_variables: Array | int) -> Array:
     each = _LOW_RANK_STEPS_PER_VARIABLE if samples.collapses else _STEPS_PER_VARIABLE
-    return np.clip(each * n_variables, *_STEP_LIMITS)
+    return np.minimum(np.maximum(each * n_variables, _FEWEST_STEPS), _MOST_STEPS)
 
 
 @helper

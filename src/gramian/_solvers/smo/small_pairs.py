@@ -123,7 +123,8 @@ class SmallPairs:
         else:
             ids = self.matrix.ids.astype(np.intp)
         blocks = np.concatenate(own), np.cumsum([0, *np.square(self.sizes)])
-        self.task = _Task(Cs, nu, options.tol, options.max_iter, order_of(self.spread), ids, *blocks)
+        order = order_of(self.spread)
+        self.task = _Task(Cs, nu, options.tol, options.max_iter, order, ids, *blocks)
         self._spare: list[tuple[Space, _Room]] = []
 
     def _classes(self, start: int, stop: int) -> Encoding:
@@ -173,9 +174,8 @@ class SmallPairs:
                     space, room, task, self.members, label, start, at, at + step, limits, cross,
                     first, second, reports,
                 )  # fmt: skip
-            states, *results = np.moveaxis(reports[..., :MARGIN], 2, 0)
-            stopped = (states == OUT_OF_STEPS) & (reports[..., N_ITER] == task.max_iter)
-            intercepts, objectives, n_iter, violations = results
+            states, intercepts, objectives, n_iter, violations = reports.transpose(2, 0, 1)[:MARGIN]
+            stopped = (states == OUT_OF_STEPS) & (n_iter == task.max_iter)
             yield Batch(
                 range(start, stop), first, second, (states == CONVERGED) | stopped, stopped,
                 intercepts, objectives, n_iter, violations, reports[..., _SLOPE:_CALIBRATED],
