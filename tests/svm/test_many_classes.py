@@ -100,7 +100,7 @@ def test_a_damaged_model_is_refused():
         model.predict(X[:1])
 
 
-@pytest.mark.parametrize(("n", "gamma"), [(40, 0.3), (900, 0.3), (2300, 30)])
+@pytest.mark.parametrize(("n", "gamma"), [(40, 0.3), (900, 0.3), (3100, 30)])
 def test_a_path_meets_the_optimality_conditions(n, gamma, rng):
     """The largest has more free variables than a working set holds."""
     X = rng.normal(size=(n, 4))

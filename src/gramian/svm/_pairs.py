@@ -140,6 +140,8 @@ class PairTable:
         self.sigmoids = np.tile([[-1.0], [0.0]], len(first)) if calibrated else np.empty((2, 0))
         # Where the compiled loop, which leaves no outcomes, reached max_iter.
         self.stopped = np.zeros(len(first), bool)
+        # How the compiled loop's history begins, if that is known.
+        self.beginning: list[tuple[int, float]] = []
         self.outcomes: dict[int, Machine] = {}
 
     def record(self, pair: Pair, machine: Machine) -> None:
@@ -166,8 +168,8 @@ def pair_fields(
     coefficients *= classes.sign
     intercepts = classes.sign * table.intercepts
     slowest = int(table.n_iter.argmax())
-    # The compiled loop for small pairs reports only its end. From zero, the violation is 2.
-    ends = [(0, 2.0), (table.n_iter[slowest], table.violations[slowest])]
+    # The compiled loop for small pairs reports only its end.
+    ends = [*table.beginning, (table.n_iter[slowest], table.violations[slowest])]
     history = table.outcomes[slowest].history if slowest in table.outcomes else ends
     return {
         **model_fields(training, moved, by_class, coefficients, intercepts, table.machines()),

@@ -33,8 +33,10 @@ from gramian.svm._pairs import (
 )
 from gramian.svm._probability import Calibration, Seed, doubt, identities
 
-# Fewer small classes than this are not worth compiling a second loop for.
+# Fewer small classes than this are not worth compiling a second loop for: without probabilities, and
+# with them.
 _MANY_CLASSES = 8
+_MANY_CALIBRATED = 4
 # Up to these sizes of a class, computing a pair's whole block pays: for one solve, and for several.
 _LARGEST_CLASS = 512
 _LARGEST_ON_A_PATH = 1024
@@ -173,7 +175,7 @@ def _train_pair(
         guess = problem.guess[pair.rows, pair.ids]
     machine = loss.solve(gram, pair.labels, options.after(taken)._replace(on_round=on_round), guess)
     if taken:
-        history = [(0, 2.0), *((taken + n_iter, gap) for n_iter, gap in machine.history)]
+        history = [*table.beginning, *((taken + n_iter, gap) for n_iter, gap in machine.history)]
         machine = replace(machine, n_iter=taken + machine.n_iter, history=tuple(history))
     evened = floods.mend(pair.ids, pair.labels, machine) if floods else _same
     table.record(pair, evened(machine))
@@ -234,7 +236,7 @@ def _train_small_pairs(
     if len(path) > 1:
         largest = len(problem.moved) if is_in_memory(problem.moved) else _LARGEST_ON_A_PATH
         fewest = 2
-    needed = 2 if problem.calibration else fewest
+    needed = min(fewest, _MANY_CALIBRATED) if problem.calibration else fewest
     if len(members) < needed or problem.floods or settings.verbose or not (nu or path[0].hinge_C):
         return
     if len(labels := _small_classes(problem, largest, resources)) < needed:
@@ -248,6 +250,10 @@ def _train_small_pairs(
         positions = np.repeat(np.arange(len(labels)), np.diff(grouped.starts))
         later = np.arange(len(labels) - 1)[:, None] >= positions
         guess = problem.guess[np.where(later, labels[1:, None] - 1, labels[:-1, None]), ids]
+    elif not nu:
+        for table in tables:
+            # From zero, the hinge machine's violation is 2.
+            table.beginning = [(0, 2.0)]
 
     def train_class(position: int) -> None:
         first = labels[position]

@@ -28,7 +28,7 @@ CONVERGED, OUT_OF_STEPS, FAILED = range(3)
 SHORTEST_ROW = DOUBLE_LANES
 
 _LANES = simd.MAX_LANES
-_LARGEST_WORKING_SET = 2048
+_LARGEST_WORKING_SET = 4096
 # A round takes at least so many variables from each side, and reduces the violation to this share.
 _FEWEST_NEW = 96
 _ROUND_REDUCTION = 0.1
