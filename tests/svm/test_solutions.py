@@ -210,7 +210,7 @@ def test_svmguide1(data, scaled, accuracy, objective):
 
 @pytest.mark.parametrize("C", [1e-3, 1, 100])
 def test_many_small_classes_match_scikit_learn(C, rng):
-    y = rng.permutation(np.repeat(np.arange(80), [513, *rng.integers(1, 12, 77), 256, 256]))
+    y = rng.permutation(np.repeat(np.arange(80), [257, *rng.integers(1, 12, 77), 256, 256]))
     X, weights = (
         rng.normal(size=(len(y), 5)) + rng.normal(size=(80, 5))[y],
         rng.uniform(1, 2, len(y)),

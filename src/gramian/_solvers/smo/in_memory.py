@@ -184,12 +184,12 @@ def _choose(
         for at in range(_N_BINS):
             bins[side, at] = min(bins[side, at], left)
             left -= bins[side, at]
-    for v in range(start, stop):
-        code = ids[_BIN, v]
+    for at in range(start, stop):
+        code = ids[_BIN, at]
         if code == -2 or (code >= 0 and bins[code // _N_BINS, code % _N_BINS]):
             if code >= 0:
                 bins[code // _N_BINS, code % _N_BINS] -= 1
-            ids[_ACTIVE, count] = v
+            ids[_ACTIVE, count] = at
             count += 1
     return count
 
@@ -239,7 +239,7 @@ def _load(space: Space, i: int, width: int) -> None:
 
 
 @helper
-def _move(work: Array, v: int, step: float, room: float) -> None:
+def _move(work: Array, v: np.uintp, step: float, room: float) -> None:
     """Land exactly on a bound that only rounding would miss."""
     if room <= abs(step) + 1e-14 * max(abs(step), abs(work[BETA, v])):
         work[BETA, v] = work[UPPER, v] if step > 0 else work[LOWER, v]
