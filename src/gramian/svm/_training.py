@@ -33,8 +33,8 @@ from gramian.svm._pairs import (
 )
 from gramian.svm._probability import Calibration, Seed, doubt, identities
 
-# Fewer small classes than this are not worth compiling a second loop for: without probabilities, and
-# with them.
+# Fewer small classes than this are not worth compiling a second loop for: without probabilities,
+# and with them.
 _MANY_CLASSES = 8
 _MANY_CALIBRATED = 4
 # Up to these sizes of a class, computing a pair's whole block pays: for one solve, and for several.
