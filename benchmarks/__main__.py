@@ -14,6 +14,7 @@ BENCHMARKS = {
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
+    "many-classes": "hundreds of small classes and one-row predictions, beside scikit-learn",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
     "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
