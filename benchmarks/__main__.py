@@ -9,6 +9,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
+    "embeddings": "SVC on wide, dense rows, beside scikit-learn-intelex",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
     "ramp": "RampSVC beside SVC under label noise",

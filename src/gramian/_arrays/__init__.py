@@ -38,5 +38,12 @@ from gramian._arrays.simd import (
     where_greater,
 )
 from gramian._arrays.sparse import SparseRows, count_keys
+from gramian._arrays.triples import (
+    LARGEST_TRIPLE,
+    SPARE_BYTES,
+    read_number,
+    read_numbers,
+    write_number,
+)
 from gramian._arrays.waves import cos_sin
 from gramian._arrays.wide import ONE, ZERO, plus, times

@@ -71,16 +71,21 @@ def as_samples(X: Samples) -> Samples:
     raise ValueError(f"Expected a list or an array of samples, but got {type(X).__name__}.")
 
 
-def as_vectors(X: Samples) -> Samples:
-    """Return finite float64 rows: an array, or a CSR matrix with sorted, distinct indices."""
-    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
+def as_vectors(X: Samples, *, keep_single: bool = False) -> Samples:
+    """Return finite float64 rows: an array, or a CSR matrix with sorted, distinct indices.
+
+    With `keep_single`, a dense table of float32 stays in that type.
+    """
+    dtypes = [np.float64, np.float32] if keep_single else [np.float64]
+    if type(X) is np.ndarray and X.dtype in dtypes and X.ndim == 2 and X.size:
         return X if np.isfinite(X).all() else check_array(X, input_name="X")
     if not sp.issparse(X):
         if _is_series(X) or (isinstance(X, list) and X and hasattr(X[0], "as_py")):
             X = as_samples(X)
         elif isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
             X = X.tolist()
-        return check_array(with_gaps(X), dtype=np.float64, input_name="X")
+        dtype = dtypes if keep_single else np.float64
+        return check_array(with_gaps(X), dtype=dtype, input_name="X")
     if not (X.format == "csr" and X.dtype == np.float64 and X.has_canonical_format):
         # SciPy sorts and merges in place, even to change the type.
         X = check_array(X.copy(), accept_sparse="csr", dtype=np.float64, input_name="X")

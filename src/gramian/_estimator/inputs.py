@@ -1,5 +1,7 @@
 """The way of a kernel model's samples: validated, then resolved and encoded, then kept."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,9 +14,23 @@ from sklearn.utils.validation import validate_data
 from gramian._base import Fields, is_frame, standard
 from gramian._data import Samples, as_samples, count, is_table, names_of, squared_up, take
 from gramian._estimator.kernel_choice import KernelLike, is_precomputed
-from gramian._gram import Encoding, Matrix, check_symmetric
-from gramian._runtime import Array, Resources
+from gramian._gram import (
+    Encoding,
+    Matrix,
+    WideVectors,
+    came_in_single,
+    check_symmetric,
+    diagonal,
+    probes,
+)
+from gramian._runtime import SERIAL, Array, Resources
 from gramian.kernels import FunctionOfSamples, Kernel, Overlap, counts, kept_samples
+
+Sums = Callable[[Encoding, Resources], Array]
+
+# A cautious estimate of float32's error may be this share of the range of a decision function.
+_SINGLE_NOISE = 2e-4
+_SINGLE_RANGE = (1e-20, 1e20)
 
 
 def validated(kernel: KernelLike, X: object) -> Samples:
@@ -116,6 +132,40 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
+class _SumsByPrecision:
+    """Each precision's index is as large as the support vectors, and is built on first use."""
+
+    support: Encoding
+    over: Callable[[Encoding], Sums]
+    coefficients: Array
+
+    @cached_property
+    def _double(self) -> Sums:
+        return self.over(self.support)
+
+    @cached_property
+    def _single(self) -> Sums | None:
+        rounded, error = self.support.single()
+        # A collapsed sum costs next to nothing in float64.
+        if rounded is self.support or self.support.collapses:
+            return None
+        scale = np.abs(diagonal(self.support)).max()
+        if not _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1]:
+            return None
+        sums = self.over(rounded)
+        spans = np.ptp(sums(self.support.take(probes(len(self.support))), SERIAL), axis=0)
+        noise = error * scale * np.sqrt(np.square(self.coefficients).sum(axis=1).max())
+        return sums if noise <= _SINGLE_NOISE * np.median(spans) else None
+
+    def __call__(self, rows: Encoding, resources: Resources) -> Array:
+        if came_in_single(rows) and self._single is not None:
+            # Values that overflow may yet fit in float64.
+            with suppress(ValueError):
+                return self._single(rows, resources)
+        return self._double(rows, resources)
+
+
+@dataclass(frozen=True)
 class Support:
     """The samples that a fitted model kept from these `positions`, and what is rebuilt from them.
 
@@ -134,6 +184,18 @@ class Support:
         if not all(0 <= i < self.n_training for i in self.positions.tolist()):
             raise ValueError("support_ points outside the training set: the model is damaged.")
         return Matrix(self.kernel, np.empty((0, 0)), self.positions.astype(np.intp))
+
+    def sums(
+        self, over: Callable[[Encoding], Sums], coefficients: Array, resources: Resources
+    ) -> Sums:
+        """What `over` makes of these samples: sums of their kernel values, a row of weights each.
+
+        Long rows that come in float32 are computed in float32, unless the sums cancel too much.
+        """
+        support = self.encode(resources)
+        if not isinstance(support, WideVectors):
+            return over(support)
+        return _SumsByPrecision(support, over, coefficients)
 
     @cached_property
     def _overlap(self) -> Overlap:

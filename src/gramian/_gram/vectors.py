@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gramian._arrays import Ids, SparseRows, simd, times_transposed
+from gramian._arrays import Ids, SparseRows, add_rows, read_only, simd, times_transposed
 from gramian._gram import forms
 from gramian._gram.dense import DenseIndex
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
 from gramian._gram.forms import DISTANCES, Absolute, Dot, Form, Squared
 from gramian._gram.sparse import SparseIndex, WeightTable, self_overlaps
 from gramian._gram.tiles import Sink
+from gramian._gram.wide import Selection, Table, WideIndex, products_with
 from gramian._runtime import Array
 
 # The sparse loop does a step in about the time that the dense one takes for four.
@@ -20,6 +23,11 @@ _SPARSE_DENSITY = 0.25
 # Below this many values, the dense loop is done before the sparse one is set up.
 _SPARSE_SIZE = 1 << 15
 _NO_WEIGHTS = np.empty((0, 0))
+
+WIDE = 160
+"""From so many dense features on, a matrix product is quicker than the dense loop."""
+# The most that expanding a squared distance magnifies its rounding, in a Gaussian or Matérn kernel.
+_EXPANSION_GAIN = 6.0
 
 
 @dataclass(eq=False)
@@ -43,18 +51,22 @@ class Vectors(Encoding):
         return cls(kernel, form, data, n_features, cost + (100 if form.finish else 0))
 
     @classmethod
-    def from_matrix(cls, kernel: object, form: Form, matrix: Any) -> Self:
-        """Encode a float64 array or canonical CSR matrix in whichever layout is faster for it."""
+    def from_matrix(cls, kernel: object, form: Form, matrix: Any) -> "Vectors":
+        """Encode an array or a canonical float64 CSR matrix in whichever layout is faster."""
         size = matrix.shape[0] * matrix.shape[1]
         data: Array | SparseRows
         if isinstance(matrix, np.ndarray):
-            data = np.require(matrix, requirements=["C", "W", "A"])
+            data = matrix
             if size >= _SPARSE_SIZE and _is_sparse(data):
-                data = SparseRows.from_dense(data)
+                data = SparseRows.from_dense(np.require(data, np.float64, ["C", "W", "A"]))
         elif matrix.nnz > _SPARSE_DENSITY * size:
             data = matrix.toarray()
         else:
             data = SparseRows.from_csr(matrix)
+        if isinstance(data, np.ndarray):
+            if data.shape[1] >= WIDE and isinstance(form.term, Dot | Squared):
+                return WideVectors.from_rows(kernel, form, data, data.shape[1]).in_double()
+            data = np.require(data, np.float64, ["C", "W", "A"])
         return cls.from_rows(kernel, form, data, matrix.shape[1])
 
     def __post_init__(self) -> None:
@@ -86,11 +98,14 @@ class Vectors(Encoding):
         assert self.n_features is not None
         return self.data.to_dense(self.n_features)
 
+    def _norms(self) -> Array:
+        return _squared_norms(self.data)
+
     def diag(self) -> Array:
         term, link, parameters, finish = self.form
         values = np.zeros((1, simd.padded(len(self))))
         if type(term) is Dot:
-            values[0, : len(self)] = _squared_norms(self.data)
+            values[0, : len(self)] = self._norms()
         elif not isinstance(term, DISTANCES):
             values[0, : len(self)] = self_overlaps(term, self.sparse())
         forms.apply_link(link, parameters, values, 1, len(self))
@@ -124,12 +139,8 @@ class Vectors(Encoding):
         term, link, parameters, finish = self.form
         if finish:
             return super().scorer(weights)
-        if self.collapses and isinstance(self.data, SparseRows):
-            table = WeightTable(self.data, np.array(weights, order="C"), self.n_features)
-            return lambda rows: table.dot(self._arrange(rows))
         if self.collapses:
-            sums = np.einsum("jo,jk->ok", weights, self.dense(), order="C")
-            return lambda rows: times_transposed(self._arrange(rows), sums)
+            return self._collapsed(weights)
 
         index, dtype = self._sweeper(), self.dtype
         n_outputs = weights.shape[1]
@@ -144,6 +155,13 @@ class Vectors(Encoding):
             return scores
 
         return score
+
+    def _collapsed(self, weights: Array) -> Score:
+        if isinstance(self.data, SparseRows):
+            table = WeightTable(self.data, np.array(weights, order="C"), self.n_features)
+            return lambda rows: table.dot(self._arrange(rows))
+        sums = np.einsum("jo,jk->ok", weights, self.dense(), order="C")
+        return lambda rows: times_transposed(self._arrange(rows), sums)
 
     def rounded(self) -> tuple[Self, float] | None:
         """These rows in float32, centred if that changes no value, and their largest norm."""
@@ -160,23 +178,109 @@ class Vectors(Encoding):
         return self._holding(data.astype(np.float32)), radius
 
     def single(self) -> tuple[Encoding, float]:
-        term, link, parameters, finish = self.form
-        if finish or self.collapses or (found := self.rounded()) is None:
+        if self.form.finish or self.collapses or (found := self.rounded()) is None:
             return super().single()
-        data, (rounded, radius) = self.data, found
+        rounded, radius = found
+        return rounded, SINGLE_ROUNDING * (2 + self._gain(radius, self.data))
 
-        # How far the link magnifies the rounding of coordinates, or of sparse rows' norms.
+    def _gain(self, radius: float, data: Array | SparseRows) -> float:
+        """How far the link magnifies the rounding of coordinates, or of sparse rows' norms."""
+        term, link, parameters, _ = self.form
         scale = abs(parameters[0])
         if type(term) is Dot:
-            gain = parameters[2] if link == forms.POWER else len(parameters) + scale * radius**2
-        elif isinstance(data, np.ndarray):
+            return parameters[2] if link == forms.POWER else len(parameters) + scale * radius**2
+        if isinstance(data, np.ndarray):
             gaussian = type(term) is Squared and link == forms.DECAY
-            gain = radius * (math.sqrt(scale) if gaussian else scale)
-        elif type(term) is Absolute:
-            gain = 2 * scale * self_overlaps(term, data).max()
-        else:
-            gain = 2 * scale * radius**2 if link == forms.DECAY else 24 * scale * radius
-        return rounded, SINGLE_ROUNDING * (2 + gain)
+            return radius * (math.sqrt(scale) if gaussian else scale)
+        if type(term) is Absolute:
+            return 2 * scale * self_overlaps(term, data).max()
+        return 2 * scale * radius**2 if link == forms.DECAY else 24 * scale * radius
+
+
+class WideVectors(Vectors):
+    """Long dense rows, as positions in a table of either precision that all their subsets share.
+
+    `dtype` is the precision that they compute in, and that of `data`, which is made on demand.
+    """
+
+    def __init__(
+        self, kernel: object, form: Form, data: Array, n_features: int | None, cost: float
+    ) -> None:
+        self.kernel, self.form, self.n_features, self.cost = kernel, form, n_features, cost
+        self.table = Table(np.require(data, requirements=["C", "A"]), form.term)
+        self.ids: Array = np.arange(len(data))
+        self._dtype = data.dtype
+        self.__post_init__()
+
+    def _view(self, ids: Array, dtype: DTypeLike) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), ids=ids, _dtype=np.dtype(dtype))
+        vars(view).pop("data", None)
+        return view
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A few rows must not take their whole table with them.
+        given = self.kernel, self.form, self.table.values[self.ids], self.n_features, self.cost
+        return type(self), given, {"_dtype": self.dtype}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._dtype
+
+    @cached_property
+    def data(self) -> Array:  # type: ignore[override]
+        rows = self.table.values.take(self.ids, 0)
+        if self.dtype.itemsize < rows.itemsize:
+            rows -= self.table.centre
+        return rows.astype(self.dtype, copy=False)
+
+    def in_double(self) -> Self:
+        return self._view(self.ids, np.float64)
+
+    def take(self, ids: Ids) -> Self:
+        return self._view(np.ascontiguousarray(self.ids[ids]), self.dtype)
+
+    def _norms(self) -> Array:
+        return self.table.norms[self.ids]
+
+    def _arrange(self, rows: Vectors) -> Selection:
+        check_same_width(rows.n_features, self.n_features)
+        if isinstance(rows, WideVectors):
+            return Selection(rows.table.values, rows.ids)
+        return Selection(read_only(rows.dense()), np.arange(len(rows)))
+
+    def _sweeper(self) -> WideIndex:
+        return WideIndex(self.table, self.ids, self.dtype)
+
+    def _collapsed(self, weights: Array) -> Score:
+        values = self.table.values
+        sums = np.zeros((weights.shape[1], values.shape[1]))
+        for column, out in zip(weights.T, sums, strict=True):
+            add_rows(values, self.ids, column.copy(), out, 0, len(out))
+        return lambda rows: products_with(self._arrange(rows), sums)
+
+    def rounded(self) -> tuple[Self, float] | None:
+        radius = math.sqrt(self._norms().max())
+        return (self._view(self.ids, np.float32), radius) if 1e-12 < radius < 1e12 else None
+
+    def single(self) -> tuple[Encoding, float]:
+        """Unlike other encodings' versions, this one may be compared with any rows."""
+        if self.form.finish or (found := self.rounded()) is None:
+            return Encoding.single(self)
+        rounded, radius = found
+        gain = self._gain(radius, self.table.values)
+        if self.table.expands and gain < 1e6:
+            # Pairs that are near enough for a narrow kernel to tell apart are subtracted.
+            gain = min(3 * max(gain, gain**2), _EXPANSION_GAIN)
+        return rounded, SINGLE_ROUNDING * (2 + (0 if self.collapses else gain))
+
+
+def came_in_single(samples: Encoding) -> bool:
+    """Whether these are long rows that were given in float32."""
+    return isinstance(samples, WideVectors) and samples.table.values.dtype == np.float32
 
 
 def check_same_width(first: int | None, second: int | None) -> None:
@@ -192,7 +296,7 @@ def _squared_norms(data: Array | SparseRows) -> Array:
 
 def _is_sparse(matrix: Array) -> bool:
     """Judge from a few rows whether the sparse loop would be faster."""
-    rows = matrix[:: max(len(matrix) // 64, 1)]
+    rows = np.asarray(matrix[:: max(len(matrix) // 64, 1)], np.float64)
     if np.count_nonzero(rows) > _SPARSE_DENSITY * rows.size:
         return False
     # Rows that are close together and far from 0 would all need their distances computed twice.

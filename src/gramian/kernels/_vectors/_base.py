@@ -1,23 +1,31 @@
 """What the kernels on dense and sparse vectors share."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from gramian._data import Copier, Samples, as_vectors, copy_of
-from gramian._gram import Encoding, Form, Vectors
-from gramian._runtime import Array, Resources
-from gramian.kernels._base import Kernel, Takes
+from gramian._arrays import read_only, simd
+from gramian._data import Copier, Samples, as_vectors, copy_of, is_table
+from gramian._gram import WIDE, Encoding, Form, Vectors
+from gramian._runtime import Array, Resources, jit
+from gramian.kernels._base import Kernel, Takes, overrides
+
+_HOOKS = ("gram", "parse_samples", "resolve")
 
 
 class VectorKernel(Kernel):
+    # Whether `_encode` takes long rows of float32, which saves a copy of twice their size.
+    _reads_single: ClassVar[bool] = False
+
     @property
     def sample_kind(self) -> Takes:
         return "vectors"
 
     def check_samples(self, X: Any) -> Samples:
-        X = as_vectors(X)
+        wide = is_table(X) and X.shape[1] >= WIDE and self._reads_single
+        # A user's own code is promised float64.
+        X = as_vectors(X, keep_single=wide and not any(overrides(self, name) for name in _HOOKS))
         if self.positive_only and ((X.data if sp.issparse(X) else X) < 0).any():
             raise ValueError(f"Negative values in data passed to {self!r}, which needs X >= 0.")
         return X
@@ -40,6 +48,7 @@ class GammaKernel(VectorKernel):
     """A kernel whose `gamma` may be "auto" or "scale"."""
 
     gamma: float | str
+    _reads_single = True
 
     def _scale_gamma(self, variance: float, n_features: int) -> float:
         return 1 / (n_features * variance)
@@ -70,12 +79,37 @@ def _variance(X: Samples, weights: Array | None) -> float:
         mean = (stored * values).sum()
         variance = (stored * (values - mean) ** 2).sum()
         variance += mean**2 * (shares * (float(n_features) - lengths)).sum()
+    elif n_features >= WIDE:
+        means, squares = _row_moments(read_only(np.require(X, requirements=["C", "A"])))
+        mean = (shares * means).sum() * n_features
+        variance = (shares * (squares + n_features * (means - mean) ** 2)).sum()
     else:
         mean = (shares * X.sum(axis=1)).sum()
         centred = X - mean
         variance = (shares * np.einsum("ij,ij->i", centred, centred)).sum()
     # The rounding of the mean is all the variance that constant data has.
     return 0.0 if np.sqrt(variance) < 1e-15 * abs(mean) else variance
+
+
+@jit
+def _row_moments(X: Array) -> Array:
+    """Each row's mean, and its sum of squares about that, in one pass over memory."""
+    n_rows, n_features = X.shape
+    whole = n_features - n_features % simd.DOUBLE_LANES
+    out = np.empty((2, n_rows))
+    for i in range(n_rows):
+        start, mean = i * n_features, np.float64(X[i, 0])
+        for _ in range(2):
+            sums = squares = simd.splat(out, 0.0)
+            for at in range(start, start + whole, simd.DOUBLE_LANES):
+                value = simd.load_double(X, at) - mean
+                sums, squares = sums + value, simd.fma(value, value, squares)
+            total, square = simd.total(sums), simd.total(squares)
+            for k in range(whole, n_features):
+                total, square = total + (X[i, k] - mean), square + (X[i, k] - mean) ** 2
+            mean += total / n_features
+        out[0, i], out[1, i] = mean, square
+    return out
 
 
 def scale_columns(X: Samples, factors: Array, what: str) -> Samples:

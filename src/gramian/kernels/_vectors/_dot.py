@@ -23,6 +23,8 @@ class Linear(VectorKernel):
     array([[11.,  2.]])
     """
 
+    _reads_single = True
+
     def _form(self) -> Form:
         return Form(Dot())
 
@@ -103,6 +105,8 @@ class PowerSeries(VectorKernel):
     array([[9.]])
     """
 
+    _reads_single = True
+
     def __init__(self, coefficients: ArrayLike) -> None:
         self.coefficients = coefficients
 
@@ -128,6 +132,7 @@ class Vovk(VectorKernel):
     """
 
     _constraints = {"degree": [POSITIVE_COUNT]}
+    _reads_single = True
 
     def __init__(self, degree: int = 3) -> None:
         self.degree = degree
