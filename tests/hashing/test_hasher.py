@@ -63,6 +63,15 @@ def test_tokens(text, tokens):
     )
 
 
+@given(
+    st.lists(st.text("AZaz@[`{_9 \t.µÉßÿ\xa0\xad") | st.text(), min_size=1, max_size=5),
+    st.booleans(),
+)
+def test_texts_have_the_keys_of_their_tokens(texts, lowercase):
+    tokens = [Tokens.of_texts([text], lowercase).spelt() for text in texts]
+    assert_same_rows(alone(texts), alone(tokens), lowercase=lowercase, ngram_range=(1, 2), **RAW)
+
+
 def ngrams(items, bounds):
     sizes = range(bounds[0], bounds[1] + 1) if bounds else ()
     return [items[at : at + n] for n in sizes for at in range(len(items) - n + 1)]

@@ -14,12 +14,12 @@ from gramian._data.samples import Samples, is_table
 def table_width(X: Samples) -> int:
     if is_table(X):
         return X.shape[1]
-    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else None for row in X}
-    if len(widths) != 1 or (width := widths.pop()) is None:
+    sized = all(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, X)))
+    if not sized or len(widths := set(map(len, X))) != 1:
         raise ValueError(
             "To select columns, X must be a data frame, a 2-D array or a list of equally long rows."
         )
-    return width
+    return widths.pop()
 
 
 def column_positions(X: Samples, columns: Any) -> list[int]:

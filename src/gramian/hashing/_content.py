@@ -13,7 +13,14 @@ from gramian._runtime import Array
 from gramian.hashing._rows import NO_TASK, end_to_end, side_by_side
 from gramian.hashing._table import NUMBER, TEXT, Layout
 from gramian.hashing._tasks import task_keys
-from gramian.hashing._text import Analysis, Tokens, count_features, decoded, name_features
+from gramian.hashing._text import (
+    Analysis,
+    Tokens,
+    count_features,
+    decoded,
+    name_features,
+    read_texts,
+)
 
 # Added to a key once for each content column before its own, so that columns share no features.
 _COLUMN_STEP = np.int64(0x2545F4914F6CDD1D)
@@ -104,7 +111,7 @@ def _name_keys(names: list[object]) -> Array:
 
 def _cell_features(cells: _Cells, rows: slice, analysis: Analysis) -> Iterator[SparseRows]:
     if cells.texts:
-        yield count_features(Tokens.of_texts(cells.texts[rows], analysis.lowercase), analysis)
+        yield count_features(read_texts(cells.texts[rows], analysis), analysis)
     if cells.tokens:
         yield count_features(Tokens.of_lists(cells.tokens[rows]), analysis)
     if cells.dicts:

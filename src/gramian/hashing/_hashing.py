@@ -128,9 +128,17 @@ class Hashing(NamedTuple):
             rows = tally(placed.keys, placed.values, row_offsets(placed))
             return rows.values, rows.keys.astype(np.int32), rows.stops - rows.starts
 
-        parts = zip(*self.map(merged, content, n_bits, resources), strict=True)
-        values, columns, lengths = map(np.concatenate, parts)
-        return values, columns, offsets_of(lengths)
+        parts = self.map(merged, content, n_bits, resources)
+        starts = offsets_of([len(part[0]) for part in parts])
+        values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+
+        def copy_parts(some: slice) -> None:
+            for at in range(some.start, some.stop):
+                place = slice(starts[at], starts[at + 1])
+                values[place], columns[place], _ = parts[at]
+
+        resources.split(copy_parts, len(parts), len(values) // len(parts), 4.0, 1)
+        return values, columns, offsets_of(np.concatenate([part[2] for part in parts]))
 
     def fields(self) -> Fields:
         """Those of a `HashingModel`. Saved files hold plain dicts, and none of our own types."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import Ragged, SparseRows, join, mix, offsets_of, ranges
-from gramian._runtime import Array, borrowing
+from gramian._runtime import Array, borrowing, helper
 from gramian.hashing._rows import normalize, row_offsets, tally
 from gramian.kernels import EDIT_BITS, fragment_keys, n_fragments, spell_fragments
 
@@ -27,6 +27,7 @@ _WORDS, _CHARACTERS = 1, 2
 # Kana and ideographs, which are written without spaces. So is all from _LAST_POINT on.
 _UNSPACED = [(0x3040, 0x3100), (0x3400, 0xA000), (0xF900, 0xFB00)]
 _LAST_POINT = 0x20000
+_FIRST_STATE = 0x243F6A8885A308D3
 
 
 class Analysis(NamedTuple):
@@ -151,15 +152,77 @@ def _split(points: Array, kinds: Array, offsets: Array, starts: Array, stops: Ar
         offsets[i] = begun
 
 
+@helper
+def _absorb(state: np.uint64, point: np.uint64) -> np.uint64:
+    # A full `mix` for each character would take longer than all the rest of hashing.
+    state = (state ^ point) * np.uint64(0x9E3779B97F4A7C15)
+    return state << np.uint64(29) | state >> np.uint64(35)
+
+
 @borrowing
 def _token_keys(points: Array, starts: Array, stops: Array, keys: Array) -> None:
     for token in range(keys.size):
-        # A full `mix` for each character would take longer than all the rest of hashing.
-        state = np.uint64(0x243F6A8885A308D3)
+        state = np.uint64(_FIRST_STATE)
         for at in range(starts[token], stops[token]):
-            state = (state ^ np.uint64(points[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
-            state = state << np.uint64(29) | state >> np.uint64(35)
+            state = _absorb(state, np.uint64(points[np.uint64(at)]))
         keys[token] = mix(stops[token] - starts[token], state) & ~EDIT_BITS
+
+
+class Words(NamedTuple):
+    """Texts of which only the tokens' keys are needed. Those take one pass, and no more copies."""
+
+    texts: list[str]
+    lowercase: bool
+
+    def keys(self) -> Ragged:
+        fold = str.casefold if self.lowercase else str
+        texts = [
+            text if text.isascii() else fold(unicodedata.normalize("NFKC", text))
+            for text in self.texts
+        ]
+        try:
+            points = np.frombuffer((joined := "".join(texts)).encode("latin-1"), np.uint8)
+        except UnicodeEncodeError:
+            points = _points(joined)
+        kinds = _kinds(256 if points.itemsize == 1 else _LAST_POINT)
+        offsets = offsets_of(list(map(len, texts)))
+        keys = np.empty(len(points) + 1, np.int64)
+        lengths = np.empty(np.diff(offsets).max(initial=0) + 1, np.int64)
+        _word_keys(points, kinds, 32 * self.lowercase, offsets, lengths, keys)
+        return Ragged(keys[: offsets[-1]], offsets)
+
+
+@borrowing
+def _word_keys(
+    points: Array, kinds: Array, lowering: int, offsets: Array, lengths: Array, keys: Array
+) -> None:
+    """`_split` and `_token_keys` at once, with `lowering` added to ASCII's capitals."""
+    last, one = np.uint64(kinds.size - 1), np.uint64(1)
+    first = 0
+    for i in range(1, offsets.size):
+        states = keys[offsets[i - 1] :]
+        count = length = state = before = np.uint64(0)
+        for at in range(first, offsets[i]):
+            point = np.uint64(points[np.uint64(at)])
+            kind = np.uint64(kinds[min(point, last)])
+            point += np.uint64(lowering * (point - np.uint64(65) < np.uint64(26)))
+            # All ones inside a word. A branch would be mispredicted at each of its ends.
+            inside = np.uint64(0) - (kind & before & one)
+            states[count], lengths[count] = state, length
+            count += (before | before >> one) & ~inside & one
+            state = _absorb(state & inside, point ^ np.uint64(_FIRST_STATE) & ~inside)
+            length, before = (length & inside) + one, kind
+        states[count], lengths[count] = state, length
+        count += np.uint64(before != _SPACE)
+        for token in range(count):
+            states[token] = mix(lengths[token], states[token]) & ~EDIT_BITS
+        first, offsets[i] = offsets[i], offsets[i - 1] + np.int64(count)
+
+
+def read_texts(texts: list[str], analysis: Analysis) -> Tokens | Words:
+    if analysis.char_ngram_range or analysis.max_edits:
+        return Tokens.of_texts(texts, analysis.lowercase)
+    return Words(texts, analysis.lowercase)
 
 
 @borrowing
@@ -206,7 +269,7 @@ def _wildcards(tokens: Tokens, max_edits: int, distinct: bool) -> Ragged:
     return Ragged(keys, targets[offsets_of(short)[tokens.offsets]]).where(keys & EDIT_BITS > 0)
 
 
-def _occurrences(tokens: Tokens, analysis: Analysis, distinct: bool) -> Ragged:
+def _occurrences(tokens: Tokens | Words, analysis: Analysis, distinct: bool) -> Ragged:
     parts = []
     if analysis.ngram_range:
         low, high = analysis.ngram_range
@@ -215,15 +278,15 @@ def _occurrences(tokens: Tokens, analysis: Analysis, distinct: bool) -> Ragged:
             parts.append(words)
         if high > 1:
             parts.append(_ngrams(words, max(low, 2), high, _WORDS))
-    if analysis.char_ngram_range:
+    if analysis.char_ngram_range and isinstance(tokens, Tokens):
         characters = Ragged.of_text(tokens.spaced())
         parts.append(_ngrams(characters, *analysis.char_ngram_range, _CHARACTERS))
-    if analysis.max_edits:
+    if analysis.max_edits and isinstance(tokens, Tokens):
         parts.append(_wildcards(tokens, analysis.max_edits, distinct))
     return parts[0] if len(parts) == 1 else join(parts)
 
 
-def count_features(tokens: Tokens, analysis: Analysis) -> SparseRows:
+def count_features(tokens: Tokens | Words, analysis: Analysis) -> SparseRows:
     """φ of each sample."""
     # With two wildcards a word can fit a fragment in several ways, and still counts once.
     found = _occurrences(tokens, analysis, analysis.max_edits > 1 and not analysis.binary)

@@ -35,6 +35,7 @@ _N_FOLDS = 5
 _FOLD_TOL, _FOLD_ITERATIONS = 0.03, 30
 # With two classes, so many of the rarer one settle the offset.
 _ENOUGH_OF_A_CLASS = 100
+_ENTRIES_A_PAGE = 512
 
 
 class Solution(NamedTuple):
@@ -64,8 +65,21 @@ def train(batch: Batch, resources: Resources, monitor: Monitor[Solution]) -> Sol
     # Callbacks must be called from the fitting thread.
     outer = resources.serial() if monitor.watched else resources
     own = resources if monitor.watched else resources.share(2)
-    outer.run(lambda job: training.run(own, monitor) if job else training.hold_out(), 2)
-    return training.solution()
+    blanks: list[Solution] = []
+
+    def work(job: int) -> None:
+        if job:
+            training.run(own, monitor)
+            return
+        training.hold_out()
+        # This job ends first. Writing to new pages takes long, and the other needn't wait for it.
+        blanks.append(blank := Solution.blank(batch.design))
+        if len(batch.examples.rows.indices) > len(blank.coef) // _ENTRIES_A_PAGE:
+            blank.coef.fill(0)
+            blank.stiffness.fill(0)
+
+    outer.run(work, 2)
+    return training.solution(blanks[0])
 
 
 def train_onward(batch: Batch, before: Solution) -> Solution:
@@ -230,19 +244,25 @@ class _Training:
         for progress in islice(solutions, learning.max_iter):
             self.last = progress
             self.history.append((progress.objective, progress.bound))
-            if monitor.step("iteration", lambda: self.solution(copied=True)):
+            if monitor.step("iteration", lambda: self.solution()):
                 self.stopped = True
                 return
 
-    def solution(self, copied: bool = False) -> Solution:
-        """Unless its weights are copied, more training may change them."""
-        last, blank = self.last, Solution.blank(self.batch.design)
+    def solution(self, final: Solution | None = None) -> Solution:
+        """A copy of the model so far, or the end of training in the blank arrays of `final`."""
+        last, blank = self.last, final or Solution.blank(self.batch.design)
         if self.n_machines == 1:
             coef = blank.coef
             coef[self._columns[:-1]] = last.weights
+            # The columns in use lie close together in the cache, as the table's slots don't.
+            size = 1 << self._narrow.width.bit_length()
+            stiffness = np.zeros(size + 1, np.float32)
+            stiffen(table_of(np.empty(size), last.intercepts), self._narrow, last.dual, stiffness)
+            blank.stiffness[self._columns[:-1]] = stiffness[: self._narrow.width]
+            blank.stiffness[-1] = stiffness[-1]
         else:
-            coef = last.weights.copy() if copied else last.weights
-        stiffen(table_of(coef, last.intercepts), self.examples.rows, last.dual, blank.stiffness)
+            coef = last.weights if final else last.weights.copy()
+            stiffen(table_of(coef, last.intercepts), self.examples.rows, last.dual, blank.stiffness)
         remember(blank.seen_tasks, self.batch.tasks)
         return blank._replace(
             coef=coef,
