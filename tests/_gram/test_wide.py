@@ -112,7 +112,8 @@ def test_gamma_scale(shift):
 
 def test_a_subset_is_pickled_without_the_rest():
     samples = RBF(1.0).encode_samples(rows(300), SERIAL).take(np.array([7, 2]))
-    assert len(saved := pickle.dumps(samples)) < 3 * samples.data.nbytes
+    saved = pickle.dumps(samples)
+    assert len(saved) < 3 * samples.data.nbytes
     assert_array_equal(pickle.loads(saved).data, rows(300)[[7, 2]])
 
 
@@ -126,7 +127,7 @@ def _cache(kernel, single, cache_bytes, size=200, n_jobs=1):
 
 @settings(max_examples=30)
 @given(
-    st.sampled_from([RBF(1.0), Polynomial(3, gamma=2.0), Sigmoid(1.0, coef0=-0.3)]),
+    st.sampled_from([RBF(1.0), Linear(), Polynomial(3, gamma=2.0), Sigmoid(1.0, coef0=-0.3)]),
     st.booleans(),
     st.sampled_from([1, 3e4, 6e4, 1.5e5, 1e9]),
     st.integers(0, 99),

@@ -29,7 +29,7 @@ from gramian._runtime import Array, Resources, borrowing, helper, jit
 
 # One pass over the samples computes at most so many rows. More would waste their upper triangle.
 _ROWS_AT_ONCE = 320
-# Half a working set comes back in the next round, so about so many rows that it can't hold are kept.
+# Half a working set comes back in the next round, so up to so many of the other rows are kept.
 _RECENT_ROWS = 1024
 # After narrowing its focus, a solver asks about this often for each value in it.
 _SWEEPS = 2
@@ -49,7 +49,7 @@ class _Rows(NamedTuple):
 def _bound(samples: WideVectors) -> float:
     """The largest size that a value can have, or 0 if that is not known."""
     _, link, parameters, _ = samples.form
-    definite = link in (forms.DECAY, forms.MATERN, forms.POWER, forms.SERIES)
+    definite = link in (forms.IDENTITY, forms.DECAY, forms.MATERN, forms.POWER, forms.SERIES)
     return float(samples.diag().max()) if definite and (parameters >= 0).all() else 0.0
 
 
@@ -73,7 +73,9 @@ class TriangleCache:
     @classmethod
     def of(cls, samples: Encoding, dtype: type, resources: Resources) -> Self | None:
         """None for samples that a `RowCache` serves better."""
-        if isinstance(samples, WideVectors) and not samples.collapses and resources.cache_bytes:
+        # Products with a kernel that collapses are cheap, so only a small problem gains from it.
+        needed = len(samples) ** 2 * np.dtype(dtype).itemsize * samples.collapses
+        if isinstance(samples, WideVectors) and needed < resources.cache_bytes:
             return cls(samples, dtype, resources)
         return None
 

@@ -28,6 +28,9 @@ WIDE = 160
 """From so many dense features on, a matrix product is quicker than the dense loop."""
 # The most that expanding a squared distance magnifies its rounding, in a Gaussian or Matérn kernel.
 _EXPANSION_GAIN = 6.0
+_N_TRIED = 24
+# In nanoseconds: looking up a sparse row's keys once more, and starting on their postings.
+_LOOK_UP_COST = 2500
 
 
 @dataclass(eq=False)
@@ -73,6 +76,10 @@ class Vectors(Encoding):
         form = self.form
         self.collapses = type(form.term) is Dot and form.link == forms.IDENTITY and not form.finish
         self.bounded = form.link == forms.DECAY and 0 < form.parameters[0] < math.inf
+
+    @property
+    def fewest_columns(self) -> int:
+        return int(_LOOK_UP_COST / self.cost) if isinstance(self.data, SparseRows) else 0
 
     def __len__(self) -> int:
         return len(self.data.starts if isinstance(self.data, SparseRows) else self.data)
@@ -212,6 +219,10 @@ class WideVectors(Vectors):
         self._dtype = data.dtype
         self.__post_init__()
 
+    @property
+    def fewest_columns(self) -> int:
+        return 0
+
     def _view(self, ids: Array, dtype: DTypeLike) -> Self:
         view = object.__new__(type(self))
         vars(view).update(vars(self), ids=ids, _dtype=np.dtype(dtype))
@@ -275,7 +286,17 @@ class WideVectors(Vectors):
         if self.table.expands and gain < 1e6:
             # Pairs that are near enough for a narrow kernel to tell apart are subtracted.
             gain = min(3 * max(gain, gain**2), _EXPANSION_GAIN)
-        return rounded, SINGLE_ROUNDING * (2 + (0 if self.collapses else gain))
+        return rounded, max(SINGLE_ROUNDING * (2 + gain), self._error_seen() / 2)
+
+    def _error_seen(self) -> float:
+        """The largest among a few rows. The roundings of a long sum of like terms don't cancel."""
+        ids = self.ids[:: -(-len(self) // _N_TRIED)]
+        ids = np.append(ids, self.ids[self._norms().argmax()])
+        exact, rounded = blocks = np.empty((2, len(ids), len(ids)))
+        with np.errstate(all="ignore"):
+            for dtype, block in zip((np.float64, np.float32), blocks, strict=True):
+                (few := self._view(ids, dtype)).index()(few, block)
+            return float(np.nan_to_num(abs(rounded - exact).max() / abs(exact).max(), nan=1.0))
 
 
 def came_in_single(samples: Encoding) -> bool:
