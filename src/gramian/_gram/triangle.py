@@ -180,9 +180,11 @@ class TriangleCache:
 
         self.resources.run(fill_band, len(tops))
         back = np.argsort(order)
-        self.resources.split(
-            lambda part: _unfold(upper, order, back, out, part.start, part.stop), *out.shape, 1.0
-        )
+
+        def unfold(part: slice) -> None:
+            _unfold(upper, order, back, out, part.start, part.stop)
+
+        self.resources.split(unfold, len(ids), len(ids), 2 * _READ_COST)
 
     def product(self, ids: Array, weights: Array, rows: Array | None) -> Array:
         """K[rows][:, ids] @ weights, where None means all the rows."""

@@ -134,7 +134,7 @@ def _distance(left: Array, i: int, right: Array, j: int) -> float:
 def _distances_from(rows: Selection, point: Array) -> Array:
     out = np.empty(rows.ids.size)
     for i in range(out.size):
-        out[i] = _distance(rows.values, rows.ids[i], point, np.int64(0))
+        out[i] = _distance(rows.values, rows.ids[i], point, 0)
     return out
 
 
