@@ -11,6 +11,7 @@ BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
     "svm-linear": "linear and low-rank kernels on unscaled data, beside an RBF fit",
     "svm-large": "fits of up to 270,000 rows, beside the last release and scikit-learn-intelex",
+    "embeddings": "SVC on wide, dense rows, beside scikit-learn-intelex",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
     "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",

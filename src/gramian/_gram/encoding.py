@@ -44,6 +44,11 @@ class Encoding(ABC):
     counted: Sequence[object] | None = None
     """If the kernel counts what samples share, those whose letters may explain a 0. Not taken."""
 
+    @property
+    def fewest_columns(self) -> int:
+        """How many columns repay the work that each row takes for each index."""
+        return 0
+
     def counting(self, samples: Sequence[object]) -> Self:
         """The same encoding, known to be what a counting kernel made of these samples."""
         known = copy(self)

@@ -77,7 +77,7 @@ def matrix(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
     symmetric = rows is columns and rows.trusted
     if not symmetric or rows.cost < _MIRROR_COST or out.size * rows.cost < _MIRROR_WORK:
         return fill_block(columns.index(), rows, out, resources)
-    step = max(math.ceil(len(rows) / _MIRROR_STRIPS), 32)
+    step = max(math.ceil(len(rows) / _MIRROR_STRIPS), rows.fewest_columns, 32)
     for left in range(0, len(rows), step):
         _fill_strip(rows, slice(left, left + step), out, resources)
     return out

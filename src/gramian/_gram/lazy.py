@@ -11,6 +11,7 @@ from gramian._gram.evaluate import Expansion, check_symmetric, diagonal, fill_bl
 from gramian._gram.features import explicit_features
 from gramian._gram.nearby import NearGram
 from gramian._gram.operator import Savings
+from gramian._gram.triangle import TriangleCache, product_for_few
 from gramian._gram.units import kernel_spread
 from gramian._runtime import Array, Resources
 
@@ -55,6 +56,16 @@ class LazyGram:
         self._focus: Array | None = None
         self._columns = samples
         self._cache: RowCache | None = None
+        vars(self).pop("_triangle", None)
+
+    @cached_property
+    def _triangle(self) -> TriangleCache | None:
+        """For long rows, this takes the place of the row cache."""
+        return TriangleCache.of(self.samples, self.dtype, self.resources)
+
+    @property
+    def has_dear_rounds(self) -> bool:
+        return self._triangle is not None
 
     def use_single(self, allowed_error: float) -> None:
         if self.error or self._settled:
@@ -95,10 +106,15 @@ class LazyGram:
 
     @property
     def caches_all(self) -> bool:
+        if self._triangle is not None:
+            # It keeps what it holds through a narrower focus, and reads less of it.
+            return False
         return self._capacity(len(self)) == len(self)
 
     def focus(self, rows: Array | None) -> None:
-        if rows is not None or self._focus is not None:
+        if self._triangle is not None:
+            self._triangle.focus(rows)
+        elif rows is not None or self._focus is not None:
             self._focus = rows
             self._columns = self.samples if rows is None else self.samples.take(rows)
             self._cache = None
@@ -111,6 +127,8 @@ class LazyGram:
         return self._cache
 
     def block(self, ids: Array, out: Array) -> None:
+        if self._triangle is not None:
+            return self._triangle.block(ids, out)
         cache = self._row_cache()
         missing = np.ones(len(ids), bool)
         if cache is not None:
@@ -131,6 +149,8 @@ class LazyGram:
             self._symmetric = True
 
     def product(self, ids: Array, weights: Array, rows: Array | None = None) -> Array:
+        if self._triangle is not None:
+            return self._triangle.product(ids, weights, rows)
         if rows is not self._focus:
             some = self.samples if rows is None else self.samples.take(rows)
             return self._expand(self.samples, ids, weights, some)
@@ -139,6 +159,9 @@ class LazyGram:
         return self._expand(self.samples, ids, weights, self._columns)
 
     def exact_product(self, ids: Array, weights: Array, rows: Array) -> Array:
+        if self._triangle is not None and len(rows) <= _FEWEST_ROWS:
+            few, many = self.exact.take(rows), self.exact.take(ids)
+            return product_for_few(few, many, weights, self.resources)
         return self._expand(self.exact, ids, weights, self.exact.take(rows))
 
     def _expand(self, samples: Encoding, ids: Array, weights: Array, rows: Encoding) -> Array:

@@ -58,5 +58,9 @@ class Savings(Protocol):
     def caches_all(self) -> bool:
         """Whether no value need be computed twice, so that a narrower focus would gain nothing."""
 
+    @property
+    def has_dear_rounds(self) -> bool:
+        """Whether a product costs much however few its `ids`, so that larger rounds pay."""
+
     def focus(self, rows: Array | None) -> None:
         """Expect blocks within these ascending rows, and products with this array as `rows`."""

@@ -67,9 +67,9 @@ def far_point(samples: Encoding) -> Array | None:
     if len(samples) < 2:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(samples.data, SparseRows):
-            return _far_sparse_point(samples.data, samples.n_features)
-        rows = samples.data[probes(len(samples))]
+        rows = samples.take(probes(len(samples))).data
+        if isinstance(rows, SparseRows):
+            return _far_sparse_point(samples.sparse(), samples.n_features)
         point = np.sort(rows, axis=0)[len(rows) // 2]
         spread = np.sort(np.square(rows - point).sum(axis=1))[len(rows) // 2]
         return point if point @ point > _FAR**2 * spread else None

@@ -39,7 +39,7 @@ class SupportModel(KernelModel):
 
     @derived
     def _sums(self, resources: Resources) -> Sums:
-        return self._sums_over(self._support().encode(resources))
+        return self._support().sums(self._sums_over, dense(self.dual_coef_), resources)
 
     def _sums_over(self, support: Encoding) -> Sums:
         raise NotImplementedError

@@ -45,15 +45,18 @@ class Solver(Search):
         super().__init__(gram, problem, settings, beta)
         self.savings, size = gram.savings, len(beta)
         self.whole = size <= WORKING_SET_SIZE
-        # On a small problem, large blocks would add up to more than the whole matrix.
-        capacity = min(WORKING_SET_SIZE, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
-        self.working = WorkingSet(problem, size if self.whole else capacity)
-        self.sets, self.diagonal = [self.working], np.zeros(size)
+        self.diagonal = np.zeros(size)
         self.taken = np.zeros(size, bool)
         if self.savings is not None and not self.whole:
             self.savings.use_single(
                 _SINGLE_SHARE * settings.tol / 8 / min(problem.largest_variable(), 1)
             )
+        dear = self.savings is not None and self.savings.has_dear_rounds
+        largest = _LARGEST_WORKING_SET if dear else WORKING_SET_SIZE
+        # On a small problem, large blocks would add up to more than the whole matrix.
+        capacity = min(largest, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
+        self.working = WorkingSet(problem, size if self.whole else capacity)
+        self.sets = [self.working]
         self._restart(fitted)
         self.next_growth: float = _HARD_STEPS * size
 
