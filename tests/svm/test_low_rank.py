@@ -131,3 +131,21 @@ def test_a_warm_start_from_the_optimum_takes_no_steps():
     model = SVC(kernel="linear", C=100, warm_start=True).fit(X, Y)
     assert model.fit(X, Y).n_iter_[0] == 0
     assert abs(hinge_gap(model.set_params(C=300).fit(X, Y), X)) < 1e-7
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("unit", [1e5, 1e9])
+def test_predictions_keep_their_digits_in_any_units(unit, layout):
+    three, plain = np.digitize(TARGETS, [-1.5, 1.5]), X / X.std(axis=0)
+    if layout is sp.csr_array:
+        plain = np.hstack([plain, np.zeros((len(X), 20))])
+    # In such units the penalty has no say, as with a large C.
+    expected = SVC(kernel="linear", C=1e7, decision_function_shape="ovo").fit(plain, three)
+    model = clone(expected).set_params(C=1).fit(layout(plain * unit), three)
+    values = model.decision_function(layout(plain * unit))
+    assert_allclose(values, expected.decision_function(plain), atol=5e-3)
+    assert_allclose(
+        layout(plain * unit) @ sp.csr_array(model.coef_).toarray().T + model.intercept_,
+        values,
+        atol=1e-9,
+    )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gramian._gram.encoding import Encoding, Fill
-from gramian._gram.nearby import tiled_scorer
+from gramian._gram.nearby import Radial, tiled_scorer
 from gramian._runtime import Array, Resources
 
 # A collapsed scorer costs about as much as this many kernel values a row.
@@ -104,6 +104,12 @@ def _fill_strip(samples: Encoding, strip: slice, out: Array, resources: Resource
         beside[:, first : part.stop] = block[first - part.start :].T
 
     split_rows(task, rows, len(columns), resources)
+
+
+def negligible(samples: Encoding) -> float:
+    """A `tol` for an `Expansion` whose sums are added to an intercept, which rounds off more."""
+    radial = Radial.of(samples) if len(samples) else None
+    return 1e-18 * radial.factor if radial else 0.0
 
 
 class Expansion:

@@ -72,7 +72,16 @@ def far_point(samples: Encoding) -> Array | None:
             return _far_sparse_point(samples.sparse(), samples.n_features)
         point = np.sort(rows, axis=0)[len(rows) // 2]
         spread = np.sort(np.square(rows - point).sum(axis=1))[len(rows) // 2]
-        return point if point @ point > _FAR**2 * spread else None
+        return _where_far(point, rows) if point @ point > _FAR**2 * spread else None
+
+
+def _where_far(point: Array, rows: Array) -> Array:
+    """Keep the columns that lie close around the point, from which it is subtracted exactly.
+
+    The others would be rounded, and differently in training and prediction.
+    """
+    distances = np.sort(np.abs(rows - point), axis=0)[len(rows) // 2]
+    return np.where(8 * distances < np.abs(point), point, 0.0)
 
 
 def _far_sparse_point(rows: SparseRows, n_features: int) -> Array | None:
@@ -86,9 +95,10 @@ def _far_sparse_point(rows: SparseRows, n_features: int) -> Array | None:
     full = np.isin(rows.keys[first], keys[counts == len(rows.starts)])
     if not full.any():
         return None
-    point = np.zeros(n_features)
-    point[rows.keys[first][full]] = rows.values[first][full]
-    return point
+    point, columns = np.zeros(n_features), rows.keys[first][full]
+    some = _as_csr(rows.take(probes(len(rows.starts))), n_features)[:, columns].toarray()
+    point[columns] = _where_far(np.sort(some, axis=0)[len(some) // 2], some)
+    return point if point.any() else None
 
 
 def _change_linear_terms(samples: Encoding, change: Callable[[Vectors], Vectors]) -> Encoding:

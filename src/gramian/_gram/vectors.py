@@ -8,7 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gramian._arrays import Ids, SparseRows, add_rows, read_only, simd, times_transposed
+from gramian._arrays import (
+    Ids,
+    SparseRows,
+    add_weighted_rows,
+    read_only,
+    simd,
+    times_transposed,
+    weighted_sums,
+)
 from gramian._gram import forms
 from gramian._gram.dense import DenseIndex
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
@@ -167,7 +175,7 @@ class Vectors(Encoding):
         if isinstance(self.data, SparseRows):
             table = WeightTable(self.data, np.array(weights, order="C"), self.n_features)
             return lambda rows: table.dot(self._arrange(rows))
-        sums = np.einsum("jo,jk->ok", weights, self.dense(), order="C")
+        sums = weighted_sums(weights, self.dense())
         return lambda rows: times_transposed(self._arrange(rows), sums)
 
     def rounded(self) -> tuple[Self, float] | None:
@@ -268,9 +276,9 @@ class WideVectors(Vectors):
 
     def _collapsed(self, weights: Array) -> Score:
         values = self.table.values
-        sums = np.zeros((weights.shape[1], values.shape[1]))
-        for column, out in zip(weights.T, sums, strict=True):
-            add_rows(values, self.ids, column.copy(), out, 0, len(out))
+        sums, errors = np.zeros((2, weights.shape[1], values.shape[1]))
+        add_weighted_rows(np.require(weights, np.float64, "CWA"), values, self.ids, sums, errors)
+        sums += errors
         return lambda rows: products_with(self._arrange(rows), sums)
 
     def rounded(self) -> tuple[Self, float] | None:

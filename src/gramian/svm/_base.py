@@ -79,6 +79,7 @@ class BaseSVM(SupportModel):
     dual_objective_: Array | float
     convergence_: dict[str, Array]
     fit_status_: int
+    communication_: dict[str, int]
     shape_fit_: tuple[int, ...]
 
     _free_intercept: ClassVar[bool] = True

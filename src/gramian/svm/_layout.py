@@ -5,15 +5,17 @@ class, and a sample's coefficient against class c is in row c of the coefficient
 c − 1 if its own class comes before c. Support vectors go class by class, `n_support` of each.
 """
 
+from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 
-from gramian._arrays import DOUBLE_LANES, simd
-from gramian._data import Samples
+from gramian._arrays import DOUBLE_LANES, simd, weighted_sums
+from gramian._data import Samples, dense
 from gramian._gram import Encoding, Expansion, Fill, Matrix, evaluate
 from gramian._runtime import Array, Resources, helper, jit
 
@@ -22,6 +24,8 @@ _MANY_CLASSES = 24
 # In nanoseconds: the calls that an expansion takes, however few its rows.
 _CALL_COST = 1e4
 _TILE_ENTRIES = 1 << 18
+# A decision whose terms add up to more than this may lose 10⁻⁷ to a plain sum.
+_CANCELLING = 1e9
 
 
 @cache
@@ -51,6 +55,25 @@ def _by_pair(by_class: list[Array]) -> Array:
     return stacked[:, first, second - 1] + stacked[:, second, first]
 
 
+def _cancels(coefficients: Any, squared_norms: Array) -> bool:
+    """Whether a linear machine's classes nearly cancel, as on unscaled data, so that each pair's
+    weight vector has to be summed in one go.
+    """
+    return bool((abs(coefficients) @ squared_norms).max() > _CANCELLING)
+
+
+def _pair_weights(coefficients: Array, n_support: Array) -> Iterator[tuple[slice, Array]]:
+    """For each class: the support vectors from its own on, and a column for each later class."""
+    if len(n_support) <= 2:
+        yield slice(None), coefficients.T
+        return
+    for first, own in enumerate(_groups(n_support)[:-1]):
+        later = np.repeat(np.arange(len(coefficients) - first), n_support[first + 1 :])
+        theirs = np.zeros((len(later), len(coefficients) - first))
+        theirs[np.arange(len(later)), later] = coefficients[first, own.stop :]
+        yield slice(own.start, None), np.vstack([coefficients[first:, own].T, theirs])
+
+
 class PairSums:
     """Each pair's Σ_j coefficient_j k(x, support[j]), with each kernel value computed once.
 
@@ -76,8 +99,20 @@ class PairSums:
 
     @cached_property
     def _expansions(self) -> list[Expansion]:
-        groups = _groups(self.n_support)
-        return [Expansion(self.support.take(own), self.coefficients[:, own].T) for own in groups]
+        support, tol = self.support, evaluate.negligible(self.support)
+        return [
+            Expansion(support.take(own), self.coefficients[:, own].T, tol)
+            for own in _groups(self.n_support)
+        ]
+
+    @cached_property
+    def _whole_pairs(self) -> list[Expansion]:
+        support, coefficients = self.support, self.coefficients
+        several = len(self.n_support) > 2 and len(support)
+        if not (several and support.collapses and _cancels(coefficients, support.diag())):
+            return []
+        parts = _pair_weights(coefficients, self.n_support)
+        return [Expansion(support.take(some), weights) for some, weights in parts]
 
     @cached_property
     def _fill(self) -> Fill:
@@ -94,6 +129,8 @@ class PairSums:
 
     def __call__(self, rows: Encoding, resources: Resources) -> Array:
         support, n_classes = self.support, len(self.n_support)
+        if self._whole_pairs:
+            return np.hstack([expansion(rows, resources) for expansion in self._whole_pairs])
         if not self.by_class and len(rows):
             if isinstance(rows, Matrix) and isinstance(support, Matrix):
                 left, width = rows.ids.min(), np.ptp(rows.ids) + 1
@@ -183,6 +220,10 @@ def sum_to_zero(coefficients: Array, n_support: Array) -> bool:
 
 def linear_weights(vectors: Samples, coefficients: Any, n_support: Array) -> Any:
     """Each pair's Σ_j coefficient_j vectors[j], for dense or sparse matrices."""
+    if vectors.shape[0] and _cancels(coefficients, row_norms(vectors, squared=True)):
+        parts = _pair_weights(dense(coefficients), n_support)
+        rows = [weighted_sums(weights, vectors[some]) for some, weights in parts]
+        return type(coefficients)(sp.vstack(rows)) if sp.issparse(coefficients) else np.vstack(rows)
     if len(n_support) <= 2:
         return coefficients @ vectors
     sums = [coefficients[:, own] @ vectors[own] for own in _groups(n_support)]

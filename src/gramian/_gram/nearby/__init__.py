@@ -2,4 +2,4 @@
 
 from gramian._gram.nearby.gram import NearGram, Region, Sources
 from gramian._gram.nearby.order import sort_in_space
-from gramian._gram.nearby.space import tiled_scorer
+from gramian._gram.nearby.space import Radial, tiled_scorer

@@ -15,15 +15,15 @@ from gramian._gram.nearby.departures import Departures, PlainTiles
 from gramian._gram.nearby.loops import AnyPoints, Layout
 from gramian._gram.nearby.order import sort_in_space
 from gramian._gram.nearby.strips import TILE, Scratch
-from gramian._gram.vectors import Vectors, check_same_width
+from gramian._gram.vectors import WIDE, Vectors, check_same_width
 from gramian._runtime import SERIAL, Array, Resources
 
 # exp(−708) is the last normal number.
 _UNDERFLOW = 708.0
 # By the bytes of a number. Inner products in a tile magnify rounding by about its squared radius.
 _LARGEST_RADIUS = {4: 4.0, 8: 8.0}
-# Wider rows outgrow the fastest cache.
-WIDEST = 160
+# Wider rows outgrow the fastest cache, and have a product of their own.
+_WIDEST = WIDE - 1
 # Fewer samples don't repay sorting them, or compiling these loops.
 _FEWEST_COLUMNS = 2048
 _MOST_OUTPUTS = 8
@@ -41,7 +41,7 @@ class Radial(NamedTuple):
         rows, factor = (
             (samples, 1.0) if isinstance(samples, Vectors) else samples.radial() or (None, 0)
         )
-        if not isinstance(rows, Vectors) or not 0 < (rows.n_features or 0) <= WIDEST:
+        if not isinstance(rows, Vectors) or not 0 < (rows.n_features or 0) <= _WIDEST:
             return None
         term, link, parameters, finish = rows.form
         falls = link in (forms.DECAY, forms.MATERN) and 1e-25 < parameters[0] < 1e25
