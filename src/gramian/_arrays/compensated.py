@@ -77,7 +77,7 @@ def add_weighted_rows(
             if weight == 0:
                 continue
             for k in range(0, whole, simd.DOUBLE_LANES):
-                at, values = output * width + k, simd.load(rows, ids[i] * width + k)
+                at, values = output * width + k, simd.load_double(rows, ids[i] * width + k)
                 sums, lost = _add_product(
                     simd.load(totals, at), simd.load(errors, at), values, weight
                 )
@@ -85,5 +85,5 @@ def add_weighted_rows(
                 simd.store(errors, at, lost)
             for k in range(whole, width):
                 totals[output, k], errors[output, k] = _add_product(
-                    totals[output, k], errors[output, k], rows[ids[i], k], weight
+                    totals[output, k], errors[output, k], np.float64(rows[ids[i], k]), weight
                 )
