@@ -104,10 +104,11 @@ def test_the_optimality_conditions_hold(shape, C, gamma):
     check(gaussian(X, gamma), gram_of(RBF(gamma), X), hinge(y, C))
 
 
-@pytest.mark.parametrize(("C", "tol"), [(1e4, 1e-3), (10, 1e-9), (100, 1e-5)])
+@pytest.mark.parametrize(("C", "tol"), [(1e4, 1e-3), (10, 1e-9), (100, 1e-5), (1e6, 1e-3)])
 def test_it_leaves_float32_when_that_is_too_coarse(C, tol):
     X, y = points("plain")
-    check(gaussian(X, 0.5), gram_of(RBF(0.5), X), hinge(y, C), tol)
+    gamma = min(0.5, 100 / C)
+    check(gaussian(X, gamma), gram_of(RBF(gamma), X), hinge(y, C), tol)
 
 
 def test_other_kernels_and_sparse_rows():

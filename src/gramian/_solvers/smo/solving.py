@@ -8,7 +8,7 @@ from gramian._solvers.smo.search import Search, Settings
 from gramian._solvers.smo.solver import Solver
 
 # On fewer samples, sorting them in space doesn't pay.
-FEWEST_LOCAL = 8000
+FEWEST_LOCAL = 10_000
 
 
 def solve(

@@ -11,8 +11,9 @@ from gramian._gram import Region
 from gramian._runtime import Array, borrowing
 
 SET_SIZE = 1024
-# So many violators from anywhere join each set. They carry the sums' constraints between regions.
-_N_FAR = 32
+# At least so many violators from anywhere join each set, and at most half of it. The variables' sum
+# is fixed, so a neighbourhood's own sum can change only through them.
+_N_FAR = 96
 # Beside the free variables, so many violators may join a set, or half as many as those if more.
 _N_VIOLATORS = 512
 
@@ -24,11 +25,17 @@ class Chooser:
         self.samples, self.urges = samples, urges
         self.violation, self._keys = np.empty((2, len(samples)))
         self._listed, self._busy = np.empty(len(samples), np.intp), np.zeros(len(samples), bool)
-        self._seed = self.n_free = 0
+        self._seed, self.n_free, self._n_far = 0, 0, _N_FAR
 
     def survey(self, active: Array, peaks: Array) -> None:
         self.active = active
         self.n_free = _violations(self.urges, peaks, len(active), self.violation)
+
+    def learn(self, changes: Array) -> None:
+        """From a set's changes: if its far members all moved one way, there were too few."""
+        far = changes[-_N_FAR // 2 :]
+        factor = 2 if abs(far.sum()) > 0.6 * np.abs(far).sum() else 0.8
+        self._n_far = min(max(int(factor * self._n_far), _N_FAR), SET_SIZE // 2)
 
     def within(self, slack: float) -> Array:
         """The active variables that violate, or would if their slopes changed by so much."""
@@ -49,7 +56,7 @@ class Chooser:
         # The most violating pair of each group makes sure of progress.
         others = self.active[self.urges[:, :n_active].argmax(axis=1)]
         if count + len(others) > SET_SIZE:
-            best = np.empty(_N_FAR, np.intp)
+            best = np.empty(self._n_far, np.intp)
             self._busy[busy] = True
             _pick_best(keys, candidates, self._busy, best)
             self._busy[busy] = False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._gram import NearGram, Region, Sources
+from gramian._gram import Region, Sources
 from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.smo.local.neighbourhoods import SET_SIZE, Chooser
 from gramian._solvers.smo.working_set import WorkingSet
@@ -24,9 +24,11 @@ class Step(NamedTuple):
     variables: Array
     values: Array
     n_steps: int
+    whole: Array
+    """The changes of all the set's variables, in its order."""
 
 
-_NO_STEP = Step(np.empty(0, np.intp), np.empty(0), 0)
+_NO_STEP = Step(np.empty(0, np.intp), np.empty(0), 0, np.empty(0))
 
 
 class Rounds:
@@ -49,15 +51,17 @@ class Rounds:
 
     def under_way(self) -> Array:
         """The variables that have to stay in the region."""
-        return np.append(self.due.variables, self.sets[0].variables if self.loaded else _NO_STEP[0])
+        return np.append(self.due.variables, self.sets[0].variables if self.loaded else _NO_STEP.variables)
+
+    def enter(self, region: Region) -> Region:
+        self.region, self.places[region.samples] = region, np.arange(len(region.samples))
+        return region
 
     def take(
-        self, region: Region, target: float, max_steps: int, negligible: float
+        self, target: float, max_steps: int, negligible: float
     ) -> tuple[Step, Array]:
         """Take a step, and return it with the changes that it made."""
-        if region is not vars(self).get("region"):
-            self.region, self.places[region.samples] = region, np.arange(len(region.samples))
-        near, (working, spare) = region.gram, self.sets
+        near, (working, spare) = self.region.gram, self.sets
         if self.loaded is None:
             self._load(working, _NO_STEP.variables, near.resources)
             self._optimise(working, self.loaded, target, max_steps, _NO_STEP, None)
@@ -66,6 +70,7 @@ class Rounds:
         changes = step.values - self.beta[step.variables]
         sources = near.sources(self.chooser.samples[step.variables], changes, negligible)
 
+        self.chooser.learn(step.whole)
         jobs: list[Callable[[], None]] = []
         if self.chooser.n_free >= _FEWEST_OVERLAPPED and step.n_steps < max_steps:
             busy = np.append(step.variables, working.variables)
@@ -84,7 +89,7 @@ class Rounds:
 
     def _load(self, working: WorkingSet, busy: Array, resources: Resources) -> None:
         variables = self.chooser.choose(self.region, self.places, busy)
-        near: NearGram = self.region.gram
+        near = self.region.gram
         self.loaded = Region(near, self.chooser.samples[variables], resources, alike=True)
         self.loaded.fill(working.prepare(variables, near.dtype), resources)
         working.effort += (
@@ -109,4 +114,4 @@ class Rounds:
             fitted += loaded.product(sources, SERIAL)
         values, n_steps = working.optimise(before, fitted, target, max_steps)
         moved = np.flatnonzero(values != before)
-        self.due = Step(working.variables[moved], values[moved], max(n_steps, 1))
+        self.due = Step(working.variables[moved], values[moved], max(n_steps, 1), values - before)

@@ -107,11 +107,18 @@ class LocalSolver(Search):
     def _use_double(self) -> None:
         self.near, self.region = self.near.exact, None
         self.rounds.drop()
+        if self.drift > self.settings.tol:
+            present = np.zeros(len(self.fitted), bool)
+            for dormant in (self.light, self.deep):
+                dormant.release(self.effort, present)
+            present[self.rows], self.fitted[:], self.drift = True, 0, 0.0
+            self.light.add(np.flatnonzero(present), np.zeros(len(present)))
+            self._wake(deep=True)
 
     def _round(self, target: float) -> None:
-        self.region = self.region or self.near.region(self.rows)
+        self.region = self.region or self.rounds.enter(self.near.region(self.rows))
         negligible = _NEGLIGIBLE * self.settings.tol
-        step, changes = self.rounds.take(self.region, target, self._steps_left(), negligible)
+        step, changes = self.rounds.take(target, self._steps_left(), negligible)
         self.n_iter += step.n_steps
         for dormant in (self.light, self.deep):
             dormant.changed[self.problem.samples[step.variables]] = True
@@ -190,14 +197,15 @@ class LocalSolver(Search):
         done = np.zeros(len(self.fitted), bool)
         margin, error = 0.0, max(self.drift, tol) / 2
         while margin < 8 * error:
-            margin = 16 * error
+            # Larger errors would show in the objective and in the other samples' decisions.
+            margin = 16 * error if error < tol or not margin else np.inf
             samples = np.flatnonzero(self._marked(self.chooser.within(margin)) & ~done)
             before, self.fitted[samples], done[samples] = self.fitted[samples], 0, True
             self.near.exact.add_products([(samples, lambda: coefficients)], negligible, self.fitted)
             error = np.abs(before - self.fitted[samples]).max(initial=0)
-        if self.n_checks:
+        self.n_checks, self.drift = self.n_checks + 1, 0.0
+        if self.n_checks > 1:
             # Even the few steps since the last check were too much for float32.
             self._use_double()
-        self.n_checks, self.drift = self.n_checks + 1, 0.0
         self.rounds.drop()
         self._survey()
