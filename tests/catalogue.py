@@ -29,6 +29,7 @@ def cauchy(differences):
 CASES = [
     *[(kernel, VECTORS) for kernel in (k.Linear(), k.RBF(), k.Laplacian(), k.Polynomial())],
     *[(kernel, VECTORS) for kernel in (k.Matern(), k.BSpline(), k.Sinc(), k.Vovk(), k.Chi2())],
+    *[(kernel, VECTORS) for kernel in (k.Periodic(0.7), k.RationalQuadratic(), k.RBF(VECTORS[0]))],
     (k.PowerSeries([1, 1, 1]) * k.HistogramIntersection(), VECTORS),
     (k.Sigmoid(0.001, coef0=0.1) + k.RBF(5.0), VECTORS),
     (k.Stationary(cauchy) + k.Pairwise(np.dot) + k.Blockwise(np.inner), VECTORS),

@@ -2,7 +2,7 @@
 
 from gramian._arrays import simd, wide
 from gramian._arrays.dense import add_rows, gather, inner, read_only, times_transposed
-from gramian._arrays.elementary import overload_for_vectors
+from gramian._arrays.elementary import log1p, overload_for_vectors
 from gramian._arrays.hashing import content_key, mix
 from gramian._arrays.integers import add, at_most, count_bits, excess, where_equal
 from gramian._arrays.lines import LINE, load_line, prefetch, transpose_square, zero_line

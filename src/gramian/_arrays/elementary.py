@@ -64,7 +64,7 @@ def _log(x: Any) -> Any:
 
 
 @helper
-def _log1p(x: Any) -> Any:
+def log1p(x: Any) -> Any:
     # The second term restores what the sum rounded away.
     u = x + 1.0
     lost = where_greater(np.inf, u, (x - (u - 1.0)) / u, 0.0)
@@ -111,7 +111,7 @@ _UNARY: dict[tuple[object, ...], Callable[..., Any]] = {
     (np.exp, math.exp): lambda x: _exp(x),
     (np.expm1, math.expm1): lambda x: _expm1(x),
     (np.log, math.log): lambda x: _log(x),
-    (np.log1p, math.log1p): lambda x: _log1p(x),
+    (np.log1p, math.log1p): lambda x: log1p(x),
     (np.tanh, math.tanh): lambda x: _tanh(x),
     (np.sqrt, math.sqrt): lambda x: simd.sqrt(x),
     (abs, np.abs, np.fabs, math.fabs): lambda x: simd.magnitude(x),

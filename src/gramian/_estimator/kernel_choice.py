@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any, Protocol
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.metrics.pairwise import additive_chi2_kernel
@@ -60,11 +61,15 @@ def kernel_defaults(cls: type) -> Mapping[str, object]:
     }
 
 
+def _is_set(value: object, default: object) -> bool:
+    return value is not None and (np.ndim(value) > 0 or value != default)  # type: ignore[arg-type]
+
+
 def choose_kernel(model: HasKernel) -> KernelLike:
     """The model's own, unresolved copy of the kernel that its parameters ask for."""
     kernel, defaults = model.kernel, kernel_defaults(model.__class__)
     values = {name: getattr(model, name) for name in defaults}
-    changed = {name: v for name, v in values.items() if v is not None and v != defaults[name]}
+    changed = {name: v for name, v in values.items() if _is_set(v, defaults[name])}
     if isinstance(kernel, type):
         raise ValueError(
             f"kernel must be an instance, not a class: write kernel={kernel.__name__}()."
@@ -103,7 +108,7 @@ def _checked(extras: dict[str, object], changed: dict[str, object]) -> dict[str,
                 f"kernel_params has {name!r}, but a named kernel takes only gamma, degree and "
                 "coef0. For other parameters, use a kernel object from gramian.kernels."
             )
-        if changed.get(name, value) != value:
+        if not np.array_equal(changed.get(name, value), value):
             warn(
                 f"{name}={value!r} in kernel_params has no effect beside {name}={changed[name]!r}."
             )
@@ -113,7 +118,7 @@ def _checked(extras: dict[str, object], changed: dict[str, object]) -> dict[str,
 def warn_beside_function(model: HasKernel) -> None:
     if callable(model.kernel) and not isinstance(model.kernel, Kernel):
         for name, default in kernel_defaults(model.__class__).items():
-            if name in _UNSET and (value := getattr(model, name)) not in (None, default):
+            if name in _UNSET and _is_set(value := getattr(model, name), default):
                 warn(
                     f"{name}={value!r} has no effect beside a function as the kernel. Bind it to "
                     "the function, as functools.partial does."

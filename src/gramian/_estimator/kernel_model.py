@@ -6,6 +6,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramian._base import (
+    ARRAY_LIKE,
     CALLABLE,
     COUNT,
     GAMMA,
@@ -41,7 +42,7 @@ class KernelModel(Estimator):
     _constraints = {
         "kernel": [one_of(*NAMED, "precomputed"), CALLABLE],
         "degree": [COUNT],
-        "gamma": GAMMA,
+        "gamma": [*GAMMA, ARRAY_LIKE],
         "coef0": [REAL],
         "n_jobs": N_JOBS,
     }

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from gramian._arrays import fma, magnitude, maximum, minimum, simd
+from gramian._arrays import fma, log1p, magnitude, maximum, minimum, simd
 from gramian._runtime import INLINE_OPTIONS, Array, jit
 
 
@@ -84,6 +84,7 @@ POWER = 3  # (a s + b)^c, for a whole number c
 TANH = 4  # tanh(a s + b)
 SERIES = 5  # a + b s + c s² + ...
 CALL = 6  # a's bits are the address of a C function of (&b, tile, stride, height, width)
+RATIONAL = 7  # (1 + b a² s)^-c
 
 
 class Form(NamedTuple):
@@ -137,6 +138,8 @@ def apply_link(link: int, parameters: Array, values: Array, height: int, width: 
                         result = result * base
                     base = base * base
                     remaining >>= 1
+            elif link == RATIONAL:
+                result = simd.exp(log1p(s * a * (a * parameters[1])) * -parameters[2])
             elif link == TANH:
                 t = fma(s, a, parameters[1])
                 e = simd.expm1(magnitude(t) * -2.0)

@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, RANDOM_STATE, derived
+from gramian._base import ARRAY_LIKE, GAMMA, NON_NEGATIVE, POSITIVE_COUNT, RANDOM_STATE, derived
 from gramian._data import Samples
 from gramian._estimator import KernelModel, Support, is_precomputed
 from gramian._gram import Encoding, Origin, Projection, moved
@@ -35,7 +35,7 @@ class LowRankModel(KernelModel):
     random_state: Seed
 
     _constraints = {
-        "gamma": [*GAMMA, None],
+        "gamma": [*GAMMA, ARRAY_LIKE, None],
         "degree": [NON_NEGATIVE],
         "kernel_params": [dict, None],
         "n_centers": [POSITIVE_COUNT, None],

@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gramian._base import CALLABLE, COUNT, GAMMA, N_JOBS, POSITIVE_COUNT, REAL, Choices, one_of
+from gramian._base import (
+    ARRAY_LIKE,
+    CALLABLE,
+    COUNT,
+    GAMMA,
+    N_JOBS,
+    POSITIVE_COUNT,
+    REAL,
+    Choices,
+    one_of,
+)
 from gramian._data import Samples, count
 from gramian._estimator import NAMED, KernelLike, choose_kernel, kernel_defaults
 from gramian._runtime import Array
@@ -14,7 +24,7 @@ from gramian.structured._training import Settings, warn_unused
 KERNEL_CONSTRAINTS: dict[str, Choices] = {
     "kernel": [one_of(*NAMED), CALLABLE, None],
     "degree": [COUNT],
-    "gamma": GAMMA,
+    "gamma": [*GAMMA, ARRAY_LIKE],
     "coef0": [REAL],
     "n_components": [POSITIVE_COUNT],
     "n_jobs": N_JOBS,

@@ -19,14 +19,15 @@ from gramian._data import Samples
 from gramian._gram import Absolute, Encoding, Form, Squared, forms
 from gramian._runtime import Array, Resources
 from gramian.kernels._base import overrides
-from gramian.kernels._vectors._base import GammaKernel, numbers, scale_columns
+from gramian.kernels._vectors._base import GammaKernel
 from gramian.kernels._vectors._profile import METRICS, Profile, Profiled
+from gramian.kernels._vectors._scales import FeatureScales, per_feature
 
 # For half-integer orders, the coefficients of t and t² in front of exp(-t).
 _MATERN_POLYNOMIALS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
 
 
-class RadialKernel(GammaKernel):
+class RadialKernel(GammaKernel, FeatureScales):
     """k(x, y) = profile(d(x, y)): a base for your own kernel on dense and sparse vectors.
 
     A subclass sets `metric` and writes `profile`. The distances come from the loops that `RBF`
@@ -113,9 +114,10 @@ class RadialKernel(GammaKernel):
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         gamma = getattr(self, "gamma", None)
         open_ended = isinstance(gamma, str) and gamma in ("scale", "auto")
-        return super()._resolve(X, weights) if open_ended else self
+        return super()._resolve(X, weights) if open_ended else self._placed(X)
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        X = self._coordinates(X)
         if self._has_form:
             return super()._encode(X, resources)
         if not callable(getattr(self, "profile", None)):
@@ -124,13 +126,31 @@ class RadialKernel(GammaKernel):
         return Profiled.of(profile, X, self.thread_safe)
 
 
-class RBF(RadialKernel):
+class _Decaying(RadialKernel):
+    """exp(−gamma d), with one gamma or one a feature."""
+
+    _constraints = {"gamma": [*GAMMA, ARRAY_LIKE]}
+
+    def _rate(self, use: str = "spectrum") -> float:
+        """The gamma that remains after any scaling by feature."""
+        if isinstance(self.gamma, str):
+            raise ValueError(f"The {use} of {self!r} depends on the data. Call resolve(X) first.")
+        return self.gamma if np.isscalar(self.gamma) else 1.0
+
+    def _stretch(self) -> tuple[str, Array] | None:
+        if (rates := per_feature(self, "gamma", zero=True)) is None:
+            return None
+        return "gamma", np.sqrt(rates) if self._checked_metric() == "sqeuclidean" else rates
+
+
+class RBF(_Decaying):
     """The Gaussian kernel, k(x, y) = exp(−gamma ‖x − y‖²), in O(n_features).
 
     Parameters
     ----------
-    gamma : float, "scale" or "auto", default="scale"
-        "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.
+    gamma : float, "scale", "auto" or array-like of shape (n_features,), default="scale"
+        "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features. An array gives
+        exp(−Σ_i gamma_i (x_i − y_i)²), at the same speed.
 
     Examples
     --------
@@ -139,10 +159,9 @@ class RBF(RadialKernel):
     array([[1.    , 0.3679]])
     """
 
-    _constraints = {"gamma": GAMMA}
     metric = "sqeuclidean"
 
-    def __init__(self, gamma: float | str = "scale") -> None:
+    def __init__(self, gamma: Any = "scale") -> None:
         self.gamma = gamma
 
     def _checked_metric(self) -> str:
@@ -152,25 +171,26 @@ class RBF(RadialKernel):
 
     def profile(self, d: Array) -> Array:
         """The kernel's values at these squared distances."""
-        return np.exp(-_frozen_gamma(self, "profile") * d)
+        return np.exp(-self._rate("profile") * d)
 
     def _form(self) -> Form:
-        return Form(Squared(), forms.DECAY, np.array([self.gamma], float))
+        return Form(Squared(), forms.DECAY, np.array([self._rate()], float))
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
         """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: normal, with variance 2 gamma."""
         draws = _student(np.inf, n_frequencies, n_features, random_state)
-        return draws * math.sqrt(2 * _frozen_gamma(self))
+        return self._stretched(draws * math.sqrt(2 * self._rate()))
 
 
-class Laplacian(RadialKernel):
+class Laplacian(_Decaying):
     """k(x, y) = exp(−gamma ‖x − y‖), in O(n_features).
 
     Parameters
     ----------
-    gamma : float, "scale" or "auto", default="scale"
+    gamma : float, "scale", "auto" or array-like of shape (n_features,), default="scale"
         "scale" makes the kernel independent of X's unit: it is 1 / (n_features * X.std()) for
         "manhattan", and 1 / (√n_features * X.std()) for "euclidean". "auto" is 1 / n_features.
+        An array gives exp(−‖gamma ∘ (x − y)‖), at the same speed.
     metric : "manhattan" or "euclidean", default="manhattan"
         The norm. scikit-learn's `laplacian_kernel` uses the first, and most textbooks the second.
 
@@ -181,20 +201,20 @@ class Laplacian(RadialKernel):
     array([[0.3679]])
     """
 
-    _constraints = {"gamma": GAMMA, "metric": [one_of("manhattan", "euclidean")]}
+    _constraints = {"metric": [one_of("manhattan", "euclidean")]}
 
-    def __init__(self, gamma: float | str = "scale", *, metric: str = "manhattan") -> None:
+    def __init__(self, gamma: Any = "scale", *, metric: str = "manhattan") -> None:
         self.gamma = gamma
         self.metric = metric
 
     def profile(self, d: Array) -> Array:
         """The kernel's values at these distances."""
-        return np.exp(-_frozen_gamma(self, "profile") * d)
+        return np.exp(-self._rate("profile") * d)
 
     def _form(self) -> Form:
         if self.metric == "manhattan":
-            return Form(Absolute(), forms.DECAY, np.array([self.gamma], float))
-        return Form(Squared(), forms.MATERN, np.array([self.gamma, 0, 0], float))
+            return Form(Absolute(), forms.DECAY, np.array([self._rate()], float))
+        return Form(Squared(), forms.MATERN, np.array([self._rate(), 0, 0], float))
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
         """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Cauchy, by coordinate or as a whole."""
@@ -202,10 +222,24 @@ class Laplacian(RadialKernel):
             draws = check_random_state(random_state).standard_cauchy((n_frequencies, n_features))
         else:
             draws = _student(1, n_frequencies, n_features, random_state)
-        return draws * _frozen_gamma(self)
+        return self._stretched(draws * self._rate())
 
 
-class Matern(RadialKernel):
+class _Lengths(RadialKernel):
+    """A function of the Euclidean distance in units of one `length_scale`, or of one a feature."""
+
+    length_scale: Any
+    _constraints = {"length_scale": [POSITIVE, ARRAY_LIKE]}
+
+    def _length(self) -> float:
+        return float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
+
+    def _stretch(self) -> tuple[str, Array] | None:
+        lengths = per_feature(self, "length_scale")
+        return None if lengths is None else ("length_scale", 1 / lengths)
+
+
+class Matern(_Lengths):
     """k(x, y) = 2^(1−ν) / Γ(ν) t^ν K_ν(t), with t = √(2ν) ‖x − y‖ / length_scale.
 
     It costs O(n_features). Orders other than 0.5, 1.5, 2.5 and infinity add a Bessel function
@@ -224,18 +258,12 @@ class Matern(RadialKernel):
     array([[0.3679]])
     """
 
-    _constraints = {
-        "nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)],
-        "length_scale": [POSITIVE, ARRAY_LIKE],
-    }
+    _constraints = {"nu": [interval(Real, 0, 1000, closed="right"), one_of(np.inf)]}
     metric = "euclidean"
 
     def __init__(self, nu: float = 1.5, *, length_scale: ArrayLike = 1.0) -> None:
         self.nu = nu
         self.length_scale = length_scale
-
-    def _length(self) -> float:
-        return float(self.length_scale) if isinstance(self.length_scale, Real) else 1.0
 
     def profile(self, d: Array) -> Array:
         """The kernel's values at these distances, taken after any scaling by feature."""
@@ -253,29 +281,51 @@ class Matern(RadialKernel):
             return Form(Squared(), forms.MATERN, np.array([scale, *_MATERN_POLYNOMIALS[self.nu]]))
         return Form(Squared(), finish=partial(_matern, float(self.nu), scale))
 
-    def _per_feature_scaled(self, X: Samples) -> Samples:
-        what = "Matern's length_scale"
-        lengths = numbers(self.length_scale, what)
-        if (lengths <= 0).any():
-            raise ValueError(f"{what} must be positive. Got {self.length_scale!r}.")
-        return scale_columns(X, 1 / lengths, what)
-
-    def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        isotropic = isinstance(self.length_scale, Real)
-        return super()._encode(X if isotropic else self._per_feature_scaled(X), resources)
-
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
         """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: Student's t, of 2ν degrees."""
         draws = _student(2 * self.nu, n_frequencies, n_features, random_state)
-        if isinstance(self.length_scale, Real):
-            return draws / float(self.length_scale)
-        return self._per_feature_scaled(draws)
+        return self._stretched(draws / self._length())
 
 
-def _frozen_gamma(kernel: GammaKernel, use: str = "spectrum") -> float:
-    if isinstance(kernel.gamma, str):
-        raise ValueError(f"The {use} of {kernel!r} depends on the data. Call resolve(X) first.")
-    return kernel.gamma
+class RationalQuadratic(_Lengths):
+    """k(x, y) = (1 + ‖x − y‖² / (2 alpha length_scale²))^−alpha, in O(n_features).
+
+    It is a mixture of Gaussian kernels of all widths.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The larger it is, the more alike those widths are.
+    length_scale : float or array-like of shape (n_features,), default=1.0
+
+    Examples
+    --------
+    >>> from gramian.kernels import RationalQuadratic
+    >>> RationalQuadratic(2.0, length_scale=2.5)([[0, 0]], [[3, 4]])
+    array([[0.25]])
+    """
+
+    _constraints = {"alpha": [POSITIVE]}
+    metric = "sqeuclidean"
+
+    def __init__(self, alpha: float = 1.0, *, length_scale: ArrayLike = 1.0) -> None:
+        self.alpha = alpha
+        self.length_scale = length_scale
+
+    def profile(self, d: Array) -> Array:
+        """The kernel's values at these squared distances, taken after any scaling by feature."""
+        return np.exp(-self.alpha * np.log1p(d * (0.5 / self.alpha / self._length() ** 2)))
+
+    def _form(self) -> Form:
+        scale, alpha = 1 / self._length(), float(self.alpha)
+        return Form(Squared(), forms.RATIONAL, np.array([scale, 0.5 / alpha, alpha]))
+
+    def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
+        """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩: normal, with a gamma variance."""
+        rng = check_random_state(random_state)
+        draws = rng.standard_normal((n_frequencies, n_features))
+        draws *= np.sqrt(rng.gamma(self.alpha, 1 / self.alpha, (n_frequencies, 1)))
+        return self._stretched(draws / self._length())
 
 
 def _student(degrees: float, n_rows: int, n_features: int, random_state: Any) -> Array:
