@@ -34,6 +34,7 @@ CASES = [
     (k.Sigmoid(0.001, coef0=0.1) + k.RBF(5.0), VECTORS),
     (k.Stationary(cauchy) + k.Pairwise(np.dot) + k.Blockwise(np.inner), VECTORS),
     (k.Normalized(k.ConditionalExpectation()), VECTORS),
+    (k.Power(k.Matern(), 3), VECTORS),
     (k.Convolution(k.RBF(50.0)), list(VECTORS)),
     (k.Multitask(k.OnColumns(k.Spectrum(), 0) + 2 * k.OnColumns(k.RBF(), 1), 2), ROWS),
     *[(kernel, STRINGS) for kernel in (k.Spectrum(), k.Mismatch(4, 1), k.GappedKmer(5, 2))],

@@ -2,11 +2,18 @@
 
 from gramian._gram import evaluate, forms
 from gramian._gram.cache import RowCache
-from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum, inverse_roots
+from gramian._gram.combined import Bags, Multiplied, Raised, UnitLength, WeightedSum, inverse_roots
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
-from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows
-from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
+from gramian._gram.evaluate import (
+    Expansion,
+    check_finite,
+    check_symmetric,
+    diagonal,
+    fill_checked,
+    split_rows,
+)
+from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term, add_term
 from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
 from gramian._gram.multipole import product_within

@@ -91,6 +91,22 @@ class Multiplied(_Several):
 
 
 @dataclass(eq=False)
+class Raised(_Several):
+    """A power of its one part."""
+
+    exponent: float
+
+    def diag(self) -> Array:
+        return self.parts[0].diag() ** self.exponent
+
+    def index(self) -> Fill:
+        fill_base = self.parts[0].index()
+        return lambda rows, out: np.copyto(
+            out, _filled(fill_base, rows.parts[0], len(self)) ** self.exponent
+        )
+
+
+@dataclass(eq=False)
 class UnitLength(Encoding):
     """k(x, y) / √(k(x, x) k(y, y)), and 0 where either of those is 0."""
 

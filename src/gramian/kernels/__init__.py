@@ -5,7 +5,7 @@ from gramian._data import Graph
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
-from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns
+from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns, Power
 from gramian.kernels._custom import Blockwise, Pairwise, Stationary
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
@@ -14,6 +14,7 @@ from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._learning import gradient
 from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
@@ -97,6 +98,7 @@ __all__ = [
     "ParseTree",
     "Periodic",
     "Polynomial",
+    "Power",
     "PowerSeries",
     "Product",
     "Propagation",
@@ -120,5 +122,6 @@ __all__ = [
     "alignment",
     "check_kernel",
     "check_mercer",
+    "gradient",
 ]
 publish(__name__)

@@ -3,3 +3,4 @@
 from gramian.kernels._compose._columns import Multitask, OnColumns
 from gramian.kernels._compose._convolution import Convolution
 from gramian.kernels._compose._normalized import Normalized
+from gramian.kernels._compose._power import Power

@@ -103,14 +103,14 @@ class OnColumns(Kernel):
     def _readers(self, X: Samples) -> Iterator[Reader]:
         return _readers_of(X, *self._chosen(X), self.kernel)
 
-    def _selected(self, X: Samples) -> Samples:
+    def selected(self, X: Samples) -> Samples:
         return _select(X, *self._chosen(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        return self._with(kernel=self.kernel.resolve_on(self._selected(X), weights))
+        return self._with(kernel=self.kernel.resolve_on(self.selected(X), weights))
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        encoded = self.kernel.encode_samples(self._selected(X), resources)
+        encoded = self.kernel.encode_samples(self.selected(X), resources)
         if isinstance(encoded, FunctionOfSamples) and is_single_column(self.columns):
             return replace(encoded, column=column_name(X, column_positions(X, self.columns)[0]))
         return encoded
@@ -152,7 +152,7 @@ class Multitask(Kernel):
         )
         return others, single
 
-    def _content(self, X: Samples) -> Samples:
+    def selected(self, X: Samples) -> Samples:
         return _select(X, *self._others(X), self.kernel)
 
     def _readers(self, X: Samples) -> Iterator[Reader]:
@@ -160,9 +160,9 @@ class Multitask(Kernel):
         yield from _readers_of(X, *self._others(X), self.kernel)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
-        return self._with(kernel=self.kernel.resolve_on(self._content(X), weights))
+        return self._with(kernel=self.kernel.resolve_on(self.selected(X), weights))
 
-    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+    def agreement(self, X: Samples) -> Encoding:
         tasks = column_values(X, column_positions(X, self.task_column)[0])
         # 1 + [s = t] is the inner product of rows with one key for all and one for the task.
         keys = np.full((len(tasks), 2), np.iinfo(np.int64).min)
@@ -170,7 +170,8 @@ class Multitask(Kernel):
         starts = 2 * np.arange(len(tasks))
         stops = starts + 2 - np.array([is_missing(task) for task in tasks], np.int64)
         rows = SparseRows(starts, stops, keys.ravel(), np.ones(keys.size))
-        agreement = Vectors.from_rows(self, Form(Dot()), rows, None)
-        return Multiplied(
-            self, [self.kernel.encode_samples(self._content(X), resources), agreement]
-        )
+        return Vectors.from_rows(self, Form(Dot()), rows, None)
+
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        inner = self.kernel.encode_samples(self.selected(X), resources)
+        return Multiplied(self, [inner, self.agreement(X)])

@@ -138,6 +138,7 @@ class _Products(Encoding):
     pieces: Array
     width: float
     cost: float
+    by_width: bool = False
 
     @classmethod
     def of(cls, kernel: object, X: Samples, pieces: Array, width: float) -> Self:
@@ -151,13 +152,18 @@ class _Products(Encoding):
     def take(self, ids: Ids) -> Self:
         return replace(self, rows=self.rows.take(ids))
 
+    def differentiated(self) -> Self:
+        """The derivative of the values with respect to the width."""
+        return replace(self, by_width=True)
+
     def diag(self) -> Array:
-        return np.ones(len(self))
+        return np.full(len(self), float(not self.by_width))
 
     def index(self) -> Fill:
         def fill(rows: _Products, out: Array) -> None:
             check_same_width(rows.n_features, self.n_features)
-            _multiply(rows.rows, self.rows, self.pieces, self.width, out)
+            loop = _differentiate if self.by_width else _multiply
+            loop(rows.rows, self.rows, self.pieces, self.width, out)
 
         return fill
 
@@ -191,3 +197,34 @@ def _multiply(
                 x, y, a, b = next_pair(rows, a, rows.stops[i], columns, b, columns.stops[j])
                 product *= _factor(abs(x - y) / width, pieces)
             out[i, j] = product
+
+
+@helper
+def _rate(t: float, pieces: Array) -> float:
+    """−t times the derivative of `_factor`."""
+    if pieces.shape[0] == 0:
+        return _factor(t, pieces) - np.cos(np.pi * t)
+    inside = pieces.shape[0] - 1 - t
+    if inside <= 0 or t == 0:
+        return 0.0
+    piece = int(inside)
+    slope = 0.0
+    for power in range(pieces.shape[1] - 1, 0, -1):
+        slope = slope * (inside - piece) + power * pieces[piece, power]
+    return t * slope
+
+
+@jit
+def _differentiate(
+    rows: SparseRows, columns: SparseRows, pieces: Array, width: float, out: Array
+) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            a, b = rows.starts[i], columns.starts[j]
+            product, rate = 1.0, 0.0
+            while a < rows.stops[i] or b < columns.stops[j]:
+                x, y, a, b = next_pair(rows, a, rows.stops[i], columns, b, columns.stops[j])
+                t = abs(x - y) / width
+                factor = _factor(t, pieces)
+                product, rate = product * factor, rate * factor + product * _rate(t, pieces)
+            out[i, j] = rate / width

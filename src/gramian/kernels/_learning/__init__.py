@@ -1,0 +1,3 @@
+"""The continuous parameters of kernels: where to start them, and gradients for them."""
+
+from gramian.kernels._learning._gradient import gradient
