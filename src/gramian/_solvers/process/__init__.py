@@ -1,0 +1,1 @@
+"""Gaussian processes: learning their parameters, and their posterior for many samples."""
