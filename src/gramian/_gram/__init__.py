@@ -18,6 +18,7 @@ from gramian._gram.lazy import LazyGram
 from gramian._gram.matrix import Matrix
 from gramian._gram.multipole import (
     FastGram,
+    Stationary,
     coordinates,
     fast_product,
     finest_error,

@@ -1,49 +1,52 @@
 """Gaussian process regression."""
 
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, REAL, Fields
-from gramian._estimator import Callbacks, KernelLike, TrainingSet, fitting, is_precomputed
-from gramian._gram import Encoding, Origin, diagonal, evaluate
+from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL, Fields, one_of
+from gramian._estimator import Callbacks, KernelLike, fitting, is_precomputed
+from gramian._gram import Encoding, diagonal, evaluate
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import Posterior, Problem, exact_posterior, posterior_on_centers
+from gramian._solvers.lowrank import Posterior
+from gramian._solvers.process import Errors, Kriging, fast_sums
 from gramian.approximation._base import Centring
-from gramian.approximation._steps import (
-    Reader,
-    Seed,
-    centre,
-    check_outputs,
-    draw_basis,
-    kept_fields,
-    settings_of,
-    warn_indefinite,
-)
-from gramian.kernels import numbers
+from gramian.approximation._process import Settings, Units, posterior_fields, prepare, train
+from gramian.approximation._steps import Reader, Seed, settings_of
 
-_EPS = float(np.finfo(np.float64).eps)
 _BATCH_ENTRIES = 1 << 23
 
 
 class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
-    """Gaussian process regression, exact or on a few centres, for any kernel.
+    """Gaussian process regression, for any kernel, whose parameters it can learn.
 
     The model is y ~ N(mean, scale K + noise I), for each target separately. With `mean=0` it
-    predicts as `KernelRidge` does with alpha = noise / scale. For n samples the exact fit takes
-    O(n³) time and up to 24 n² bytes. With m centres it takes O(n m²) time and O(n + m²) memory,
-    and is Titsias's variational approximation: the likelihood becomes a lower bound, and what the
-    centres miss stays in the predicted variance.
+    predicts as `KernelRidge` does with alpha = noise / scale.
+
+    For n samples the exact fit takes O(n³) time and up to 24 n² bytes. Larger data is learned on
+    neighbourhoods, and solved on all samples by conjugate gradients in O(n) memory. A step then
+    takes n² kernel values, or about O(n) time for radial kernels in up to three dimensions. With m
+    centres it takes O(n m²) time and O(n + m²) memory, and is Titsias's variational approximation:
+    the likelihood becomes a lower bound, and what the centres miss stays in the predicted variance.
 
     Parameters
     ----------
     kernel : str, Kernel, callable or "precomputed", default="rbf"
-        As in `PivotedCholesky`. Its own parameters are not fitted: compare them by
-        `log_marginal_likelihood` or by cross-validation.
+        As in `PivotedCholesky`. One from `sklearn.gaussian_process.kernels` is converted with its
+        bounds, and its `WhiteKernel` becomes the noise.
+    optimize : bool, default=False
+        Learn the kernel's continuous parameters by maximising the marginal likelihood. The search
+        starts from their given values, and from others that follow the data's units. A parameter
+        that is an array gets a value for each feature. Entries that are 0 or negative stay.
+    bounds : dict or None, default=None
+        "fixed" or (low, high), by the names in this estimator's `get_params`, such as
+        "kernel__length_scale", "noise" and "scale". A given noise or scale that has bounds is
+        where the search starts.
     noise : float, array-like of shape (n_targets,) or None, default=None
         The variance of the noise. None fits it by maximising the marginal likelihood.
     scale : float, array-like of shape (n_targets,) or None, default=None
@@ -55,19 +58,31 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         Standardise each column of y first, as scikit-learn does. A given `noise` or `scale`, and
         the likelihood, then refer to the standardised targets, and `mean=None` is their average.
     n_centers : int or None, default=None
-        How many samples to draw as centres. None gives the exact posterior.
+        How many samples to draw as centres. None uses all the samples.
+    solver : "auto", "exact" or "cg", default="auto"
+        "auto" is exact up to 4,000 samples with `optimize`, and below 10,000 without. Past that it
+        takes "cg", unless many targets or a costly kernel make that slower. With "cg", variances
+        come from a low-rank part and the nearest samples, and err on the wide side.
+    tol : float, default=0.01
+        Conjugate gradients stop once the residuals are this share of a prediction's typical error.
+    max_iter : int, default=500
+        The most steps of each climb of the likelihood, and of conjugate gradients.
     gamma, degree, coef0, n_jobs
         As in `SVC`.
     random_state : int, RandomState or None, default=None
-        Draws the centres.
+        Draws the centres and the neighbourhoods.
 
     Attributes
     ----------
     noise_, scale_, mean_ : float, or ndarray of shape (n_targets,) if y is a matrix
         In the targets' units, whatever `normalize_y` is. When the mean is learned, a linear kernel
         measures the samples from their middle, so `mean_` is the level there.
+    kernel_ : Kernel, callable or "precomputed"
+        With the learned parameters. The covariance is `scale_` times this.
     log_marginal_likelihood_value_ : float
-    X_fit_, support_, dual_coef_, kernel_, n_features_in_, feature_names_in_
+    n_iter_ : int
+        The steps of learning and of solving together.
+    X_fit_, support_, dual_coef_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
     Examples
@@ -82,6 +97,15 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     >>> mean, std = model.predict([[3.0], [30.0]], return_std=True)
     >>> bool(std[0] < 0.05 and std[1] > 0.5)
     True
+
+    It finds that only the first of two features matters:
+
+    >>> from gramian.kernels import Matern
+    >>> X = rng.uniform(0, 6, (300, 2))
+    >>> model = KernelGPRegressor(Matern(2.5, length_scale=[1, 1]), optimize=True)
+    >>> first, second = model.fit(X, np.sin(X[:, 0]) + rng.normal(0, 0.1, 300)).kernel_.length_scale
+    >>> bool(second > 10 * first)
+    True
     """
 
     dual_coef_: Array
@@ -89,7 +113,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     noise_: float | Array
     scale_: float | Array
     log_marginal_likelihood_value_: float
-    # As in `Posterior`.
+    n_iter_: int
+    # For conjugate gradients, a `Kriging` for each target. Otherwise the fields of a `Posterior`.
+    _krigings: list[tuple[Any, ...]] | None = None
     _root: Array
     _root_offset: Array
     _gains: Array
@@ -104,17 +130,27 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         "scale": [POSITIVE, ARRAY_LIKE, None],
         "mean": [REAL, ARRAY_LIKE, None],
         "normalize_y": [BOOLEAN],
+        "optimize": [BOOLEAN],
+        "bounds": [dict, None],
+        "solver": [one_of("auto", "exact", "cg")],
+        "tol": [POSITIVE],
+        "max_iter": [POSITIVE_COUNT],
     }
 
     def __init__(
         self,
         kernel: KernelLike = "rbf",
         *,
+        optimize: bool = False,
+        bounds: dict[str, Any] | None = None,
         noise: ArrayLike | None = None,
         scale: ArrayLike | None = None,
         mean: ArrayLike | None = None,
         normalize_y: bool = False,
         n_centers: int | None = None,
+        solver: str = "auto",
+        tol: float = 0.01,
+        max_iter: int = 500,
         gamma: float | str = "scale",
         degree: float = 3,
         coef0: float = 0.0,
@@ -122,11 +158,16 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
+        self.optimize = optimize
+        self.bounds = bounds
         self.noise = noise
         self.scale = scale
         self.mean = mean
         self.normalize_y = normalize_y
         self.n_centers = n_centers
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
@@ -136,13 +177,10 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     @fitting
     def fit(self, X: object, y: ArrayLike) -> Self:
         """Fit the posterior. X is as for `SVC.fit`, and y has one or more columns."""
-        resources, settings = Resources.of(self.n_jobs), settings_of(_Settings, self)
-        data, problem, units, origin = _prepare(Reader.of(self), settings, X, y, resources)
-        monitor: Callbacks[Fields] = self._monitor(X, y, None, 0, dict)
-        support, posterior = _train(problem, settings)
-        if posterior.indefinite:
-            warn_indefinite(data.kernel, "only its positive part was used")
-        self._adopt({**kept_fields(data, support), **_fields(posterior, units), "_origin": origin})
+        resources, settings = Resources.of(self.n_jobs), settings_of(Settings, self)
+        prepared = prepare(Reader.of(self), settings, X, y, resources)
+        monitor: Callbacks[Fields] = self._monitor(X, y, None, None, dict)
+        self._adopt(train(prepared, settings, monitor))
         monitor.finish()
         return self
 
@@ -150,7 +188,8 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         super()._migrate(version)
         if version >= 2:
             return
-        self.mean = None
+        self.mean, self.optimize, self.bounds = None, False, None
+        self.solver, self.tol, self.max_iter = "auto", 0.01, 500
         if self.__sklearn_is_fitted__():
             # Format 1 has a given mean, and one noise and scale for all the standardised targets.
             offsets, units = self.__dict__.pop("_y_mean"), self.__dict__.pop("_y_std")
@@ -169,31 +208,37 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
                 floor=0 * ones,
                 triangular=self._triangular,
             )
-            shape = _Units(offsets, units, self.dual_coef_.ndim == 1)
-            self.__dict__.update(_fields(posterior, shape))
+            shape = Units(offsets, units, self.dual_coef_.ndim == 1)
+            self.__dict__.update(posterior_fields(posterior, shape), n_iter_=1)
 
     def log_marginal_likelihood(self) -> float:
-        """Return log p(y | X) at the fitted noise and scale, or with centres its lower bound.
+        """Return log p(y | X) at the fitted parameters, or with centres its lower bound.
 
-        It is summed over the targets. With a learned mean it is the restricted likelihood, that of
+        With conjugate gradients it is an estimate that errs low, since the determinant is the
+        preconditioner's. It is summed over the targets. With a learned mean it is the restricted likelihood, that of
         the targets' differences, so compare it only among models that all learn the mean.
         """
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_
 
     def predict(
-        self, X: object, return_std: bool = False, return_cov: bool = False
+        self,
+        X: object,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        include_noise: bool = False,
     ) -> Array | tuple[Array, Array]:
         """Return the posterior mean, and on request its standard deviation or covariance.
 
-        Those are of the function itself: add `noise_` to the variance for a new observation.
-        With several targets, they have a last axis for the target.
+        Those are of the function itself, or with `include_noise` of new observations. With several
+        targets, they have a last axis for the target.
         """
         if return_std and return_cov:
             raise ValueError("At most one of return_std and return_cov can be requested.")
         resources = Resources.of(self.n_jobs)
         rows = self._encode_test(X, resources)
-        mean = self._times("dual_coef_", rows, resources) + self.mean_
+        mean = self._sums(rows, resources) + self.mean_
         own = 0 if self.dual_coef_.ndim == 1 else slice(None)
         if not (return_std or return_cov):
             return mean[:, own]
@@ -202,9 +247,53 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
                 "The variance needs the kernel among the new samples, which a precomputed matrix "
                 "lacks. Pass the kernel as a function, which may look values up in your matrix."
             )
-        if return_cov:
-            return mean[:, own], self._covariance(rows, resources)[..., own]
-        return mean[:, own], np.sqrt(self._variance(rows, resources))[:, own]
+        if self._krigings and len(rows):
+            columns = self._columns(resources)
+            errors = (Errors(Kriging(*each), columns, rows, resources) for each in self._krigings)
+            parts = [each.covariance() if return_cov else each.variance() for each in errors]
+            spread = np.stack(parts, axis=-1) * self.scale_
+        elif self._krigings:
+            spread = np.empty((0,) * return_cov + mean.shape)
+        else:
+            spread = (self._covariance if return_cov else self._variance)(rows, resources)
+        noise = self.noise_ * bool(include_noise)
+        if return_std:
+            return mean[:, own], np.sqrt(spread + noise)[:, own]
+        spread[np.diag_indices(len(rows))] += noise
+        return mean[:, own], spread[..., own]
+
+    def sample_y(
+        self, X: object, n_samples: int = 1, random_state: Seed = 0, *, include_noise: bool = False
+    ) -> Array:
+        """Draw functions from the posterior at X, or with `include_noise` new observations.
+
+        The shape is (len(X), n_samples), with an axis for the target in between if y was a matrix.
+        It takes O(len(X)³) time.
+        """
+        if not POSITIVE_COUNT.accepts(n_samples):
+            raise ValueError(f"n_samples must be a positive whole number. Got {n_samples!r}.")
+        rng = check_random_state(random_state)
+        mean, covariance = self.predict(X, return_cov=True, include_noise=include_noise)
+        draws = []
+        for own in np.moveaxis(np.atleast_3d(covariance), -1, 0):
+            # The symmetric root exists for a singular matrix, and doesn't depend on signs.
+            values, vectors = linalg.eigh(own)
+            normal = vectors.T @ rng.standard_normal((len(own), n_samples))
+            draws.append((vectors * np.sqrt(np.maximum(values, 0))) @ normal)
+        return mean[..., None] + np.stack(draws, axis=1).reshape(*mean.shape, n_samples)
+
+    def _sums(self, rows: Encoding, resources: Resources) -> Array:
+        if self._krigings:
+            columns, allowed = (
+                self._columns(resources),
+                [Kriging(*k).allowed for k in self._krigings],
+            )
+            weights = self.dual_coef_.reshape(len(columns), -1)
+            if (
+                sums := fast_sums(rows, columns, weights, np.array(allowed), resources)
+            ) is not None:
+                return sums
+        return self._times("dual_coef_", rows, resources)
 
     # `Posterior` has the formula that these four follow.
 
@@ -236,98 +325,3 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         prior -= self._centroid_norm
         roots = (features * np.sqrt(gains) for gains in self._gains.T)
         return np.dstack([prior - root @ root.T for root in roots]) * self.scale_ + self._floor
-
-
-class _Settings(NamedTuple):
-    noise: ArrayLike | None
-    scale: ArrayLike | None
-    mean: ArrayLike | None
-    normalize_y: bool
-    n_centers: int | None
-    random_state: Seed
-
-
-class _Units(NamedTuple):
-    """The solver sees (y − offsets) / sizes."""
-
-    offsets: Array
-    sizes: Array
-    is_vector: bool
-
-
-def _prepare(
-    reader: Reader, settings: _Settings, X: object, y: object, resources: Resources
-) -> tuple[TrainingSet, Problem, _Units, Origin]:
-    inputs = reader.read(X)
-    given = check_outputs(reader.owner, y, len(inputs))
-    data, targets = inputs.encode(np.ones(len(given)), resources), given.reshape(len(given), -1)
-    noise, scale, mean = (
-        _for_each_target(name, getattr(settings, name), targets.shape[1])
-        for name in ("noise", "scale", "mean")
-    )
-    if mean is None and len(targets) == 1 and not settings.normalize_y:
-        # A learned mean would use up the one value, and leave none for the error bars.
-        mean = np.zeros(targets.shape[1])
-    fit_mean = mean is None and not settings.normalize_y
-    offsets = _average(targets) if mean is None else mean
-    sizes = _spread(targets) if settings.normalize_y else np.ones(len(offsets))
-    samples, origin = centre(data) if fit_mean else (data.encoded, [])
-    problem = Problem(samples, (targets - offsets) / sizes, fit_mean, noise, scale, resources)
-    return data, problem, _Units(offsets, sizes, given.ndim == 1), origin
-
-
-def _for_each_target(name: str, value: ArrayLike | None, n_targets: int) -> Array | None:
-    if value is None:
-        return None
-    if len(values := numbers(np.atleast_1d(value), name)) not in (1, n_targets):
-        raise ValueError(
-            f"{name} must be one number, or one for each of the {n_targets} targets. Got "
-            f"{len(values)} numbers."
-        )
-    if name != "mean" and (values <= 0).any():
-        raise ValueError(f"{name} must be positive. Got {value!r}.")
-    return np.broadcast_to(values, n_targets)
-
-
-def _train(problem: Problem, settings: _Settings) -> tuple[Array, Posterior]:
-    if settings.n_centers is None:
-        return np.arange(len(problem.samples)), exact_posterior(problem)
-    rng = check_random_state(settings.random_state)
-    basis = draw_basis(problem.samples, settings.n_centers, rng, problem.resources)
-    return basis.ids, posterior_on_centers(problem, basis, diagonal(problem.samples).sum())
-
-
-def _fields(posterior: Posterior, units: _Units) -> Fields:
-    """The posterior in the units of y."""
-    offsets, sizes, is_vector = units
-
-    def shaped(values: Array) -> float | Array:
-        return float(values[0]) if is_vector else values
-
-    return {
-        "dual_coef_": (posterior.coefficients * sizes)[:, 0 if is_vector else slice(None)],
-        "mean_": shaped(offsets + posterior.level * sizes),
-        "noise_": shaped(posterior.noise * sizes**2),
-        "scale_": shaped(posterior.scale * sizes**2),
-        "log_marginal_likelihood_value_": float(posterior.log_likelihood),
-        "_root": posterior.root,
-        "_root_offset": posterior.root_offset,
-        "_gains": posterior.gains,
-        "_triangular": posterior.triangular,
-        "_centroid": posterior.centroid,
-        "_centroid_norm": float(posterior.centroid_norm),
-        "_excess": float(posterior.excess),
-        "_floor": posterior.floor * sizes**2,
-    }
-
-
-def _average(targets: Array) -> Array:
-    """Far from 0, a second pass recovers what summing has rounded away."""
-    first = targets.mean(axis=0)
-    return first + (targets - first).mean(axis=0)
-
-
-def _spread(targets: Array) -> Array:
-    """Each column's standard deviation, or 1 if it is constant."""
-    std = targets.std(axis=0)
-    return np.where(std > 16 * _EPS * np.abs(targets.mean(axis=0)), std, 1.0)

@@ -14,7 +14,11 @@ from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._learning import Fixed as Fixed
+from gramian.kernels._learning import Parameter as Parameter
+from gramian.kernels._learning import Traced as Traced
 from gramian.kernels._learning import gradient
+from gramian.kernels._learning import trace as trace
 from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral

@@ -19,7 +19,10 @@ FORMULAS = [
     (Laplacian(EACH, metric="euclidean"), lambda d: np.exp(-np.linalg.norm(d * EACH, axis=-1))),
     (Matern(0.5, length_scale=EACH), lambda d: np.exp(-np.linalg.norm(d / EACH, axis=-1))),
     (RationalQuadratic(0.7, length_scale=EACH), lambda d: (1 + d**2 @ EACH**-2 / 1.4) ** -0.7),
-    (Periodic(EACH, length_scale=2), lambda d: np.exp(-(np.sin(np.pi * d / EACH) ** 2).sum(-1) / 2)),
+    (
+        Periodic(EACH, length_scale=2),
+        lambda d: np.exp(-(np.sin(np.pi * d / EACH) ** 2).sum(-1) / 2),
+    ),
 ]
 
 
@@ -44,7 +47,9 @@ def test_scikit_learns_values(rng):
     X = rng.normal(size=(20, 4))
     assert_allclose(RationalQuadratic(3, length_scale=2)(X), theirs.RationalQuadratic(2, 3)(X))
     assert_allclose(Periodic(3, length_scale=2)(X[:, :1]), theirs.ExpSineSquared(2, 3)(X[:, :1]))
-    assert np.linalg.eigvalsh(theirs.ExpSineSquared()(X))[0] < 0 < np.linalg.eigvalsh(Periodic()(X))[0]
+    assert (
+        np.linalg.eigvalsh(theirs.ExpSineSquared()(X))[0] < 0 < np.linalg.eigvalsh(Periodic()(X))[0]
+    )
 
 
 @pytest.mark.parametrize("make", [g.SVR, g.KernelRidge, g.KernelGPRegressor])

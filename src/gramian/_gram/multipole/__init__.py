@@ -8,3 +8,4 @@ from gramian._gram.multipole.product import (
     has_fast_sums,
     product_within,
 )
+from gramian._gram.multipole.stationary import Stationary

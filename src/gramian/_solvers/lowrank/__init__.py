@@ -7,7 +7,7 @@ from gramian._solvers.lowrank.cholesky import (
     noise_level,
     rounding,
 )
-from gramian._solvers.lowrank.iterative import MANY_SAMPLES, solve_on_samples
+from gramian._solvers.lowrank.iterative import MANY_SAMPLES, NoisySystem, solve_on_samples
 from gramian._solvers.lowrank.pivoting import (
     best_pivots,
     greedy_pivots,
@@ -20,6 +20,7 @@ from gramian._solvers.lowrank.posterior import (
     exact_posterior,
     posterior_on_centers,
 )
+from gramian._solvers.lowrank.preconditioner import condition
 from gramian._solvers.lowrank.reduction import Sum, reduce
 from gramian._solvers.lowrank.ridge import (
     Solution,
@@ -30,4 +31,3 @@ from gramian._solvers.lowrank.ridge import (
     solve_on_centers,
     whole_matrix,
 )
-from gramian._solvers.lowrank.iterative import NoisySystem

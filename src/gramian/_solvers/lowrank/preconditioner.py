@@ -47,11 +47,13 @@ class Preconditioner:
         # Whole lines of columns suit the compiled loop.
         factor = np.zeros((size, -(-max(partial.rank, 1) // LINE) * LINE))
         factor[:, : partial.rank], left = partial.factor, partial.residual
+        self.centers, self.whitening = partial.pivots, partial.whitening()
         del partial
         if left.sum() <= enough:
             scales = 1 / np.sqrt(noise + left)
             self._sparse = sp.diags_array(scales, format="csr")
             factor *= scales[:, None]
+            last = np.zeros(size, np.intp)
         else:
             order, points = rng.permutation(size), coordinates(samples)
             if points is None:
@@ -59,7 +61,12 @@ class Preconditioner:
             else:
                 groups = list(_by_distance(points, order, resources))
             self._sparse, factor = _vecchia(samples, noise, factor, groups, resources)
-        self._dense = _whitened(factor, resources)
+            last = np.concatenate([np.arange(len(ids) - count, len(ids)) for ids, count in groups])
+        self._dense, root = _whitened(factor, resources)
+        self.root = root[: len(self.centers), : len(self.centers)].copy()
+        """L⁻ᵀ, for the F that is k(x, centers) @ whitening."""
+        pivots = np.append(self._sparse.data[self._sparse.indptr[:-1] + last], root.diagonal())
+        self.log_determinant = -2 * float(np.log(pivots).sum())
 
     def __call__(self, vectors: Array) -> Array:
         inner = np.ascontiguousarray((self._sparse @ vectors.T).T)
@@ -67,19 +74,19 @@ class Preconditioner:
         return np.ascontiguousarray((self._sparse.T @ inner.T).T)
 
 
-def _whitened(factor: Array, resources: Resources) -> Array:
-    """Overwrite G with H = G L⁻ᵀ, where L Lᵀ = I + Gᵀ G."""
+def _whitened(factor: Array, resources: Resources) -> tuple[Array, Array]:
+    """Overwrite G with H = G L⁻ᵀ, where L Lᵀ = I + Gᵀ G. Return it and L⁻ᵀ."""
     second = np.eye(factor.shape[1])
     for top in range(0, len(factor), _STRIP):
         add_lower_moments(factor[top : top + _STRIP], second, resources)
     _factorise(second, len(second), np.ones(len(second)))
-    right = RightFactor(inverse_transposed(second), upper=True)
+    right = RightFactor(root := inverse_transposed(second), upper=True)
 
     def task(part: slice) -> None:
         right.multiply(factor[part].copy(), factor[part])
 
     resources.split(task, len(factor), len(second), 0.02 * len(second))
-    return factor
+    return factor, root
 
 
 def _by_distance(points: Array, order: Array, resources: Resources) -> Iterator[tuple[Array, int]]:
@@ -170,7 +177,7 @@ def _vecchia(
             entries = slice(offsets[top], offsets[top + count])
             columns[entries].reshape(count, -1)[:] = ids
             rows = values[entries].reshape(count, -1)
-            _condition(block, factor[ids], noise[ids], rows, image[top : top + count])
+            condition(block, factor[ids], noise[ids], rows, image[top : top + count])
 
     width = len(groups[-1][0]) ** 2
     threads = resources if samples.threaded else resources.serial()
@@ -195,7 +202,7 @@ def _factorise(block: Array, size: int, floors: Array) -> None:
 
 
 @jit
-def _condition(block: Array, factor: Array, noise: Array, rows: Array, image: Array) -> None:
+def condition(block: Array, factor: Array, noise: Array, rows: Array, image: Array) -> None:
     """The last `rows` of L⁻¹, where L Lᵀ = block − F Fᵀ + diag(noise), and their product with F."""
     size, rank = factor.shape
     for i in range(size):

@@ -1,1 +1,5 @@
 """Gaussian processes: learning their parameters, and their posterior for many samples."""
+
+from gramian._solvers.process.kriging import LEAST_NOISE, Errors, Kriging, Solved, fast_sums, solve
+from gramian._solvers.process.learning import Learned, Range, Start, Task, learn
+from gramian._solvers.process.likelihood import NotDefiniteError, Tape

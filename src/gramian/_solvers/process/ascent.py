@@ -58,7 +58,9 @@ def _updated(curvature: Array, step: Array, change: Array) -> Array:
     if seen < 0.2 * expected:
         share = 0.8 * expected / (expected - seen)
         change = share * change + (1 - share) * image
-    return curvature + np.outer(change, change / (step @ change)) - np.outer(image, image / expected)
+    return (
+        curvature + np.outer(change, change / (step @ change)) - np.outer(image, image / expected)
+    )
 
 
 def ascend(

@@ -201,9 +201,12 @@ def _carried(climb: Climb, growth: float) -> Climb:
 
 
 def learn(
-    task: Task, rng: np.random.RandomState, on_step: Callable[[Learned], bool], resources: Resources
+    task: Task, order: Array, on_step: Callable[[Learned], bool], resources: Resources
 ) -> Learned | None:
-    """The likeliest parameters, or None if the covariance is indefinite at every start."""
+    """The likeliest parameters, or None if the covariance is indefinite at every start.
+
+    `order` is a random one of the samples.
+    """
     peaks = np.abs(task.targets).max(axis=0)
     sizes = np.where(peaks > 0, peaks, 1.0)
     sizes *= np.where(peaks > 0, np.sqrt(np.square(task.targets / sizes).mean(axis=0)), 1.0)
@@ -212,7 +215,7 @@ def learn(
     family, search = task.family, _Search(task, on_step, sizes)
     samples = family.encode(family.neutral)
     rows = without_copies(samples, task.targets, resources)
-    order, few = rng.permutation(rows), len(rows) <= _FEW
+    order, few = order[np.isin(order, rows)], len(rows) <= _FEW
     blocks = [Block(rows)] if few else neighbourhoods(samples, order, _N_FIRST_BLOCKS, 0, resources)
     stage, climbs = _Stage(task, blocks, resources), []
     for number, starts in enumerate(family.starts):

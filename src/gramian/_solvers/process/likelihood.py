@@ -150,11 +150,15 @@ def _whole_terms(model: Model, ids: Array, with_gradient: bool, resources: Resou
         if failed:
             raise NotDefiniteError
         right = np.column_stack([model.targets[ids, j], np.ones(size)])
-        whitened, unit, share = _project(*lapack.dtrtrs(lower, right, lower=True)[0].T, model.fit_mean)
+        whitened, unit, share = _project(
+            *lapack.dtrtrs(lower, right, lower=True)[0].T, model.fit_mean
+        )
         complexity = 2 * np.log(lower.diagonal()).sum() + size * np.log(2 * np.pi) + share
         found[:2, j] = inner(whitened, whitened), complexity
         if with_gradient:
-            vectors = lapack.dtrtrs(lower, np.column_stack([whitened, unit]), lower=True, trans=1)[0]
+            vectors = lapack.dtrtrs(lower, np.column_stack([whitened, unit]), lower=True, trans=1)[
+                0
+            ]
             inverse = lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
             own = blas.dsyrk(scale, vectors, -scale, inverse, lower=True, overwrite_c=True).T
             found[2, j], weights = own.trace() / scale / 2, weights + own if j else own
@@ -178,5 +182,7 @@ def likelihood(
     """The sum over the blocks. One of more than `BLOCK_ROWS` must be alone, with nothing given."""
     if len(blocks[0].ids) > BLOCK_ROWS:
         return _whole_terms(model, blocks[0].ids, with_gradient, resources)
-    parts = _mapped(lambda at: _block_terms(model, blocks[at], with_gradient), len(blocks), resources)
+    parts = _mapped(
+        lambda at: _block_terms(model, blocks[at], with_gradient), len(blocks), resources
+    )
     return Terms(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]

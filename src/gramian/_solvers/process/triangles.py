@@ -13,7 +13,14 @@ ROWS = 4
 
 @borrowing
 def _subtract(
-    out: Array, top: int, left: int, weights: Array, upright: bool, rows: Array, start: int, stop: int
+    out: Array,
+    top: int,
+    left: int,
+    weights: Array,
+    upright: bool,
+    rows: Array,
+    start: int,
+    stop: int,
 ) -> None:
     """From four rows of `out`, from the column `left` on, take combinations of `rows[start:stop]`.
 

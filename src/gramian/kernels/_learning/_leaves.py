@@ -108,7 +108,7 @@ class OfProducts(Leaf):
         samples = Vectors.from_matrix(self.kernel, Form(Dot()), self.X[probes(self.X.shape[0])])
         square = samples.diag().mean() or 1.0
         typical = {"gamma": 1 / square, "coef0": 1.0}.get(name, square ** -np.arange(value.size))
-        return Parameter(value, np.asarray(typical))
+        return Parameter(value, np.asarray(typical), is_height=name == "coefficients")
 
     def _slopes(self, kernel: Any, samples: Vectors) -> Slopes:
         products = plain_sums(samples)

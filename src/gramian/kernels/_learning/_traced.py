@@ -38,6 +38,7 @@ class Parameter(NamedTuple):
         0.0  # the kernel is c times as wide if the parameter is c ** power times as large
     )
     cycles: Array | None = None  # for a period, the samples' coordinates, as columns
+    is_height: bool = False  # whether it is one of those that together multiply the whole kernel
 
 
 def tile_of(samples: Encoding, rows: Array, columns: Array) -> Array:
@@ -53,6 +54,10 @@ def changed(kernel: Kernel, **values: object) -> Kernel:
 
 def weighted(weights: Array, values: Array) -> float:
     return float(np.einsum("ij,ij->", weights, values))
+
+
+def _no_heights(parameters: dict[str, Parameter]) -> dict[str, Parameter]:
+    return {name: each._replace(is_height=False) for name, each in parameters.items()}
 
 
 class Traced(ABC):
@@ -142,6 +147,13 @@ class Added(Composite):
 
 
 class Times(Composite):
+    def parameters(self) -> dict[str, Parameter]:
+        found: dict[str, Parameter] = {}
+        for part in self.parts:
+            taken = any(each.is_height for each in found.values())
+            found |= _no_heights(part.parameters()) if taken else part.parameters()
+        return found
+
     def tape(self, values: Values) -> Tape:
         tapes = [part.tape(values) for part in self.parts]
 
@@ -168,8 +180,10 @@ class Multiple(Composite):
         tape = self.parts[0].tape({name: each.typical for name, each in inner.items()})
         # Terms start out with the same height, whatever their units.
         height = np.abs(tape(some, some)[0].diagonal()).mean() or 1.0
-        own = Parameter(np.asarray(self.kernel.factor, float), np.asarray(1 / height))
-        return {self.path + "factor": own, **inner}
+        own = Parameter(
+            np.asarray(self.kernel.factor, float), np.asarray(1 / height), is_height=True
+        )
+        return {self.path + "factor": own, **_no_heights(inner)}
 
     def _factor(self, values: Values) -> float:
         return float(values.get(self.path + "factor", self.kernel.factor))
@@ -190,7 +204,12 @@ class Multiple(Composite):
         return tile
 
 
-class Exponentiated(Composite):
+class _Curved(Composite):
+    def parameters(self) -> dict[str, Parameter]:
+        return _no_heights(super().parameters())
+
+
+class Exponentiated(_Curved):
     def tape(self, values: Values) -> Tape:
         tape, exponent = self.parts[0].tape(values), self.kernel.exponent
 
@@ -206,7 +225,7 @@ class Exponentiated(Composite):
         return tile
 
 
-class Unit(Composite):
+class Unit(_Curved):
     def tape(self, values: Values) -> Tape:
         tape = self.parts[0].tape(values)
 
