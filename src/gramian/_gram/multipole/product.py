@@ -11,12 +11,14 @@ from gramian._gram.evaluate import Expansion, check_finite, diagonal, fill_block
 from gramian._gram.multipole.plan import Demand, Plan
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.projection import Projection
+from gramian._gram.symmetric import symmetric_product
 from gramian._gram.units import kernel_spread, probes
 from gramian._runtime import Array, Resources
 
 _FINEST_SHARE = 2e-12
 _CHECKED_ROWS, _MARGIN = 256, 4
 _TYPICAL_PRODUCTS = 30
+_FEW_COLUMNS = 4
 
 Product = Callable[[Array], Array]
 
@@ -143,7 +145,10 @@ class FastGram:
 
     def product(self, ids: Array, weights: Array, rows: Array | None = None) -> Array:
         table = weights[:, None] if weights.ndim == 1 else weights
-        if self._plan is None:
+        everything = rows is None and np.array_equal(ids, np.arange(len(self)))
+        if self._plan is None and everything and table.shape[1] <= _FEW_COLUMNS:
+            out = symmetric_product(self.samples, table, self.resources)
+        elif self._plan is None:
             some = self.samples if rows is None else self.samples.take(rows)
             out = Projection(self.samples.take(ids), table)(some, self.resources)
         else:

@@ -55,6 +55,9 @@ def _updated(curvature: Array, step: Array, change: Array) -> Array:
     """Powell's damping keeps it definite where the function curves the wrong way."""
     image = curvature @ step
     expected, seen = step @ image, step @ change
+    # The update is slow to lower a curvature that is too high, as it is where a feature fades out.
+    shrink = np.clip(seen / expected, 0.5, 1.0)
+    curvature, image, expected = shrink * curvature, shrink * image, shrink * expected
     if seen < 0.2 * expected:
         share = 0.8 * expected / (expected - seen)
         change = share * change + (1 - share) * image

@@ -25,14 +25,17 @@ from gramian._solvers.process.neighbourhoods import neighbourhoods, without_copi
 
 # Up to so many samples, the exact likelihood is as quick as the first stage's blocks.
 _FEW = 700
-_N_FIRST_BLOCKS, _N_BLOCKS, _SAMPLES_A_BLOCK, _N_ROUNDS = 8, 96, 64, 3
-# In nats: what may be left to gain on the exact likelihood, and on blocks, whose sum is noisy.
-_EXACT_TOL, _BLOCK_TOL = 0.01, 0.3
-# A later start must beat the user's by this much, and a round that gains less is the last.
-_MARGIN, _SETTLED = 1.0, 10.0
+_N_FIRST_BLOCKS, _N_BLOCKS, _SAMPLES_A_BLOCK = 8, 96, 92
+# In nats: what may be left to gain for few samples, for more, before the last stage, and on blocks,
+# whose sum is noisy anyway.
+_FINEST_TOL, _EXACT_TOL, _ROUGH_TOL, _BLOCK_TOL = 0.001, 0.05, 0.3, 1.0
+# Another start must beat the user's by this much.
+_MARGIN = 1.0
+# After a round that gains less for each sample, the neighbours would stay much the same.
+_SETTLED = 0.02
 # A few blocks would switch off features that more samples find useful, and the slope of a logarithm
-# vanishes there. So the first stage has a wide normal prior around its start.
-_PRIOR_WIDTH = 3.0
+# vanishes there. So early stages have wide normal priors around their starts, of these precisions.
+_FIRST_PRIOR, _LATER_PRIOR = 3.0**-2, 6.0**-2
 _NOISE_SHARES = (0.1, 0.9)
 _REACH = 40.0
 
@@ -221,24 +224,38 @@ def learn(
     for number, starts in enumerate(family.starts):
         start = max((_completed(stage, each, not number) for each in starts), key=lambda c: c.value)
         if np.isfinite(start.value):
-            climbs.append(search.climb(stage, start, _BLOCK_TOL, 0 if few else _PRIOR_WIDTH**-2))
+            climbs.append(search.climb(stage, start, _ROUGH_TOL, 0.0 if few else _FIRST_PRIOR))
     if not climbs:
         return None
-    if few or task.exact:
-        whole = stage if few else _Stage(task, [Block(rows)], resources)
-        best = _carried(_likeliest(whole, climbs), whole.size / stage.size)
-        best = search.climb(whole, best, _EXACT_TOL)
-        return search.result(best.point, best.converged)
+    if few:
+        best = search.climb(stage, _likeliest(stage, climbs), _FINEST_TOL)
+    elif task.exact:
+        # Half of the samples take an eighth of the time, and lead most of the way.
+        half = _Stage(task, [Block(np.sort(order[: max(len(rows) // 2, _FEW)]))], resources)
+        climbs = [_carried(climb, half.size / stage.size) for climb in climbs]
+        whole = _Stage(task, [Block(rows)], resources)
+        first = _likeliest(whole, climbs)
+        second = search.climb(half, first, _ROUGH_TOL, _LATER_PRIOR)
+        start = _carried(_likeliest(whole, [second, first]), whole.size / half.size)
+        best = search.climb(whole, start, _EXACT_TOL)
+    else:
+        best = _on_more_blocks(search, stage, climbs, order, resources)
+    return search.result(best.point, best.converged)
 
-    best, count = _likeliest(stage, climbs), min(len(rows) // _SAMPLES_A_BLOCK, _N_BLOCKS)
-    for number in range(_N_ROUNDS if len(family.neutral) else 1):
+
+def _on_more_blocks(
+    search: _Search, stage: _Stage, climbs: list[Climb], order: Array, resources: Resources
+) -> Climb:
+    task, best = search.task, _likeliest(stage, climbs)
+    most = max(min(len(order) // _SAMPLES_A_BLOCK, _N_BLOCKS), _N_FIRST_BLOCKS)
+    for number, count in enumerate([max(most // 3, _N_FIRST_BLOCKS), most, most]):
         if search.stopped:
             break
-        samples, size = family.encode(_split(best.point, task)[2]), stage.size
+        samples, size = task.family.encode(_split(best.point, task)[2]), stage.size
         blocks = neighbourhoods(samples, order, count // 4, count - count // 4, resources)
         stage = _Stage(task, blocks, resources)
         start = _carried(best if number else _likeliest(stage, climbs), stage.size / size)
-        best = search.climb(stage, start, _BLOCK_TOL)
-        if best.value - stage.value(start.point) < _SETTLED:
+        best = search.climb(stage, start, _BLOCK_TOL, 0.0 if number else _LATER_PRIOR)
+        if number == 1 and best.value - stage.value(start.point) < _SETTLED * stage.size:
             break
-    return search.result(best.point, best.converged)
+    return best

@@ -132,7 +132,6 @@ class _Training:
         assert noises is not None
         assert scales is not None
         limits, units = (self.settings.tol, self.settings.max_iter), self.prepared.units
-        rescale = self.prepared.scale.is_open and self.prepared.noise.is_open
         done: list[Solved] = []
         stopped = False
 
@@ -145,11 +144,9 @@ class _Training:
             solved = solved + [one(j, lambda _: True) for j in range(len(solved), len(scales))]
             n_dimensions = len(samples) - fit_mean
             misfits = np.array([each.misfit for each in solved])
-            # All the samples now give the common factor on scale and noise.
-            scale = np.where(rescale & (misfits > 0), misfits / n_dimensions, scales)
-            terms = misfits / scale + n_dimensions * np.log(2 * np.pi * scale)
+            terms = misfits / scales + n_dimensions * np.log(2 * np.pi * scales)
             ratios = [each.kriging.ratio for each in solved]
-            noise = ratios * scale if self.prepared.noise.is_open else noises
+            noise = ratios * scales if self.prepared.noise.is_open else noises
             likelihood = -(terms.sum() + sum(each.log_determinant for each in solved)) / 2
             coefficients = np.column_stack([each.coefficients for each in solved])
             levels = np.array([each.level for each in solved])
@@ -159,7 +156,7 @@ class _Training:
             ]
             return {
                 **kept_fields(data, np.arange(len(samples))),
-                **_in_units(noise, scale, likelihood, coefficients, levels, units),
+                **_in_units(noise, scales, likelihood, coefficients, levels, units),
                 "_krigings": krigings,
                 "_origin": origin,
                 "n_iter_": n_steps + sum(each.n_iter for each in solved),
