@@ -85,8 +85,7 @@ def _beside_scikit_learn(run: Run) -> None:
     each, series = 1.0 * kernels.RBF(np.ones(14)), "mauna_loa" if run.data else "generated series"
     for name, split, kernel in [
         (f"Friedman, {size:,} × 14", _friedman(size, 14), each + kernels.WhiteKernel()),
-        (f"{series}, trend and period", _mauna_loa(run.data), trend + seasons + noise),
-        (f"{series}, and two rough terms", _mauna_loa(run.data), trend + seasons + rough + noise),
+        (series, _mauna_loa(run.data), trend + seasons + rough + noise),
     ]:
         if not run.wants(name):
             continue

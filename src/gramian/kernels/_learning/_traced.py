@@ -46,7 +46,7 @@ def tile_of(samples: Encoding, rows: Array, columns: Array) -> Array:
     return fill_checked(samples.take(columns).index(), samples.take(rows), out)
 
 
-def changed(kernel: Kernel, **values: object) -> Kernel:
+def changed(kernel: Kernel, /, **values: object) -> Kernel:
     """Unlike a clone, it keeps what the kernel has resolved."""
     vars(kernel := copy(kernel)).update(values)
     return kernel
