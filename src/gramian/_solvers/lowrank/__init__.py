@@ -1,5 +1,6 @@
 """Partial Cholesky factors, ridge regression and Gaussian processes."""
 
+from gramian._solvers.lowrank import iterative
 from gramian._solvers.lowrank.centers import Basis, passes
 from gramian._solvers.lowrank.cholesky import (
     CLEARLY_NEGATIVE,
