@@ -35,9 +35,11 @@ LEAST_NOISE = 1e-10
 _N_NEIGHBOURS = 63
 # Relative to the targets' spread: what the iterations can reach, and the error of fast predictions.
 _FINEST_TOL, _SHARE_OF_TOL = 1e-6, 0.01
+# What a fast sum may add to the level's share in an error, relative to a typical one.
+_LEVEL_ERROR = 1e-3
 # From so many new samples on, a tree repays building it.
 _MANY_ROWS, _MANY_FOR_SUMS = 64, 2000
-_BATCH_ENTRIES = 1 << 24
+_BATCH_ENTRIES = 1 << 22
 
 
 class Kriging(NamedTuple):
@@ -118,7 +120,7 @@ def fast_sums(
 
 def _neighbours(rows: Encoding, samples: Encoding, resources: Resources) -> Array:
     count = min(_N_NEIGHBOURS, len(samples))
-    if len(rows) >= _MANY_ROWS and (found := Stationary.of(rows, samples)) and found.is_radial:
+    if len(rows) >= _MANY_ROWS and (found := Stationary.of(rows, samples)):
         norm, threads = 1 if found.is_manhattan else 2, resources.n_threads
         near = KDTree(found.sources).query(found.targets, count, p=norm, workers=threads)[1]
         return near.reshape(len(rows), count)
@@ -148,13 +150,11 @@ class Errors:
         padded[:, : self._rank] = kriging.whitening
         self._features = Projection(samples.take(kriging.centers), padded, upper=True)
 
-    def _leftovers(self) -> Iterator[tuple[slice, Array]]:
+    def _leftovers(self) -> Iterator[Array]:
         """Fill in the neighbours' weights and the variance of r, and yield what is left of F."""
-        step = max(_BATCH_ENTRIES // max(self._rank, 1), 1)
         # A batch holds F for its neighbours, which are never more than all the samples.
-        for top in range(0, len(self.rows), step // 4 + 1):
-            part = slice(top, top + step // 4 + 1)
-            yield part, self._condition(part)[:, : self._rank]
+        for top in range(0, len(self.rows), step := _BATCH_ENTRIES // max(self._rank, 1)):
+            yield self._condition(slice(top, top + step))[:, : self._rank]
 
     def _condition(self, batch: slice) -> Array:
         rows, weights, local = self.rows.take(batch), self.weights[batch], self.local[batch]
@@ -189,7 +189,8 @@ class Errors:
         weights, precision = self.kriging.level_weights[:, None], self.kriging.level_precision
         if not len(weights):
             return np.zeros(len(self.rows))
-        allowed = np.full(1, _FINEST_TOL)
+        typical = np.median(self.local) + self.kriging.ratio
+        allowed = np.full(1, _LEVEL_ERROR * np.sqrt(precision * typical))
         if (sums := fast_sums(self.rows, self.samples, weights, allowed, self.resources)) is None:
             sums = Expansion(self.samples, weights)(self.rows, self.resources)
         return (1 - sums[:, 0]) / np.sqrt(precision)
@@ -198,21 +199,19 @@ class Errors:
         return product(left, self.kriging.root, self.resources)
 
     def variance(self) -> Array:
-        out = self._by_level() ** 2
-        for part, left in self._leftovers():
-            out[part] += self.local[part] + np.square(self._times_root(left)).sum(axis=1)
-        return out
+        shared = [np.square(self._times_root(left)).sum(axis=1) for left in self._leftovers()]
+        return self.local + np.concatenate(shared) + self._by_level() ** 2
 
     def covariance(self) -> Array:
         rows, resources = self.rows, self.resources
         out = evaluate.matrix(rows, rows, resources)
-        left = np.concatenate([left for _, left in self._leftovers()])
+        left = np.concatenate([*self._leftovers()])
         used, near = np.unique(self.near, return_inverse=True)
         starts, samples = np.arange(len(rows) + 1) * self.near.shape[1], self.samples.take(used)
         mixing = sp.csr_array((self.weights.ravel(), near.ravel(), starts), (len(rows), len(used)))
         # A row's error is its own value less a mixture of its neighbours' noisy ones.
         half, by_column = np.zeros(out.shape), mixing.tocsc()
-        for top in range(0, len(used), step := max(_BATCH_ENTRIES // (4 * len(used)), 1)):
+        for top in range(0, len(used), step := max(_BATCH_ENTRIES // len(used), 1)):
             some = samples.take(part := slice(top, top + step))
             among = evaluate.matrix(samples, some, resources)
             np.fill_diagonal(among[top:], among[top:].diagonal() + self.kriging.ratio)
