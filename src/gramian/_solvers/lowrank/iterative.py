@@ -20,14 +20,16 @@ from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank.preconditioner import Preconditioner
 from gramian._solvers.lowrank.ridge import OnStep, Solution, solve_exact
 
-# Errors of e in K's entries move its eigenvalues by n e at the very worst, and mostly by a hundredth
-# of that. While they move by less than the noise, each correction gains digits.
+# Errors of e in K's entries move its eigenvalues by n e at the very worst, and mostly by far
+# less. While they move by less than the noise, each correction gains digits.
 _SHARE_OF_NOISE = 1.0
 _COARSEST_SHARE = 1e-6
 # A right side is measured from its mean, unless it varies by less than this share of its size.
 _LEAST_VARIATION = 1e-4
-# Rough nanoseconds for each sample: of all iterations on one output, and of a factorisation over n².
+# Rough nanoseconds for each sample: of all steps on one output, and of a factorisation over n².
 _OUTPUT_COST, _CHOLESKY_COST = 1.5e5, 0.008
+# If so many steps gain less than half of the digits, a preconditioner of more effort is quicker.
+_PATIENCE, _MORE_EFFORT = 40, 4
 
 MANY_SAMPLES = 10_000
 """From here on, ridge regression trades the digits beyond its tolerance for fast sums."""
@@ -68,6 +70,8 @@ class NoisySystem:
         self.samples, self.resources = samples, resources
         self.noise = np.broadcast_to(np.asarray(noise, np.float64), len(samples))
         self.precondition = Preconditioner(samples, self.noise, resources)
+        room = _MORE_EFFORT * self.precondition.peak_bytes < resources.memory_bytes / 3
+        self._can_improve = room and has_fast_sums(samples)
         coarsest = _COARSEST_SHARE * float(np.abs(diagonal(samples)).max())
         error = min(_SHARE_OF_NOISE / (1 / self.noise).sum(), coarsest)
         self.gram = FastGram(samples, max(error, finest_error(samples)), resources)
@@ -100,15 +104,18 @@ class NoisySystem:
         scales = np.maximum(variation, _LEAST_VARIATION * self._sizes(right))
         scales[scales == 0] = 1
         solution, residual, n_iter, stopped = np.zeros(right.shape), right, 0, False
+        slow = False
 
         def result(rows: Array, steps: int, left: float = 0.0) -> Solution:
             return Solution(np.ascontiguousarray(rows.T * units), max(steps, 1), left)
 
         def unsolved(steps: int, systems: RowSystems) -> Array:
-            nonlocal stopped
+            nonlocal stopped, slow
             if steps and on_step:
                 stopped = on_step(lambda: result(solution + systems.solution, n_iter + steps))
-            return (self._sizes(systems.residual) > tol / 2 * scales) & (not stopped)
+            sizes = self._sizes(systems.residual) / scales
+            slow = self._can_improve and steps == _PATIENCE and sizes.max() > math.sqrt(tol)
+            return (sizes > tol / 2) & (not (stopped or slow))
 
         left = float((self._sizes(right) / scales).max())
         while left + tol / 4 > tol and n_iter < max_iter:
@@ -121,10 +128,16 @@ class NoisySystem:
             trial = solution + change
             after = self._residual(right, trial, tol / 4 * scales)
             before, reached = left, float((self._sizes(after) / scales).max())
-            # A residual can grow while the error falls, so the last iterate is kept regardless.
-            if reached < left or n_iter == max_iter:
+            # A residual can grow while the error falls, so unfinished steps are kept regardless.
+            if reached < left or slow or n_iter == max_iter:
                 solution, residual, left = trial, after, reached
-            if not reached < max(before / 2, 0.75 * tol):
+            if slow and n_iter < max_iter:
+                self._can_improve = False
+                del self.precondition
+                self.precondition = Preconditioner(
+                    self.samples, self.noise, self.resources, _MORE_EFFORT
+                )
+            elif not reached < max(before / 2, 0.75 * tol):
                 if not self.gram.error or n_iter == max_iter:
                     break
                 self.gram = FastGram(self.samples, 0.0, self.resources)
@@ -141,7 +154,7 @@ def solve_on_samples(
     on_step: OnStep,
     resources: Resources,
 ) -> Solution:
-    """Solve what `solve_exact` does: to `tol` with fast sums where that is quicker, or else by it."""
+    """Solve what `solve_exact` does: but to `tol` and with fast sums where that is quicker."""
     size, distinct = len(samples), np.unique(alphas)
     fits = 8.0 * size**2 * min(len(distinct), 2) <= resources.memory_bytes
     quicker = len(alphas) * _OUTPUT_COST < len(distinct) * size**2 * _CHOLESKY_COST
