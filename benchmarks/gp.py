@@ -20,8 +20,8 @@ from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 from gramian import KernelGPRegressor
 from gramian.kernels import Matern
 
-# GPyTorch is stopped after so many times our time, and has drawn level within this share of our error.
-_PATIENCE, _EQUAL = 6.0, 0.01
+# GPyTorch is stopped after so many times our time. It is level within this share of our error.
+_PATIENCE, _EQUAL = 5.5, 0.01
 _SUBSET, _SUBSET_STEPS, _STEPS_A_ROUND = 2000, 60, 10
 # Past this size, GPyTorch's dense matrix and its temporaries would take tens of gigabytes.
 _DENSE, _CHUNK = 20_000, 2000

@@ -33,6 +33,7 @@ ANY_KERNEL = [
     g.KernelRidgeClassifier(n_centers=12),
     g.KernelGPRegressor(),
     g.KernelGPRegressor(n_centers=12),
+    g.KernelGPRegressor(optimize=True, solver="cg"),
 ]
 ALL = [*ANY_KERNEL, g.Nystroem(n_components=8, landmarks="kmeans"), g.RandomFourierFeatures()]
 TRANSFORMERS = [model for model in ALL if hasattr(model, "transform")]
@@ -296,7 +297,7 @@ def test_a_fit_after_fork():
     [
         (g.KernelRidge(), "n_centers"),
         (g.KernelPCA(), "n_centers"),
-        (g.KernelGPRegressor(), "n_centers"),
+        (g.KernelGPRegressor(solver="exact"), "n_centers"),
         (g.PivotedCholesky(n_components=50_000), "fewer components"),
         (g.RandomFourierFeatures(n_components=50_000), "fewer components"),
     ],

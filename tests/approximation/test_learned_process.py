@@ -209,7 +209,7 @@ def test_conjugate_gradients_give_the_exact_posterior(kernel, mean):
     assert np.median(std / least) < 1.05
     assert (std > 0.98 * least).all()
     assert_allclose(model.predict(new[3:4], True), (found[3:4], std[3:4]))
-    assert model.log_marginal_likelihood() == pytest.approx(exact.log_marginal_likelihood(), abs=10)
+    assert model.log_marginal_likelihood() == pytest.approx(exact.log_marginal_likelihood(), abs=5)
     covariance, truth = (each.predict(new, return_cov=True)[1][..., 0] for each in (model, exact))
     assert_allclose(covariance.diagonal(), std[:, 0] ** 2, rtol=1e-5)
     assert np.linalg.eigvalsh(covariance)[0] > -1e-10 * covariance.max()

@@ -62,6 +62,7 @@ def estimators():
         *(g.SVR(), g.NuSVR(), g.OneClassSVM(), g.SVRCV(Cs=[1], cv=2), g.LinearSVR(**seeded)),
         *(g.KernelRidge(kernel="rbf", **centres), g.KernelGPRegressor(), g.KernelPCA(2)),
         *(g.KernelGPRegressor(**centres), g.KernelPCA(2, **centres), g.MKLRegressor()),
+        g.KernelGPRegressor(k.Matern(length_scale=[1] * 9), optimize=True, solver="cg", **seeded),
         *(g.Nystroem(n_components=4, **seeded), g.PivotedCholesky(n_components=4, **seeded)),
         *(g.RandomFourierFeatures(n_components=6, **seeded), g.MKLOneClass()),
     ]

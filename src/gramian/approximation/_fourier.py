@@ -36,8 +36,9 @@ class RandomFourierFeatures(Transformer):
     Parameters
     ----------
     kernel : "rbf", "laplacian" or Kernel, default="rbf"
-        `RBF`, `Laplacian`, `Matern`, `BSpline`, `Sinc`, or sums, products and multiples of them.
-        Any other kernel needs a `spectrum`, as a method or as the parameter of `Stationary`.
+        `RBF`, `Laplacian`, `Matern`, `RationalQuadratic`, `Periodic`, `BSpline`, `Sinc`, or sums,
+        products and multiples of them. Any other kernel needs a `spectrum`, as a method or as the
+        parameter of `Stationary`.
     n_components : int, default=100
         The number of features: first the cosines, then the sines. If it is odd, the last cosine
         has a random phase in place of a sine.

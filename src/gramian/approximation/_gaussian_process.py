@@ -62,9 +62,10 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     solver : "auto", "exact" or "cg", default="auto"
         "auto" is exact up to 4,000 samples with `optimize`, and below 10,000 without. Past that it
         takes "cg", unless many targets or a costly kernel make that slower. With "cg", variances
-        come from a low-rank part and the nearest samples, and err on the wide side.
-    tol : float, default=0.01
+        come from a low-rank part and the nearest samples, and tend to be wider.
+    tol : float or None, default=None
         Conjugate gradients stop once the residuals are this share of a prediction's typical error.
+        None is 0.01, or 0.1 for over 20,000 samples without fast sums.
     max_iter : int, default=500
         The most steps of each climb of the likelihood, and of conjugate gradients.
     gamma, degree, coef0, n_jobs
@@ -133,7 +134,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         "optimize": [BOOLEAN],
         "bounds": [dict, None],
         "solver": [one_of("auto", "exact", "cg")],
-        "tol": [POSITIVE],
+        "tol": [POSITIVE, None],
         "max_iter": [POSITIVE_COUNT],
     }
 
@@ -149,7 +150,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         normalize_y: bool = False,
         n_centers: int | None = None,
         solver: str = "auto",
-        tol: float = 0.01,
+        tol: float | None = None,
         max_iter: int = 500,
         gamma: float | str = "scale",
         degree: float = 3,
@@ -189,7 +190,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
         if version >= 2:
             return
         self.mean, self.optimize, self.bounds = None, False, None
-        self.solver, self.tol, self.max_iter = "auto", 0.01, 500
+        self.solver, self.tol, self.max_iter = "auto", None, 500
         if self.__sklearn_is_fitted__():
             # Format 1 has a given mean, and one noise and scale for all the standardised targets.
             offsets, units = self.__dict__.pop("_y_mean"), self.__dict__.pop("_y_std")
@@ -214,9 +215,9 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     def log_marginal_likelihood(self) -> float:
         """Return log p(y | X) at the fitted parameters, or with centres its lower bound.
 
-        With conjugate gradients it is an estimate that errs low, since the determinant is the
-        preconditioner's. It is summed over the targets. With a learned mean it is the restricted likelihood, that of
-        the targets' differences, so compare it only among models that all learn the mean.
+        With conjugate gradients it is an estimate. It is summed over the targets. With a learned
+        mean it is the restricted likelihood, that of the targets' differences, so compare it only
+        among models that all learn the mean.
         """
         check_is_fitted(self)
         return self.log_marginal_likelihood_value_

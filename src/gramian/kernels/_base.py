@@ -64,6 +64,8 @@ class Kernel(Saved):
     ----------
     thread_safe : bool, default=False
         Set it in the class if `gram` and `diag` may be called from several threads at once.
+    continuous : tuple of str, optional
+        Set it in the class to name the parameters that a Gaussian process may learn.
 
     Examples
     --------

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import solve_triangular
+from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial import KDTree
 
 from gramian._arrays import LINE, element, load_line, simd, zero_line
@@ -20,7 +22,8 @@ from gramian._solvers.lowrank.cholesky import PartialCholesky, inverse_transpose
 from gramian._solvers.lowrank.pivoting import random_pivots
 
 # More columns cost more to find than they save in products, the sooner the cheaper those are.
-_FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_COLUMNS_BESIDE_TREES = 64, 1024, 256
+_FEWEST_COLUMNS, _MOST_COLUMNS_BESIDE_TREES = 64, 256
+_SAMPLES_A_COLUMN, _MOST_COLUMNS = 24, (512, 2048)
 # If the trace of what F leaves is so many times the noise, a few iterations deal with it.
 _LEFT_OVER = 30.0
 # Below this share of K's trace, noise is lost in the rounding of F.
@@ -44,7 +47,8 @@ class Preconditioner:
     ) -> None:
         size, rng = len(samples), np.random.RandomState(0)
         points = coordinates(samples)
-        most = _MOST_COLUMNS if points is None else _MOST_COLUMNS_BESIDE_TREES
+        most = np.clip(size // _SAMPLES_A_COLUMN, *_MOST_COLUMNS)
+        most = most if points is None else _MOST_COLUMNS_BESIDE_TREES
         rank = int(np.clip(resources.cache_bytes / (8 * size), _FEWEST_COLUMNS, most))
         rank = min(effort * rank, -(-size // 8))
         partial = PartialCholesky(samples, rank, resources)
@@ -71,16 +75,26 @@ class Preconditioner:
                 groups = list(_by_distance(points, order, effort, resources))
             self._sparse, factor = _vecchia(samples, noise, factor, groups, resources)
             last = np.concatenate([np.arange(len(ids) - count, len(ids)) for ids, count in groups])
-        self._dense, root = _whitened(factor, resources)
-        self.root = root[: len(self.centers), : len(self.centers)].copy()
+        self._dense, self._root = _whitened(factor, resources)
+        self.root = self._root[: len(self.centers), : len(self.centers)].copy()
         """L⁻ᵀ, for the F that is k(x, centers) @ whitening."""
-        pivots = np.append(self._sparse.data[self._sparse.indptr[:-1] + last], root.diagonal())
+        self._order = self._sparse.indices[own := self._sparse.indptr[:-1] + last]
+        pivots = np.append(self._sparse.data[own], self._root.diagonal())
         self.log_determinant = -2 * float(np.log(pivots).sum())
 
     @property
     def peak_bytes(self) -> int:
         """About what it took to make."""
         return 2 * self._dense.nbytes + 12 * self._sparse.nnz
+
+    def draw(self, rng: np.random.RandomState) -> Array:
+        """A random vector whose covariance is the matrix that this inverts."""
+        signs, shared = (rng.choice([-1.0, 1.0], size) for size in self._dense.shape)
+        signs += np.einsum("ik,k->i", self._dense, solve_triangular(self._root, shared))
+        lower, out = self._sparse[:, self._order], np.empty(len(signs))
+        lower.eliminate_zeros()
+        out[self._order] = spsolve_triangular(lower, signs, overwrite_A=True)
+        return out
 
     def __call__(self, vectors: Array) -> Array:
         inner = np.ascontiguousarray((self._sparse @ vectors.T).T)

@@ -1,18 +1,18 @@
-"""The posterior for many samples: the mean by conjugate gradients, the variance from neighbours.
+"""The variance of predictions from many samples, without a solve for each.
 
 The preconditioner splits K into F Fᵀ and a rest that acts at short range. The variance follows the
 same split. With f = F w + r, all the samples inform w, and only a new sample's neighbours inform r.
-Leaving the other samples out can only widen the intervals.
+Leaving the other samples out tends to widen the intervals.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from gramian._arrays import LINE, inner
+from gramian._arrays import LINE
 from gramian._gram import (
     Encoding,
     Expansion,
@@ -25,16 +25,10 @@ from gramian._gram import (
 )
 from gramian._linalg import product
 from gramian._runtime import Array, Resources
-from gramian._solvers.lowrank import NoisySystem, Solution, condition
-from gramian._solvers.process.likelihood import NotDefiniteError
+from gramian._solvers.lowrank import condition
 from gramian._solvers.process.neighbourhoods import nearest
 
-LEAST_NOISE = 1e-10
-"""As a share of the prior variance. Below it, rounding would stall the iterations."""
-
 _N_NEIGHBOURS = 63
-# Relative to the targets' spread: what the iterations can reach, and the error of fast predictions.
-_FINEST_TOL, _SHARE_OF_TOL = 1e-6, 0.01
 # What a fast sum may add to the level's share in an error, relative to a typical one.
 _LEVEL_ERROR = 1e-3
 # From so many new samples on, a tree repays building it.
@@ -52,62 +46,6 @@ class Kriging(NamedTuple):
     level_weights: Array  # (K + ratio I)⁻¹ 1, or empty if the mean is given
     level_precision: float
     allowed: float  # the error that a fast sum may add to a mean, in the target's units
-
-
-class Solved(NamedTuple):
-    kriging: Kriging
-    coefficients: Array
-    level: float
-    misfit: float  # (y − level)ᵀ (K + ratio I)⁻¹ (y − level)
-    log_determinant: float  # of that matrix, by the preconditioner, on the dimensions that count
-    n_iter: int
-    converged: bool
-
-
-def solve(
-    samples: Encoding,
-    target: Array,
-    scale: float,
-    noise: float,
-    fit_mean: bool,
-    limits: tuple[float, int],
-    on_step: Callable[[Callable[[], Solved]], bool],
-    resources: Resources,
-) -> Solved:
-    """Iterate until the residuals are `tol` times the typical error of a prediction."""
-    (tol, max_iter), size = limits, len(samples)
-    height = float(np.abs(diagonal(samples)).mean())
-    ratio = max(noise / scale, LEAST_NOISE * height)
-    system = NoisySystem(samples, ratio, resources)
-    if (parts := system.precondition).indefinite:
-        raise NotDefiniteError
-    # Each pivot of the determinant is the variance of a sample, given the earlier ones.
-    typical, spread = np.sqrt(scale * np.exp(parts.log_determinant / size)), target.std()
-    tol = max(tol * typical / max(spread, typical), _FINEST_TOL)
-    # The level needs a solution for constants. Added to the target, they get its tolerance.
-    offset = max(np.sqrt(scale * height), spread)
-    right = np.column_stack([target, target + offset][: 1 + fit_mean])
-
-    def finished(solution: Solution) -> Solved:
-        coefficients, weights, precision, level = solution.coefficients[:, 0], np.empty(0), 0.0, 0.0
-        log_determinant = parts.log_determinant
-        if fit_mean:
-            weights = (solution.coefficients[:, 1] - coefficients) / offset
-            # An iterate may fall short of the least that the precision can be.
-            precision = max(weights.sum(), 1 / (height + ratio))
-            level = coefficients.sum() / precision
-            coefficients = coefficients - level * weights
-            log_determinant += np.log(precision / size)
-        low_rank = parts.centers, parts.whitening, parts.root
-        errors = float(precision), float(_SHARE_OF_TOL * tol * spread)
-        kriging, misfit = Kriging(ratio, *low_rank, weights, *errors), inner(target, coefficients)
-        misfit -= level * coefficients.sum()
-        ending = solution.n_iter, not solution.residual
-        return Solved(kriging, coefficients, level, misfit, log_determinant, *ending)
-
-    return finished(
-        system.solve(right, tol, max_iter, lambda now: on_step(lambda: finished(now())))
-    )
 
 
 def fast_sums(
@@ -137,7 +75,7 @@ def _neighbours(rows: Encoding, samples: Encoding, resources: Resources) -> Arra
 
 
 class Errors:
-    """The errors of predictions at new `rows`, whose covariance is to be multiplied by the scale."""
+    """The errors of predictions at new `rows`, in the units of K."""
 
     def __init__(
         self, kriging: Kriging, samples: Encoding, rows: Encoding, resources: Resources

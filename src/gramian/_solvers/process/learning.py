@@ -1,8 +1,8 @@
 """Maximising the marginal likelihood over the kernel's parameters, the scales and the noises.
 
-Several starts are tried on a few neighbourhoods. The best goes on with the exact likelihood, or with
-more neighbourhoods, which are found again as the kernel's idea of nearness changes. Each stage hands
-its curvature to the next. All variables are logarithms, so none of this depends on units.
+Several starts are tried on a few neighbourhoods. The best goes on with the exact likelihood, or
+with more neighbourhoods, which are found again as the kernel's idea of nearness changes. Each stage
+hands its curvature to the next. All variables are logarithms, so none of this depends on units.
 """
 
 from collections.abc import Callable
@@ -98,7 +98,7 @@ class Task(NamedTuple):
 
 
 class _Stage:
-    """The likelihood on some blocks. A point has the log scales, log noises and then the kernel's."""
+    """The likelihood on some blocks. A point has the scales, the noises and the kernel's."""
 
     def __init__(self, task: Task, blocks: list[Block], resources: Resources) -> None:
         ids = np.unique(np.concatenate([block.ids for block in blocks]))

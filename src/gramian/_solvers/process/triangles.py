@@ -1,4 +1,4 @@
-"""Cholesky factors of a few hundred rows, for use inside our threads, where LAPACK would nest its own.
+"""Small Cholesky factors, for use inside our threads, where LAPACK would nest its own.
 
 Matrices have a multiple of `ROWS` rows, and their rows are padded to whole vectors.
 """
@@ -45,7 +45,7 @@ def _subtract(
 
 @borrowing
 def _combine(out: Array, row: int, own: float, other: int, weight: float, left: int) -> None:
-    """out[row] = own out[row] + weight out[other], from the vector that holds the column `left` on."""
+    """out[row] = own out[row] + weight out[other], from the vector with the column `left` on."""
     width = out.shape[1]
     for at in range(left - left % simd.DOUBLE_LANES, width, simd.DOUBLE_LANES):
         value = simd.load(out, row * width + at) * own

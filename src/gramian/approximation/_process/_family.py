@@ -42,7 +42,7 @@ def read_limits(name: str, bounds: Any, value: Array | None, shape: tuple[int, .
 
 
 def _strong_periods(x: Array, y: Array) -> tuple[float, Array]:
-    """The height of the periodogram of y over x, and the periods at its peaks, once a trend is gone."""
+    """The height of the periodogram of y over x, less a trend, and the periods at its peaks."""
     span, n_distinct = np.ptp(x), len(np.unique(x))
     if n_distinct < 8:
         return 0.0, np.empty(0)

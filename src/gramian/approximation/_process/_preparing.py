@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     normalize_y: bool
     n_centers: int | None
     solver: str
-    tol: float
+    tol: float | None
     max_iter: int
     random_state: Seed
 
@@ -153,7 +153,8 @@ def _parameters(
     for key, given in bounds.items():
         if key not in names:
             raise ValueError(
-                f"bounds has {key!r}, which is not learned. The names are {[*names, 'scale', 'noise']}."
+                f"bounds has {key!r}, which is not learned. "
+                f"The names are {[*names, 'scale', 'noise']}."
             )
         value = found[names[key]].value
         limits[names[key]] = read_limits(key, given, value, value.shape)

@@ -171,8 +171,8 @@ class _Training:
             done.append(one(len(done), on_step))
         if not all(each.converged for each in done):
             warn(
-                f"Conjugate gradients did not reach tol={limits[0]} within max_iter={limits[1]} "
-                "steps. Raise max_iter, or the noise if it is nearly 0.",
+                f"Conjugate gradients stopped short of tol, with max_iter={limits[1]}. "
+                "Raise max_iter, or the noise if it is nearly 0.",
                 ConvergenceWarning,
             )
         return fields(done)

@@ -156,7 +156,7 @@ class Separable(Leaf):
 
 
 class Wound(Leaf):
-    """`Periodic`, which is exp(−2 Σ sin²(a) / length_scale²) for the angles a = π (x − y) / period."""
+    """`Periodic`: exp(−2 Σ sin²(a) / length_scale²), for the angles a = π (x − y) / period."""
 
     def _parameter(self, name: str, value: Array) -> Parameter:
         if name == "period":
