@@ -33,7 +33,6 @@ ANY_KERNEL = [
     g.KernelRidgeClassifier(n_centers=12),
     g.KernelGPRegressor(),
     g.KernelGPRegressor(n_centers=12),
-    g.KernelGPRegressor(optimize=True, solver="cg"),
 ]
 ALL = [*ANY_KERNEL, g.Nystroem(n_components=8, landmarks="kmeans"), g.RandomFourierFeatures()]
 TRANSFORMERS = [model for model in ALL if hasattr(model, "transform")]

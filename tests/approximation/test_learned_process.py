@@ -143,6 +143,8 @@ def test_the_user_is_told():
         learner(max_iter=1).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="Conjugate gradients"):
         KernelGPRegressor(noise=1e-6, scale=1, solver="cg", max_iter=1).fit(*problem(400))
+    with pytest.raises(ValueError, match="not symmetric"):
+        learner(k.Blockwise(lambda X, Y: X @ Y.T + X[:, :1]), solver="cg").fit(X, y)
     with pytest.raises(ValueError, match="indefinite"):
         KernelGPRegressor(k.Sigmoid(3.0, coef0=-2), solver="cg").fit(X, y)
 

@@ -59,6 +59,7 @@ CASES = [
     (k.Linear() + k.Vovk() * k.HistogramIntersection(), set()),
     (Cauchy(0.5), {"gamma"}),
     (Bumpy(0.5), {"gamma"}),
+    (Bumpy(EACH), {"gamma"}),
     (k.Normalized(k.Polynomial(2, gamma=1, coef0=1)), {"kernel__gamma", "kernel__coef0"}),
     (k.Power(k.RBF(EACH) + k.Linear(), 0.5), {"kernel__rbf__gamma"}),
     (

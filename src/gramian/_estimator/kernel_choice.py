@@ -100,7 +100,7 @@ def choose_kernel(model: HasKernel) -> KernelLike:
     return Pairwise(function) if on_pairs else function
 
 
-def _checked(extras: dict[str, object], changed: dict[str, object]) -> dict[str, object]:
+def _checked(extras: dict[str, Any], changed: dict[str, Any]) -> dict[str, object]:
     """Those that a name doesn't use are ignored, as they are when passed directly."""
     for name, value in extras.items():
         if name not in _UNSET:

@@ -59,8 +59,8 @@ def fast_sums(
 def _neighbours(rows: Encoding, samples: Encoding, resources: Resources) -> Array:
     count = min(_N_NEIGHBOURS, len(samples))
     if len(rows) >= _MANY_ROWS and (found := Stationary.of(rows, samples)):
-        norm, threads = 1 if found.is_manhattan else 2, resources.n_threads
-        near = KDTree(found.sources).query(found.targets, count, p=norm, workers=threads)[1]
+        norm, workers = 1 if found.is_manhattan else 2, resources.n_threads
+        near = KDTree(found.sources).query(found.targets, count, p=norm, workers=workers)[1]
         return near.reshape(len(rows), count)
     fill, halves = samples.index(), diagonal(samples) / 2
     near = np.empty((len(rows), count), np.intp)
@@ -99,7 +99,7 @@ class Errors:
         used, near = np.unique(self.near[batch], return_inverse=True)
         near, samples = near.reshape(weights.shape), self.samples.take(used)
         known, new = (self._features(each, self.resources) for each in (samples, rows))
-        size, own, left = near.shape[1], diagonal(rows), np.zeros(new.shape)
+        size, own, left = weights.shape[1], diagonal(rows), np.zeros(new.shape)
         noise = np.full(size + 1, self.kriging.ratio)
 
         def task(part: slice) -> None:

@@ -6,7 +6,7 @@ differentiate Σ W∘K. A mean with a flat prior takes the constant direction ou
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -121,7 +121,7 @@ def _block_terms(model: Model, block: Block, with_gradient: bool) -> Terms:
     return Terms(found[0], found[1], n_dimensions, found[2], by_kernel)
 
 
-def _mapped(function: Callable[[int], object], size: int, resources: Resources) -> list:
+def _mapped(function: Callable[[int], object], size: int, resources: Resources) -> list[Any]:
     """Results in a fixed order, so that their sum doesn't depend on the threads."""
     out: list[object] = [None] * size
 
@@ -150,9 +150,8 @@ def _whole_terms(model: Model, ids: Array, with_gradient: bool, resources: Resou
         if failed:
             raise NotDefiniteError
         right = np.column_stack([model.targets[ids, j], np.ones(size)])
-        whitened, unit, share = _project(
-            *lapack.dtrtrs(lower, right, lower=True)[0].T, model.fit_mean
-        )
+        whitened, ones = lapack.dtrtrs(lower, right, lower=True)[0].T
+        whitened, unit, share = _project(whitened, ones, model.fit_mean)
         complexity = 2 * np.log(lower.diagonal()).sum() + size * np.log(2 * np.pi) + share
         found[:2, j] = inner(whitened, whitened), complexity
         if with_gradient:

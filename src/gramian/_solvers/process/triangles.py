@@ -3,6 +3,8 @@
 Matrices have a multiple of `ROWS` rows, and their rows are padded to whole vectors.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gramian._arrays import element, fma, simd
@@ -10,16 +12,18 @@ from gramian._runtime import Array, borrowing
 
 ROWS = 4
 
+# Constants are passed as NumPy's scalars, since numba would compile again for each literal.
+
 
 @borrowing
 def _subtract(
     out: Array,
     top: int,
-    left: int,
+    left: Any,
     weights: Array,
-    upright: bool,
+    upright: Any,
     rows: Array,
-    start: int,
+    start: Any,
     stop: int,
 ) -> None:
     """From four rows of `out`, from the column `left` on, take combinations of `rows[start:stop]`.
@@ -44,7 +48,7 @@ def _subtract(
 
 
 @borrowing
-def _combine(out: Array, row: int, own: float, other: int, weight: float, left: int) -> None:
+def _combine(out: Array, row: int, own: float, other: int, weight: float, left: Any) -> None:
     """out[row] = own out[row] + weight out[other], from the vector with the column `left` on."""
     width = out.shape[1]
     for at in range(left - left % simd.DOUBLE_LANES, width, simd.DOUBLE_LANES):

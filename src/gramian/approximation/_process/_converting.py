@@ -33,7 +33,7 @@ class Converted(NamedTuple):
     unlearned: list[theirs.Kernel]  # the parts with free parameters that stay scikit-learn's
 
 
-def _operands(kernel: Any, kind: type) -> Iterator[Any]:
+def _operands(kernel: Any, kind: Any) -> Iterator[Any]:
     if type(kernel) is kind:
         yield from _operands(kernel.k1, kind)
         yield from _operands(kernel.k2, kind)

@@ -95,7 +95,7 @@ class KernelFamily:
             self._free[name] = free = (value > 0) & (low < high)
             ends.append(np.array([low[free], high[free]]))
         with np.errstate(divide="ignore"):
-            self.bounds: tuple[Array, Array] = tuple(np.log(np.hstack(ends)))  # type: ignore[assignment]
+            self.bounds: tuple[Array, Array] = tuple(np.log(np.hstack(ends)))
         self.neutral = self._start({name: each.typical for name, each in parameters.items()}).point
         self.starts = [[self._start(self._values)]]
 

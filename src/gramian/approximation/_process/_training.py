@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 
 from gramian._base import Fields, warn
 from gramian._estimator import Monitor, TrainingSet, is_precomputed
-from gramian._gram import Origin, centred, diagonal
-from gramian._runtime import Array
+from gramian._gram import Origin, centred, diagonal, evaluate, probes
+from gramian._runtime import SERIAL, Array
 from gramian._solvers.lowrank import (
     MANY_SAMPLES,
     Posterior,
@@ -38,23 +38,30 @@ _EXACT_COST, _TYPICAL_PASSES = 0.05, 25
 _FAINT = 1e-9
 
 
+def _fits(problem: Problem) -> bool:
+    return 24.0 * len(problem.targets) ** 2 <= problem.resources.memory_bytes
+
+
 def _is_exact(prepared: Prepared, settings: Settings) -> bool:
     """Whether to hold the whole matrix."""
     if settings.solver != "auto":
         return settings.solver == "exact"
-    samples, targets, *_, resources = prepared.problem
+    samples, targets, *_ = prepared.problem
     size = len(samples)
     if size <= _MOST_TO_LEARN_EXACTLY or is_precomputed(prepared.data.kernel):
         return True
     quicker = _EXACT_COST * size < _TYPICAL_PASSES * targets.shape[1] * (samples.cost + 1)
     small = size < MANY_SAMPLES and not settings.optimize
-    return (small or quicker) and 24.0 * size**2 <= resources.memory_bytes
+    return (small or quicker) and _fits(prepared.problem)
 
 
 class _Training:
     def __init__(self, prepared: Prepared, settings: Settings) -> None:
         self.prepared, self.settings = prepared, settings
         self.iterative = settings.n_centers is None and not _is_exact(prepared, settings)
+        if not (samples := prepared.problem.samples).trusted:
+            # Learning and iterating read one triangle, and would never notice that it's asymmetric.
+            evaluate.training_matrix(samples.take(probes(len(samples))), SERIAL)
         # The centres are those that the seed gives any other estimator.
         self.order = check_random_state(settings.random_state).permutation(
             len(prepared.problem.targets)
@@ -145,7 +152,7 @@ class _Training:
             n_dimensions = len(samples) - fit_mean
             misfits = np.array([each.misfit for each in solved])
             terms = misfits / scales + n_dimensions * np.log(2 * np.pi * scales)
-            ratios = [each.kriging.ratio for each in solved]
+            ratios = np.array([each.kriging.ratio for each in solved])
             noise = ratios * scales if self.prepared.noise.is_open else noises
             likelihood = -(terms.sum() + sum(each.log_determinant for each in solved)) / 2
             coefficients = np.column_stack([each.coefficients for each in solved])
@@ -185,6 +192,10 @@ def train(prepared: Prepared, settings: Settings, monitor: Monitor[Fields]) -> F
         # A callback that ends the learning still gets a model that is solved.
         return training.finish(learned, Monitor() if learned and learned.stopped else monitor)
     except NotDefiniteError:
+        chosen = training.iterative and settings.solver == "auto" and not settings.optimize
+        if chosen and _fits(prepared.problem):
+            # The exact fit can use the kernel's positive part.
+            return train(prepared, settings._replace(solver="exact"), monitor)
         raise ValueError(
             f"The kernel {prepared.data.kernel!r} is indefinite on this data, so it is no "
             "covariance. Choose another, or set n_centers to use its positive part."

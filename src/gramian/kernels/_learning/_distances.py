@@ -68,7 +68,7 @@ class OfDistances(Leaf):
                 probes(count(self.X)),
                 self.kernel.encode_samples(self.X, self.resources),
             )
-            sizes = np.asarray(tile_of(plain_sums(samples), some, some).mean())  # type: ignore[arg-type]
+            sizes = np.asarray(tile_of(plain_sums(samples), some, some).mean())
         else:
             sizes = deviations(self.X) ** degree
             sizes = sizes * np.count_nonzero(sizes) if value.ndim else np.asarray(sizes.sum())

@@ -48,8 +48,9 @@ def tile_of(samples: Encoding, rows: Array, columns: Array) -> Array:
 
 def changed(kernel: Kernel, /, **values: object) -> Kernel:
     """Unlike a clone, it keeps what the kernel has resolved."""
-    vars(kernel := copy(kernel)).update(values)
-    return kernel
+    other = copy(kernel)
+    other.__dict__.update(values)
+    return other
 
 
 def weighted(weights: Array, values: Array) -> float:

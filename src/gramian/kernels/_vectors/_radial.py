@@ -135,12 +135,18 @@ class _Decaying(RadialKernel):
         """The gamma that remains after any scaling by feature."""
         if isinstance(self.gamma, str):
             raise ValueError(f"The {use} of {self!r} depends on the data. Call resolve(X) first.")
-        return self.gamma if np.isscalar(self.gamma) else 1.0
+        return 1.0 if np.ndim(self.gamma) else self.gamma
 
     def _stretch(self) -> tuple[str, Array] | None:
         if (rates := per_feature(self, "gamma", zero=True)) is None:
             return None
         return "gamma", np.sqrt(rates) if self._checked_metric() == "sqeuclidean" else rates
+
+    def _encode(self, X: Samples, resources: Resources) -> Encoding:
+        if self._has_form or np.isscalar(self.gamma):
+            return super()._encode(X, resources)
+        # A subclass's own profile expects one gamma.
+        return self._with(gamma=1.0).encode_samples(self._coordinates(X), resources)
 
 
 class RBF(_Decaying):
