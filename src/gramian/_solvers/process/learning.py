@@ -26,6 +26,7 @@ from gramian._solvers.process.neighbourhoods import neighbourhoods, without_copi
 # Up to so many samples, the exact likelihood is as quick as the first stage's blocks.
 _FEW = 700
 _N_FIRST_BLOCKS, _N_BLOCKS, _SAMPLES_A_BLOCK = 8, 96, 92
+_SUBSET_ROWS = (768, 1280)
 # In nats: what may be left to gain for few samples, for more, before the last stage, and on blocks,
 # whose sum is noisy anyway.
 _FINEST_TOL, _EXACT_TOL, _ROUGH_TOL, _BLOCK_TOL = 0.001, 0.05, 0.3, 1.0
@@ -36,6 +37,8 @@ _SETTLED = 0.02
 # A few blocks would switch off features that more samples find useful, and the slope of a logarithm
 # vanishes there. So early stages have wide normal priors around their starts, of these precisions.
 _FIRST_PRIOR, _LATER_PRIOR = 3.0**-2, 6.0**-2
+# A logarithm so far from its neutral value, with so small a slope, is tried nearer to it.
+_FADED, _FLAT, _WAYS_BACK = 2.5, 0.02, (0.3, 0.55, 0.8)
 _NOISE_SHARES = (0.1, 0.9)
 _REACH = 40.0
 
@@ -192,6 +195,22 @@ class _Search:
         bounds = np.maximum(low, start.point - _REACH), np.minimum(high, start.point + _REACH)
         return ascend(function, start, bounds, tol, self.task.max_iter, self._should_stop)
 
+    def finish(self, stage: _Stage, start: Climb, tol: float) -> Climb:
+        """Climb, and go on if a feature or a term that has faded out would do better back in."""
+        best, neutral = self.climb(stage, start, tol), self.task.family.neutral
+        while best.curvature is not None and best.converged and not self.stopped:
+            away = np.zeros(len(best.point))
+            away[len(away) - len(neutral) :] = _split(best.point, self.task)[2] - neutral
+            # Out there the slope is too small to follow, but its sign still holds.
+            slope = stage(best.point)[1] if (np.abs(away) > _FADED).any() else 0 * away
+            away *= (np.abs(away) > _FADED) & (slope * away < 0) & (np.abs(slope) < _FLAT)
+            points = [best.point - share * away for share in _WAYS_BACK] if away.any() else []
+            values = [stage.value(point) for point in points]
+            if max(values, default=-np.inf) < best.value + tol:
+                break
+            best = self.climb(stage, best._replace(point=points[int(np.argmax(values))]), tol)
+        return best
+
 
 def _likeliest(stage: _Stage, climbs: list[Climb]) -> Climb:
     values = [stage.value(climb.point) for climb in climbs] if climbs[1:] else [0.0]
@@ -228,7 +247,7 @@ def learn(
     if not climbs:
         return None
     if few:
-        best = search.climb(stage, _likeliest(stage, climbs), _FINEST_TOL)
+        best = search.finish(stage, _likeliest(stage, climbs), _FINEST_TOL)
     elif task.exact:
         # Half of the samples take an eighth of the time, and lead most of the way.
         half = _Stage(task, [Block(np.sort(order[: max(len(rows) // 2, _FEW)]))], resources)
@@ -237,7 +256,7 @@ def learn(
         first = _likeliest(whole, climbs)
         second = search.climb(half, first, _ROUGH_TOL, _LATER_PRIOR)
         start = _carried(_likeliest(whole, [second, first]), whole.size / half.size)
-        best = search.climb(whole, start, _EXACT_TOL)
+        best = search.finish(whole, start, _EXACT_TOL)
     else:
         best = _on_more_blocks(search, stage, climbs, order, resources)
     return search.result(best.point, best.converged)
@@ -253,6 +272,8 @@ def _on_more_blocks(
             break
         samples, size = task.family.encode(_split(best.point, task)[2]), stage.size
         blocks = neighbourhoods(samples, order, count // 4, count - count // 4, resources)
+        # Neighbourhoods alone would miss that a very smooth kernel fits badly as a whole.
+        blocks[0] = Block(order[: _SUBSET_ROWS[number > 0]])
         stage = _Stage(task, blocks, resources)
         start = _carried(best if number else _likeliest(stage, climbs), stage.size / size)
         best = search.climb(stage, start, _BLOCK_TOL, 0.0 if number else _LATER_PRIOR)

@@ -178,10 +178,9 @@ def _whole_terms(model: Model, ids: Array, with_gradient: bool, resources: Resou
 def likelihood(
     model: Model, blocks: list[Block], with_gradient: bool, resources: Resources
 ) -> Terms:
-    """The sum over the blocks. One of more than `BLOCK_ROWS` must be alone, with nothing given."""
-    if len(blocks[0].ids) > BLOCK_ROWS:
-        return _whole_terms(model, blocks[0].ids, with_gradient, resources)
-    parts = _mapped(
-        lambda at: _block_terms(model, blocks[at], with_gradient), len(blocks), resources
-    )
+    """The sum over the blocks. One of more than `BLOCK_ROWS` has nothing given."""
+    small = [block for block in blocks if len(block.ids) <= BLOCK_ROWS]
+    parts = _mapped(lambda at: _block_terms(model, small[at], with_gradient), len(small), resources)
+    large = (block.ids for block in blocks if len(block.ids) > BLOCK_ROWS)
+    parts += [_whole_terms(model, ids, with_gradient, resources) for ids in large]
     return Terms(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]

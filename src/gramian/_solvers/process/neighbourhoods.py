@@ -6,7 +6,7 @@ from gramian._gram import Encoding, diagonal, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.process.likelihood import BLOCK_ROWS, Block
 
-_N_SCORED = 92
+_N_SCORED, _GOLDEN = 92, (5**0.5 - 1) / 2
 _ANCHORS_AT_ONCE, _PAIRS_AT_ONCE = 16, 32
 _N_MARKS, _NO_DIFFERENCE = 8, 1e-13
 
@@ -29,11 +29,18 @@ def neighbourhoods(
     size, samples = len(order), samples.take(order)
     dense = BLOCK_ROWS + (size - BLOCK_ROWS) * (np.arange(n_dense) + 0.5) / max(n_dense, 1)
     stops = np.concatenate([np.geomspace(BLOCK_ROWS, size, n_spread), dense]).round().astype(int)
-    halves, blocks = diagonal(samples) / 2, [Block(order[:BLOCK_ROWS])]
-    for part in np.array_split(stops[1:], -(-len(stops) // _ANCHORS_AT_ONCE)):
-        values = evaluate.matrix(samples.take(part - 1), samples.take(slice(part.max())), resources)
-        for stop, row in zip(part, values, strict=True):
-            ids = nearest(row[:stop], halves[:stop], BLOCK_ROWS)
+    # Each block begins the order at another place, or all the thinned ones would share their rows.
+    anchors = (np.arange(len(stops)) * _GOLDEN % 1 * size).astype(np.intp)
+    halves, blocks = diagonal(samples) / 2, []
+    for top in range(0, len(stops), _ANCHORS_AT_ONCE):
+        part = slice(top, top + _ANCHORS_AT_ONCE)
+        values = evaluate.matrix(samples.take(anchors[part]), samples, resources)
+        for anchor, stop, row in zip(anchors[part], stops[part], values, strict=True):
+            ids = (anchor + np.arange(stop)) % size
+            if stop == BLOCK_ROWS:
+                blocks.append(Block(order[ids]))
+                continue
+            ids = ids[nearest(row[ids], halves[ids], BLOCK_ROWS)]
             ids = ids[np.lexsort((ids, halves[ids] - row[ids]))]
             # The scored samples are inside, with given ones around and among them.
             scored = np.arange(0, 2 * _N_SCORED, 2)

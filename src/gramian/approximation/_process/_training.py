@@ -104,13 +104,15 @@ class _Training:
             samples, origin = centred(samples) if problem.fit_mean else (samples, [])
             problem = problem._replace(samples=samples)
         if learned is not None:
-            faint = _FAINT * np.abs(diagonal(problem.samples)).mean() * learned.scale
+            prior = np.abs(diagonal(problem.samples)).mean() * learned.scale
+            # The noise was learned on top of the jitter.
+            total = learned.noise + self.iterative * LEAST_NOISE * prior
             # The posterior's own search sees what centres miss, and resolves the faintest noise.
-            again = self.settings.n_centers or (learned.noise < faint).any()
+            again = self.settings.n_centers or (total < _FAINT * prior).any()
             again = again and not self.iterative
             problem = problem._replace(
                 scale=None if again and scale.is_open else np.clip(learned.scale, *scale[1:]),
-                noise=None if again and noise.is_open else np.clip(learned.noise, *noise[1:]),
+                noise=None if again and noise.is_open else np.clip(total, *noise[1:]),
             )
         n_steps = 0 if learned is None else learned.n_iter
         if self.iterative:

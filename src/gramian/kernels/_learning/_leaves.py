@@ -121,7 +121,9 @@ class OfProducts(Leaf):
             if not isinstance(kernel, Polynomial):
                 outer = weights * (1 - tile**2)
             elif degree := kernel.degree:
-                outer = weights * degree * (float(kernel.gamma) * sums + kernel.coef0) ** (degree - 1)
+                outer = (
+                    weights * degree * (float(kernel.gamma) * sums + kernel.coef0) ** (degree - 1)
+                )
             else:
                 outer = 0 * weights
             return {"gamma": weighted(outer, sums), "coef0": outer.sum()}
