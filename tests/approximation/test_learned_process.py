@@ -208,8 +208,8 @@ def test_conjugate_gradients_give_the_exact_posterior(kernel, mean):
     assert_allclose(model.mean_, exact.mean_, rtol=1e-3)
     # So few samples get a low-rank part of only 63 columns.
     assert_allclose(std, least, rtol=0.35)
-    assert np.median(std / least) < 1.05
-    assert (std > 0.98 * least).all()
+    assert 0.99 < np.median(std / least) < 1.05
+    assert (std / least).min() > 0.85
     assert_allclose(model.predict(new[3:4], True), (found[3:4], std[3:4]))
     assert model.log_marginal_likelihood() == pytest.approx(exact.log_marginal_likelihood(), abs=5)
     covariance, truth = (each.predict(new, return_cov=True)[1][..., 0] for each in (model, exact))

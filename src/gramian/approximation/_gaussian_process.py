@@ -62,7 +62,7 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     solver : "auto", "exact" or "cg", default="auto"
         "auto" is exact up to 4,000 samples with `optimize`, and below 10,000 without. Past that it
         takes "cg", unless many targets or a costly kernel make that slower. With "cg", variances
-        come from a low-rank part and the nearest samples, and tend to be wider.
+        are approximate: they come from a low-rank part and the nearest samples.
     tol : float or None, default=None
         Conjugate gradients stop once the residuals are this share of a prediction's typical error.
         None is 0.01, or 0.1 for over 20,000 samples without fast sums.

@@ -162,8 +162,7 @@ class _Products(Encoding):
     def index(self) -> Fill:
         def fill(rows: _Products, out: Array) -> None:
             check_same_width(rows.n_features, self.n_features)
-            loop = _differentiate if self.by_width else _multiply
-            loop(rows.rows, self.rows, self.pieces, self.width, out)
+            _multiply(rows.rows, self.rows, self.pieces, self.width, self.by_width, out)
 
         return fill
 
@@ -185,20 +184,6 @@ def _factor(t: float, pieces: Array) -> float:
     return value
 
 
-@jit
-def _multiply(
-    rows: SparseRows, columns: SparseRows, pieces: Array, width: float, out: Array
-) -> None:
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            a, b = rows.starts[i], columns.starts[j]
-            product = 1.0
-            while product != 0 and (a < rows.stops[i] or b < columns.stops[j]):
-                x, y, a, b = next_pair(rows, a, rows.stops[i], columns, b, columns.stops[j])
-                product *= _factor(abs(x - y) / width, pieces)
-            out[i, j] = product
-
-
 @helper
 def _rate(t: float, pieces: Array) -> float:
     """−t times the derivative of `_factor`."""
@@ -215,16 +200,18 @@ def _rate(t: float, pieces: Array) -> float:
 
 
 @jit
-def _differentiate(
-    rows: SparseRows, columns: SparseRows, pieces: Array, width: float, out: Array
+def _multiply(
+    rows: SparseRows, columns: SparseRows, pieces: Array, width: float, by_width: bool, out: Array
 ) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             a, b = rows.starts[i], columns.starts[j]
             product, rate = 1.0, 0.0
-            while a < rows.stops[i] or b < columns.stops[j]:
+            while product != 0 and (a < rows.stops[i] or b < columns.stops[j]):
                 x, y, a, b = next_pair(rows, a, rows.stops[i], columns, b, columns.stops[j])
                 t = abs(x - y) / width
                 factor = _factor(t, pieces)
-                product, rate = product * factor, rate * factor + product * _rate(t, pieces)
-            out[i, j] = rate / width
+                if by_width:
+                    rate = rate * factor + product * _rate(t, pieces)
+                product *= factor
+            out[i, j] = rate / width if by_width else product
