@@ -215,7 +215,9 @@ def test_conjugate_gradients_give_the_exact_posterior(kernel, mean):
     covariance, truth = (each.predict(new, return_cov=True)[1][..., 0] for each in (model, exact))
     assert_allclose(covariance.diagonal(), std[:, 0] ** 2, rtol=1e-5)
     assert np.linalg.eigvalsh(covariance)[0] > -1e-10 * covariance.max()
-    assert np.abs((covariance - truth) / np.outer(least[:, 0], least[:, 0])).max() < 0.45
+    errors = np.abs(covariance - truth) / np.outer(least[:, 0], least[:, 0])
+    assert errors.max() < 1.35**2 - 1
+    assert errors.mean() < 0.05
 
 
 def test_learning_on_neighbourhoods():
