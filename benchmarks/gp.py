@@ -135,10 +135,12 @@ def _gpytorch(split: Split, pipe: Connection) -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
     rows, n_steps, spent = torch.randperm(len(y))[:_SUBSET], _SUBSET_STEPS, 0.0
     chunks = gpytorch.beta_features.checkpoint_kernel(_CHUNK if len(y) > _DENSE else 0)
+    # In chunks, its preconditioner asks for an array of n × n × features.
+    rank = 0 if len(y) > _DENSE else 100
     pipe.send((0.0, np.inf))
     while True:
         start = time.perf_counter()
-        with settings.max_preconditioner_size(100), settings.max_cholesky_size(_SUBSET):
+        with settings.max_preconditioner_size(rank), settings.max_cholesky_size(_SUBSET):
             model.train().set_train_data(some := X[rows], y[rows], strict=False)
             for _ in range(n_steps):
                 optimizer.zero_grad()
