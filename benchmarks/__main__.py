@@ -24,6 +24,7 @@ BENCHMARKS = {
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
     "lowrank": "approximations, beside scikit-learn's",
     "density": "KernelDensity beside scikit-learn's, and its growth to a million points",
+    "gp": "Gaussian processes that learn their kernels, beside scikit-learn and GPyTorch",
     "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
     "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
     "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",

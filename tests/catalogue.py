@@ -29,10 +29,12 @@ def cauchy(differences):
 CASES = [
     *[(kernel, VECTORS) for kernel in (k.Linear(), k.RBF(), k.Laplacian(), k.Polynomial())],
     *[(kernel, VECTORS) for kernel in (k.Matern(), k.BSpline(), k.Sinc(), k.Vovk(), k.Chi2())],
+    *[(kernel, VECTORS) for kernel in (k.Periodic(0.7), k.RationalQuadratic(), k.RBF(VECTORS[0]))],
     (k.PowerSeries([1, 1, 1]) * k.HistogramIntersection(), VECTORS),
     (k.Sigmoid(0.001, coef0=0.1) + k.RBF(5.0), VECTORS),
     (k.Stationary(cauchy) + k.Pairwise(np.dot) + k.Blockwise(np.inner), VECTORS),
     (k.Normalized(k.ConditionalExpectation()), VECTORS),
+    (k.Power(k.Matern(), 3), VECTORS),
     (k.Convolution(k.RBF(50.0)), list(VECTORS)),
     (k.Multitask(k.OnColumns(k.Spectrum(), 0) + 2 * k.OnColumns(k.RBF(), 1), 2), ROWS),
     *[(kernel, STRINGS) for kernel in (k.Spectrum(), k.Mismatch(4, 1), k.GappedKmer(5, 2))],

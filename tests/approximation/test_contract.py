@@ -296,7 +296,7 @@ def test_a_fit_after_fork():
     [
         (g.KernelRidge(), "n_centers"),
         (g.KernelPCA(), "n_centers"),
-        (g.KernelGPRegressor(), "n_centers"),
+        (g.KernelGPRegressor(solver="exact"), "n_centers"),
         (g.PivotedCholesky(n_components=50_000), "fewer components"),
         (g.RandomFourierFeatures(n_components=50_000), "fewer components"),
     ],

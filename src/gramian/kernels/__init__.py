@@ -5,7 +5,7 @@ from gramian._data import Graph
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
-from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns
+from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns, Power
 from gramian.kernels._custom import Blockwise, Pairwise, Stationary
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
@@ -14,6 +14,11 @@ from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._learning import Fixed as Fixed
+from gramian.kernels._learning import Parameter as Parameter
+from gramian.kernels._learning import Traced as Traced
+from gramian.kernels._learning import gradient
+from gramian.kernels._learning import trace as trace
 from gramian.kernels._named import with_names as with_names
 from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
@@ -56,9 +61,11 @@ from gramian.kernels._vectors import (
     Laplacian,
     Linear,
     Matern,
+    Periodic,
     Polynomial,
     PowerSeries,
     RadialKernel,
+    RationalQuadratic,
     Sigmoid,
     Sinc,
     Vovk,
@@ -93,12 +100,15 @@ __all__ = [
     "PStepRandomWalk",
     "Pairwise",
     "ParseTree",
+    "Periodic",
     "Polynomial",
+    "Power",
     "PowerSeries",
     "Product",
     "Propagation",
     "RadialKernel",
     "RandomWalk",
+    "RationalQuadratic",
     "RegularizedLaplacian",
     "Scaled",
     "ShortestPath",
@@ -116,5 +126,6 @@ __all__ = [
     "alignment",
     "check_kernel",
     "check_mercer",
+    "gradient",
 ]
 publish(__name__)

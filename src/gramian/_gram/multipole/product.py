@@ -10,6 +10,7 @@ from gramian._gram.evaluate import Expansion, check_finite, diagonal, fill_block
 from gramian._gram.multipole.plan import Demand, Plan, exact_cost
 from gramian._gram.multipole.stationary import Stationary
 from gramian._gram.projection import Projection
+from gramian._gram.symmetric import symmetric_product
 from gramian._gram.units import kernel_spread, probes
 from gramian._runtime import Array, Resources
 
@@ -18,6 +19,7 @@ _FINEST_SHARE = 2e-12
 # The rows that are checked must be so much better than required, to speak for the others.
 _CHECKED_ROWS, _MARGIN = 256, 4
 _TYPICAL_PRODUCTS = 30
+_FEW_COLUMNS = 4
 
 
 def coordinates(samples: Encoding) -> Array | None:
@@ -157,7 +159,10 @@ class FastGram:
 
     def product(self, ids: Array, weights: Array, rows: Array | None = None) -> Array:
         table = weights[:, None] if weights.ndim == 1 else weights
-        if self._plan is None:
+        everything = rows is None and np.array_equal(ids, np.arange(len(self)))
+        if self._plan is None and everything and table.shape[1] <= _FEW_COLUMNS:
+            out = symmetric_product(self.samples, table, self.resources)
+        elif self._plan is None:
             some = self.samples if rows is None else self.samples.take(rows)
             out = Projection(self.samples.take(ids), table)(some, self.resources)
         else:

@@ -21,6 +21,7 @@ from gramian._solvers.lowrank.posterior import (
     exact_posterior,
     posterior_on_centers,
 )
+from gramian._solvers.lowrank.preconditioner import condition
 from gramian._solvers.lowrank.reduction import Sum, reduce
 from gramian._solvers.lowrank.ridge import (
     Solution,

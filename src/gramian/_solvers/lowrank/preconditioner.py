@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import solve_triangular
+from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial import KDTree
 
 from gramian._arrays import LINE, element, load_line, simd, zero_line
@@ -20,7 +22,8 @@ from gramian._solvers.lowrank.cholesky import PartialCholesky, inverse_transpose
 from gramian._solvers.lowrank.pivoting import random_pivots
 
 # More columns cost more to find than they save in products, the sooner the cheaper those are.
-_FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_COLUMNS_BESIDE_TREES = 64, 1024, 256
+_FEWEST_COLUMNS, _MOST_COLUMNS_BESIDE_TREES = 64, 256
+_SAMPLES_A_COLUMN, _MOST_COLUMNS = 24, (512, 2048)
 # If the trace of what F leaves is so many times the noise, a few iterations deal with it.
 _LEFT_OVER = 30.0
 # Below this share of K's trace, noise is lost in the rounding of F.
@@ -44,7 +47,8 @@ class Preconditioner:
     ) -> None:
         size, rng = len(samples), np.random.RandomState(0)
         points = coordinates(samples)
-        most = _MOST_COLUMNS if points is None else _MOST_COLUMNS_BESIDE_TREES
+        most = np.clip(size // _SAMPLES_A_COLUMN, *_MOST_COLUMNS)
+        most = most if points is None else _MOST_COLUMNS_BESIDE_TREES
         rank = int(np.clip(resources.cache_bytes / (8 * size), _FEWEST_COLUMNS, most))
         rank = min(effort * rank, -(-size // 8))
         partial = PartialCholesky(samples, rank, resources)
@@ -56,11 +60,13 @@ class Preconditioner:
         # Whole lines of columns suit the compiled loop.
         factor = np.zeros((size, -(-max(partial.rank, 1) // LINE) * LINE))
         factor[:, : partial.rank], left = partial.factor, partial.residual
+        self.centers, self.whitening = partial.pivots, partial.whitening()
         del partial
         if left.sum() <= enough:
             scales = 1 / np.sqrt(noise + left)
             self._sparse = sp.diags_array(scales, format="csr")
             factor *= scales[:, None]
+            last = np.zeros(size, np.intp)
         else:
             order = rng.permutation(size)
             if points is None:
@@ -68,12 +74,27 @@ class Preconditioner:
             else:
                 groups = list(_by_distance(points, order, effort, resources))
             self._sparse, factor = _vecchia(samples, noise, factor, groups, resources)
-        self._dense = _whitened(factor, resources)
+            last = np.concatenate([np.arange(len(ids) - count, len(ids)) for ids, count in groups])
+        self._dense, self._root = _whitened(factor, resources)
+        self.root = self._root[: len(self.centers), : len(self.centers)].copy()
+        """L⁻ᵀ, for the F that is k(x, centers) @ whitening."""
+        self._order = self._sparse.indices[own := self._sparse.indptr[:-1] + last]
+        pivots = np.append(self._sparse.data[own], self._root.diagonal())
+        self.log_determinant = -2 * float(np.log(pivots).sum())
 
     @property
     def peak_bytes(self) -> int:
         """About what it took to make."""
         return 2 * self._dense.nbytes + 12 * self._sparse.nnz
+
+    def draw(self, rng: np.random.RandomState) -> Array:
+        """A random vector whose covariance is the matrix that this inverts."""
+        signs, shared = (rng.choice([-1.0, 1.0], size) for size in self._dense.shape)
+        signs += np.einsum("ik,k->i", self._dense, solve_triangular(self._root, shared))
+        lower, out = self._sparse[:, self._order], np.empty(len(signs))
+        lower.eliminate_zeros()
+        out[self._order] = spsolve_triangular(lower, signs, overwrite_A=True)
+        return out
 
     def __call__(self, vectors: Array) -> Array:
         inner = np.ascontiguousarray((self._sparse @ vectors.T).T)
@@ -81,19 +102,19 @@ class Preconditioner:
         return np.ascontiguousarray((self._sparse.T @ inner.T).T)
 
 
-def _whitened(factor: Array, resources: Resources) -> Array:
-    """Overwrite G with H = G L⁻ᵀ, where L Lᵀ = I + Gᵀ G."""
+def _whitened(factor: Array, resources: Resources) -> tuple[Array, Array]:
+    """Overwrite G with H = G L⁻ᵀ, where L Lᵀ = I + Gᵀ G. Return it and L⁻ᵀ."""
     second = np.eye(factor.shape[1])
     for top in range(0, len(factor), _STRIP):
         add_lower_moments(factor[top : top + _STRIP], second, resources)
     _factorise(second, len(second), np.ones(len(second)))
-    right = RightFactor(inverse_transposed(second), upper=True)
+    right = RightFactor(root := inverse_transposed(second), upper=True)
 
     def task(part: slice) -> None:
         right.multiply(factor[part].copy(), factor[part])
 
     resources.split(task, len(factor), len(second), 0.02 * len(second))
-    return factor
+    return factor, root
 
 
 def _by_distance(
@@ -187,7 +208,7 @@ def _vecchia(
             entries = slice(offsets[top], offsets[top + count])
             columns[entries].reshape(count, -1)[:] = ids
             rows = values[entries].reshape(count, -1)
-            _condition(block, factor[ids], noise[ids], rows, image[top : top + count])
+            condition(block, factor[ids], noise[ids], rows, image[top : top + count])
 
     width = len(groups[-1][0]) ** 2
     threads = resources if samples.threaded else resources.serial()
@@ -212,7 +233,7 @@ def _factorise(block: Array, size: int, floors: Array) -> None:
 
 
 @jit
-def _condition(block: Array, factor: Array, noise: Array, rows: Array, image: Array) -> None:
+def condition(block: Array, factor: Array, noise: Array, rows: Array, image: Array) -> None:
     """The last `rows` of L⁻¹, where L Lᵀ = block − F Fᵀ + diag(noise), and their product with F."""
     size, rank = factor.shape
     for i in range(size):

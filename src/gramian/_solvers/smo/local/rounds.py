@@ -51,15 +51,15 @@ class Rounds:
 
     def under_way(self) -> Array:
         """The variables that have to stay in the region."""
-        return np.append(self.due.variables, self.sets[0].variables if self.loaded else _NO_STEP.variables)
+        return np.append(
+            self.due.variables, self.sets[0].variables if self.loaded else _NO_STEP.variables
+        )
 
     def enter(self, region: Region) -> Region:
         self.region, self.places[region.samples] = region, np.arange(len(region.samples))
         return region
 
-    def take(
-        self, target: float, max_steps: int, negligible: float
-    ) -> tuple[Step, Array]:
+    def take(self, target: float, max_steps: int, negligible: float) -> tuple[Step, Array]:
         """Take a step, and return it with the changes that it made."""
         near, (working, spare) = self.region.gram, self.sets
         if self.loaded is None:
