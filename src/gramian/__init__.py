@@ -1,6 +1,7 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
 from gramian import approximation as approximation
+from gramian import auto as auto
 from gramian import distributed as distributed
 from gramian import graph as graph
 from gramian import hashing as hashing
@@ -20,6 +21,7 @@ from gramian.approximation import (
     PivotedCholesky,
     RandomFourierFeatures,
 )
+from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
 from gramian.kernels import Graph, KernelFeatures
@@ -44,6 +46,8 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "AutoKernelClassifier",
+    "AutoKernelRegressor",
     "Graph",
     "GraphMatchingSVM",
     "GraphRegularizedClassifier",

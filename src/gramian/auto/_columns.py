@@ -1,0 +1,127 @@
+"""Turning each column into features that are finite numbers.
+
+A column's coding is a dict of plain values, so that it can be saved. It has the `kind` and
+`lenient` of `Cells.kind`. That of categories has their sorted `keys`, and a `table` with the
+features of each and then those of any other. That of numbers or dates has a `fill` for missing
+values, and the positions of the features that are `kept`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gramian._runtime import Array
+from gramian.auto._cells import Cells
+
+Coding = dict[str, Any]
+
+_DAY = 86_400.0
+_LARGEST = 1e300
+_MOST_INDICATORS = 24
+_MOST_MEANS = 4
+_FOLDS = 5
+
+
+def read(cells: Cells, coding: Coding) -> Array:
+    if coding["kind"] == "category":
+        return cells.keys()
+    return cells.numbers(coding["kind"], coding["lenient"])
+
+
+def _parts(values: Array, kind: str, fill: float) -> Array:
+    """The value and whether it is missing, and a date's time of day, of week and of year."""
+    missing = np.isnan(values)
+    values = np.clip(np.where(missing, fill, values), -_LARGEST, _LARGEST)
+    # 1970 began on a Thursday, and weeks that begin on Monday keep the weekend together.
+    periods = [(0, 1), (3, 7), (0, 365.2425)] if kind == "date" else []
+    cycles = [(values + start * _DAY) % (days * _DAY) for start, days in periods]
+    return np.column_stack([values, missing, *cycles])
+
+
+def encode(values: Array, coding: Coding) -> Array:
+    """The features of what `read` gave."""
+    if coding["kind"] != "category":
+        return _parts(values, coding["kind"], coding["fill"])[:, coding["kept"]]
+    keys = coding["keys"]
+    found = np.searchsorted(keys, values)
+    seen = found < len(keys)
+    seen[seen] = keys[found[seen]] == values[seen]
+    return coding["table"][np.where(seen, found, len(keys))]
+
+
+def _varies(features: Array) -> Array:
+    """Differences in the last bits are what arithmetic leaves of a constant."""
+    return np.ptp(features, axis=0) > 1e-15 * np.abs(features).max(axis=0)
+
+
+def _fit_numbers(values: Array, kind: str, weights: Array) -> tuple[Coding, Array]:
+    finite = np.isfinite(values)
+    fill = 0.0
+    if finite.any():
+        known = values[finite]
+        fill = float(np.quantile(known, 0.5, weights=weights[finite], method="inverted_cdf"))
+    parts = _parts(values, kind, fill)
+    kept = np.flatnonzero(_varies(parts))
+    return {"fill": fill, "kept": kept}, parts[:, kept]
+
+
+def _target_means(
+    codes: Array, targets: Array, weights: Array, rng: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Each category's mean targets, shrunk by empirical Bayes, and the same for each row.
+
+    A row's own come from the other folds. With its target among them, they would look far more
+    telling than they are for a new row.
+    """
+    size = codes.max() + 1
+
+    def sums(shares: Array, values: Array) -> tuple[Array, Array]:
+        totals = [np.bincount(codes, shares * each, size) for each in values.T]
+        return np.bincount(codes, shares, size)[:, None], np.column_stack(totals)
+
+    counts, totals = sums(weights, targets)
+    if targets.shape[1] > _MOST_MEANS:
+        directions = np.linalg.svd(totals / np.sqrt(counts), full_matrices=False)[2]
+        targets = targets @ directions[:_MOST_MEANS].T
+        counts, totals = sums(weights, targets)
+    explained, whole = (totals**2 / counts).sum(), weights @ (targets**2).sum(axis=1)
+    within = (whole - explained) / max(len(codes) - size, 1)
+    between = (explained - size * within) / counts.sum()
+    prior = np.clip(within / between, 0.01, 100) if between > 0 else 100
+    folds, own = rng.permutation(len(codes)) % _FOLDS, np.empty(targets.shape)
+    for fold in range(_FOLDS):
+        some_counts, some_totals = sums(weights * (folds != fold), targets)
+        own[folds == fold] = (some_totals / (some_counts + prior))[codes[folds == fold]]
+    return totals / (counts + prior), own
+
+
+def _fit_categories(
+    values: Array, targets: Array, weights: Array, rng: np.random.RandomState
+) -> tuple[Coding, Array]:
+    keys, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    # A category of one row says nothing about any other row.
+    common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
+    chosen = common[-1:] if len(keys) == 2 else common[:_MOST_INDICATORS]
+    table = (np.arange(len(keys) + 1)[:, None] == chosen).astype(np.float64)
+    features = table[codes]
+    if len(common) > _MOST_INDICATORS:
+        means, own = _target_means(codes, targets, weights, rng)
+        # A training row doesn't count towards its own category's size, as a new one doesn't.
+        extra = np.column_stack([np.log1p(counts), means])
+        table = np.hstack([table, np.vstack([extra, np.zeros(extra.shape[1])])])
+        features = np.column_stack([features, np.log(counts)[codes], own])
+    kept = _varies(features)
+    table = table[:, kept]
+    listed = np.append((table[:-1] != table[-1]).any(axis=1), True)
+    return {"keys": keys[listed[:-1]], "table": table[listed]}, features[:, kept]
+
+
+def fit_coding(
+    values: Array, coding: Coding, targets: Array, weights: Array, rng: np.random.RandomState
+) -> tuple[Coding, Array]:
+    """Complete a coding from centred targets, and return it with the training rows' features."""
+    if coding["kind"] == "category":
+        found, features = _fit_categories(values, targets, weights, rng)
+    else:
+        found, features = _fit_numbers(values, coding["kind"], weights)
+    return coding | found, features
