@@ -18,6 +18,7 @@ BENCHMARKS = {
     "trees": "tree kernels, beside plain Python",
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
     "lowrank": "approximations, beside scikit-learn's",
+    "tables": "the estimators for raw tables, beside gradient boosting and xRFM",
     "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
     "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
     "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",

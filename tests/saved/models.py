@@ -71,6 +71,8 @@ def estimators():
         (g.SVC(kernel="precomputed"), X @ X.T, two),
         (g.MKLClassifier(views, p=1), pairs, two),
         (g.MKLClassifier(named), frame, two),
+        (g.AutoKernelClassifier(), [(text[0], size) for text, size in pairs], three),
+        (g.AutoKernelRegressor(), X, numbers),
         (g.KernelFeatures(k.Spectrum(2)), STRINGS[:SIZE], None),
         (g.GraphRegularizedClassifier(NETWORK, loss="logistic"), NODES[:SIZE], two),
         (g.GraphRegularizedRegressor(NETWORK), NODES[:SIZE], numbers),

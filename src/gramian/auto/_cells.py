@@ -20,9 +20,8 @@ from gramian._runtime import Array
 
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_MISSING_KEY = np.iinfo(np.int64).min
-# Text with no more distinct values than this loses nothing by being read as categories.
-_FEW = 12
+MISSING_KEY = np.iinfo(np.int64).min
+_MOST_STRAYS = 5
 
 
 def as_table(X: Samples) -> Samples:
@@ -30,7 +29,7 @@ def as_table(X: Samples) -> Samples:
     table = as_samples(X)
     if isinstance(table, list):
         table = np.array(table, object)
-    if (shape := table.shape) != (*shape[:1], *shape[-1:]) or not min(shape):
+    if len(shape := table.shape) != 2 or not min(shape):
         if len(shape) == 1 and shape[0] and np.ndim(table[0]):
             raise ValueError("The rows of X must all have the same length.")
         # scikit-learn has the words for a wrong shape.
@@ -75,9 +74,6 @@ class Cells(NamedTuple):
     source: Any
     name: str
 
-    def _is_categorical(self) -> bool:
-        return isinstance(self.source.dtype, nw.Categorical | nw.Enum)
-
     def _typed(self) -> Array | None:
         """Its numbers or times, if its type says that it holds those."""
         values = self.source
@@ -107,15 +103,19 @@ class Cells(NamedTuple):
         """How to read it, and whether other text in it stands for a missing value."""
         if (values := self._typed()) is not None:
             return "date" if values.dtype.kind == "M" else "number", False
-        cells = [cell for cell in self._distinct()[0] if cell is not None]
-        has_text = any(isinstance(cell, str) for cell in cells)
-        if self._is_categorical() or (has_text and len(cells) <= _FEW):
+        if isinstance(self.source.dtype, nw.Categorical | nw.Enum):
             return "category", False
+        cells = [cell for cell in self._distinct()[0] if cell is not None]
+        texts, parsed = [isinstance(cell, str) for cell in cells], list(map(_parse, cells))
+        # Whole numbers that someone made text are codes, unless an array made text of everything.
+        is_text_array = isinstance(self.source, np.ndarray) and self.source.dtype.kind == "U"
+        if all(texts) and all(value % 1 == 0 and kind == "number" for kind, value in parsed):
+            return ("number", True) if is_text_array else ("category", False)
         # A file's reader leaves dates as text, and numbers too if a "?" stands among them.
-        kinds = [_parse(cell)[0] for cell in cells]
         for kind in ("number", "date"):
-            if len(kinds) - kinds.count(kind) <= has_text * min(len(kinds) // 8, 5):
-                return kind, has_text
+            strays = [text for text, (found, _) in zip(texts, parsed, strict=True) if found != kind]
+            if all(strays) and len(strays) <= min(len(cells) // 8, _MOST_STRAYS):
+                return kind, any(texts)
         return "category", False
 
     def numbers(self, kind: str, lenient: bool) -> Array:
@@ -140,7 +140,7 @@ class Cells(NamedTuple):
         """A 64-bit key for each row's category."""
         cells, codes = self._distinct()
         try:
-            keys = [_MISSING_KEY if cell is None else content_key(cell) for cell in cells]
+            keys = [MISSING_KEY if cell is None else content_key(cell) for cell in cells]
         except TypeError as error:
             raise TypeError(f"In column {self.name}: {error}") from None
         return np.array(keys, np.int64)[codes]

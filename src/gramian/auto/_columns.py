@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian._base import warn
 from gramian._runtime import Array
-from gramian.auto._cells import Cells
+from gramian.auto._cells import MISSING_KEY, Cells
 
 Coding = dict[str, Any]
 
@@ -38,14 +39,21 @@ def _parts(values: Array, kind: str, fill: float) -> Array:
     return np.column_stack([values, missing, *cycles])
 
 
-def encode(values: Array, coding: Coding) -> Array:
-    """The features of what `read` gave."""
+def encode(cells: Cells, coding: Coding) -> Array:
+    """The features of a column of new rows."""
+    values = read(cells, coding)
     if coding["kind"] != "category":
         return _parts(values, coding["kind"], coding["fill"])[:, coding["kept"]]
     keys = coding["keys"]
     found = np.searchsorted(keys, values)
     seen = found < len(keys)
     seen[seen] = keys[found[seen]] == values[seen]
+    given = values != MISSING_KEY
+    if len(keys) <= _MOST_INDICATORS and not seen[given].any() and len(set(values[given])) > 1:
+        warn(
+            f"None of the values in column {cells.name} occurred in training, so it has no effect. "
+            "Check their type, spelling and letter case."
+        )
     return coding["table"][np.where(seen, found, len(keys))]
 
 
@@ -111,9 +119,7 @@ def _fit_categories(
         table = np.hstack([table, np.vstack([extra, np.zeros(extra.shape[1])])])
         features = np.column_stack([features, np.log(counts)[codes], own])
     kept = _varies(features)
-    table = table[:, kept]
-    listed = np.append((table[:-1] != table[-1]).any(axis=1), True)
-    return {"keys": keys[listed[:-1]], "table": table[listed]}, features[:, kept]
+    return {"keys": keys, "table": table[:, kept]}, features[:, kept]
 
 
 def fit_coding(

@@ -9,7 +9,7 @@ from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
 from gramian._solvers.metric import Metric
 from gramian.auto._cells import as_table, columns_of
-from gramian.auto._columns import Coding, encode, read
+from gramian.auto._columns import Coding, encode
 from gramian.kernels import Kernel
 
 
@@ -70,7 +70,7 @@ class TableKernel(Kernel):
         """Return each row's u and v, side by side: a table of numbers for any other method."""
         table = self.check_samples(X)
         features = [
-            encode(read(cells, coding), coding)
+            encode(cells, coding)
             for cells, coding in zip(columns_of(table), self.columns, strict=True)
             if coding["kind"] != "unused"
         ]

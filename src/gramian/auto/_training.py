@@ -128,7 +128,7 @@ def train(problem: Problem, resources: Resources, monitor: Monitor[Solution]) ->
         part,
         cut(task.features, task.weights),
         np.random.RandomState(problem.seed),
-        lambda so_far: monitor.step("kernel", lambda: _finish(problem, so_far(), resources)),
+        lambda so_far: monitor.step("kernel", lambda: _finish(problem, so_far, resources)),
         resources,
     )
     return _finish(problem, learned, resources)

@@ -36,10 +36,13 @@ def _matrix(size: int) -> Array:
 
 
 class Block:
-    """Room for the work on `size` rows, a multiple of `DOUBLE_LANES`, in one thread."""
+    """Room for the work on `size` rows, a multiple of `DOUBLE_LANES`, in one thread.
 
-    def __init__(self, size: int, n_outputs: int) -> None:
-        self.size, self.n_outputs = size, n_outputs
+    If errors are `one_sided`, a prediction beyond its target, as seen from 0, counts as right.
+    """
+
+    def __init__(self, size: int, n_outputs: int, one_sided: bool) -> None:
+        self.size, self.n_outputs, self.one_sided = size, n_outputs, one_sided
         self.decays, self.squares = np.empty((2, size, size))
         self.inverse, self.first, self.second = (_matrix(size) for _ in range(3))
 
@@ -66,6 +69,8 @@ class Block:
         self.precisions = self.inverse.diagonal()[:, None].copy()
         self.dual = self._solve(targets)
         self.residuals = self.dual / self.precisions
+        if self.one_sided:
+            self.residuals *= self.residuals * targets > 0
         return (weights[:, None] * self.residuals**2).sum(), (self.dual * targets).sum()
 
     def gradient(self, on_errors: float, on_likelihood: float, scale: float) -> Gradient:

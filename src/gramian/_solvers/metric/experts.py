@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from gramian._gram import Encoding, Projection, evaluate
+from gramian._gram import Encoding, Projection, split_finely
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Basis, solve_directly
 from gramian._solvers.metric.blocks import CONSTANT, ridge_of
@@ -15,13 +15,13 @@ from gramian._solvers.metric.regions import Region, Tree, partition
 EXACT_SIZE = 10_000
 _CENTERS = 2_000
 # A region has so many rows of its own, and is solved with so many in all.
-_REGION, _REGION_SOLVED = 1_500, 3_500
+_REGION, _SOLVED = 1_500, 3_500
 # The noise is chosen on a few regions of this size, from these multiples of the learned one.
 _TRIALS, _TRIAL_SIZE = 8, 1_000
 _MULTIPLES = (0.5, 1.0, 2.0, 4.0, 10.0, 30.0)
 _LIKELY_MULTIPLE = 1.5
 _LEFT_OUT = 2_500
-_STRIP = 1_000
+_STRIP = 512
 
 
 class Rows(NamedTuple):
@@ -86,16 +86,20 @@ def _matrix(samples: Encoding, resources: Resources) -> Array:
     size = len(samples)
     resources.require(8 * size**2, f"A fit on {size:,} rows", "Fit on fewer rows.")
     out = np.zeros((size, size))
-    for left in range(0, size, _STRIP):
-        strip = slice(left, min(left + _STRIP, size))
-        fill, width = samples.take(strip).index(), strip.stop - left
 
-        def task(part: slice, fill=fill, strip=strip, width=width) -> None:  # type: ignore[no-untyped-def]
-            block = np.empty((part.stop - part.start, width))
+    def fill_strip(strip: slice) -> None:
+        columns = samples.take(strip)
+        fill = columns.index()
+
+        def task(part: slice) -> None:
+            block = np.empty((part.stop - part.start, len(columns)))
             fill(samples.take(part), block)
             np.add(block, CONSTANT, out=out[part, strip])
 
-        evaluate.split_rows(task, samples.take(slice(strip.stop)), 8 * width, resources)
+        split_finely(task, min(strip.stop, size), len(columns), samples.cost, resources)
+
+    for left in range(0, size, _STRIP):
+        fill_strip(slice(left, left + _STRIP))
     return out.T
 
 
@@ -172,7 +176,7 @@ def fit_experts(
     best = _best_noise(samples, rows, ridges, trials, resources)
 
     n_regions = 1 if size <= EXACT_SIZE else -(-size // _REGION)
-    tree, regions = partition(points, n_regions, _REGION_SOLVED, 8, rng)
+    tree, regions = partition(points, n_regions, _SOLVED, 8, rng)
     last = rows.held.copy()
     if n_regions == 1:
         last[rng.permutation(np.flatnonzero(~last))[: max(_LEFT_OUT - last.sum(), 0)]] = True

@@ -18,19 +18,20 @@ from gramian._runtime import SERIAL, Array, Resources
 from gramian._solvers.metric.blocks import Block, Gradient
 from gramian._solvers.metric.metric import Metric
 from gramian._solvers.metric.regions import partition
-from gramian._solvers.metric.warps import H, Pieces, Spots, Warp, positions
+from gramian._solvers.metric.warps import Pieces, Spots, Warp, positions
 
-H.update(jit=0.3, nu=1e9, screen=0.5, steps=1.0, mlc=150, tau=0.12, eps=1e-4, rand=1, rank=32)
 _BLOCK_SIZE, _BLOCKS = 256, 4
+_STEPS = (50, 300)
 _REPORT_EVERY = 10
 # Neighbourhoods are drawn from so many rows at most, and so many of them before the next draw.
 _POOL, _NEIGHBOURHOODS = 1 << 15, 64
 _BINS = 8
+_MOST_MIXED = 32
 _SHARES_AND_NOISE = np.array([0.5, 0.15, 0.15, 0.3, 0.15])
 
 
 class Task(NamedTuple):
-    """Features, the column that each came from, standardised targets, and weights that average 1."""
+    """Features, the column that each is from, standardised targets, and weights that average 1."""
 
     features: Array
     columns: Array
@@ -64,24 +65,24 @@ class Family:
         # Half of the distance starts evenly spread over the columns, and half where it helps alone.
         groups = np.unique(columns, return_inverse=True)[1]
         useful = np.bincount(groups, relevance)
-        budgets = ((1 - H["screen"]) / len(useful) + H["screen"] * useful / (useful.sum() + 0.05))[
-            groups
-        ]
+        budgets = (0.5 / len(useful) + 0.5 * useful / (useful.sum() + 0.05))[groups]
         # A rare indicator takes as long a step as a common one, so it has a smaller size.
         is_indicator = np.diff(pieces.offsets) == 2
         sizes = np.where(is_indicator, pieces.crossings[pieces.offsets[:-1] + 1], 1.0)
         sizes *= 1 + (is_indicator & (np.bincount(groups)[groups] == 1))
         self.pieces = pieces
-        self.along = Warp(pieces, groups, sizes * budgets, 0.0, H["rough1"])
-        self.across = Warp(pieces, groups, sizes * np.sqrt(budgets), 0.8, H["rough2"])
-        self.mixed = np.argsort(-sizes * np.sqrt(budgets), kind="stable")[: H["rank"]]
-        mixing = np.full(len(groups) * len(self.mixed), H["tau"])
-        parts = [self.along.deviations, self.across.deviations, mixing, np.full(5, 0.9)]
-        self.deviations, self.cuts = np.concatenate(parts), np.cumsum(list(map(len, parts[:-1])))
-        rates = [0.12 * np.minimum(1.7 * part, 1) for part in parts[:2]]
-        self.rates = np.concatenate([*rates, np.full(len(mixing), 0.04), np.full(5, 0.18)])
-        self.shaken = np.minimum(self.deviations, 0.4)
-        self.shaken[[0, self.cuts[0], *range(-5, 0)]] = 0
+        self.along = Warp(pieces, groups, sizes * budgets, linearity=0.0, roughness=0.3)
+        self.across = Warp(pieces, groups, sizes * np.sqrt(budgets), linearity=0.8, roughness=0.15)
+        self.mixed = np.argsort(-sizes * np.sqrt(budgets), kind="stable")[:_MOST_MIXED]
+
+        maps = np.concatenate([self.along.deviations, self.across.deviations])
+        counts = [len(groups) * len(self.mixed), len(_SHARES_AND_NOISE)]
+        self.cuts = np.array([len(self.along.deviations), len(maps), len(maps) + counts[0]])
+        self.deviations = np.r_[maps, np.repeat([0.12, 0.9], counts)]
+        self.rates = np.r_[np.minimum(0.2 * maps, 0.12), np.repeat([0.04, 0.18], counts)]
+        # The few parameters that act on all the features can't overfit, and aren't shaken.
+        self.shakes = np.r_[np.minimum(0.5 * maps, 0.2), np.repeat([0.06, 0.0], counts)]
+        self.shakes[[0, self.cuts[0]]] = 0
 
     def at(self, parameters: Array) -> Learned:
         along, across, mixing, logs = np.split(parameters, self.cuts)
@@ -112,19 +113,18 @@ class Batch:
         n_rows, n_outputs = task.targets.shape
         self.n_blocks = min(math.ceil(n_rows / _BLOCK_SIZE), _BLOCKS)
         size = -(-min(n_rows, _BLOCK_SIZE) // simd.DOUBLE_LANES) * simd.DOUBLE_LANES
-        self.blocks = [Block(size, n_outputs) for _ in range(self.n_blocks)]
-        # The likelihood rewards a kernel without limit for fitting the ties that classes are.
-        self.trust = min(H["mlc"] / (H["mlc"] + n_rows), 0.5) if task.is_classification else 0.5
+        self.blocks = [Block(size, n_outputs, task.is_classification) for _ in range(self.n_blocks)]
+        # The likelihood's weight. For classes it rewards, without limit, a kernel that draws each
+        # to a point, so it only stands in for rows that are lacking.
+        self.trust = min(150 / (150 + n_rows), 0.5) if task.is_classification else 0.5
         self.scales: Array | None = None
 
     def gradient(self, parameters: Array, members: list[Array]) -> Array:
         """Per row of these blocks, in nats."""
         task, size, (metric, noise) = self.task, self.blocks[0].size, self.family.at(parameters)
         # A block is made up to its size with rows that have no weight.
-        ids = [np.resize(each, size) for each in members]
-        weights = [
-            task.weights[a] * (np.arange(size) < len(b)) for a, b in zip(ids, members, strict=True)
-        ]
+        ids = np.array([np.resize(each, size) for each in members])
+        weights = task.weights[ids] * [np.arange(size) < len(each) for each in members]
         spots = [Spots(self.places[each]) for each in ids]
         sums, out = np.empty((len(ids), 2)), np.empty((len(ids), len(parameters)))
 
@@ -161,7 +161,7 @@ def learn(
     task: Task,
     pieces: Pieces,
     rng: np.random.RandomState,
-    on_step: Callable[[Callable[[], Learned]], bool],
+    on_step: Callable[[Learned], bool],
     resources: Resources,
 ) -> Learned:
     """Run Adam on the loss and the priors. `on_step` gets the result so far, and may stop it.
@@ -174,20 +174,20 @@ def learn(
     batch = Batch(task, places, family, resources)
     parameters, mean, square = np.zeros((3, len(family.deviations)))
     near = _neighbourhoods(places, lambda: family.at(parameters).metric, rng)
-    n_steps = int(H["steps"] * np.clip(1.5 * math.sqrt(n_rows), 50, 300))
+    n_steps = int(np.clip(1.5 * math.sqrt(n_rows), *_STEPS))
     for step in range(1, n_steps + 1):
-        n_random = (
-            H["rand"] if step > n_steps // 10 and n_rows > 2 * _BLOCK_SIZE else batch.n_blocks
-        )
+        # What is near depends on the metric, which the first steps find roughly.
+        local = step > n_steps // 10 and n_rows > 2 * _BLOCK_SIZE
+        n_random = 1 if local else batch.n_blocks
         members = [rng.permutation(n_rows)[:_BLOCK_SIZE] for _ in range(n_random)]
         members += [next(near) for _ in range(batch.n_blocks - n_random)]
-        shake = H["jit"] * 1.7 * family.shaken * rng.standard_normal(len(parameters))
+        shake = family.shakes * rng.standard_normal(len(parameters))
         gradient = batch.gradient(parameters + shake, members)
-        gradient += parameters / (family.deviations**2 + parameters**2 / H["nu"]) / n_rows
+        gradient += parameters / family.deviations**2 / n_rows
         mean += 0.2 * (gradient - mean)
         square += 0.05 * (gradient**2 - square)
-        direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + H["eps"])
+        direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + 1e-4)
         parameters = parameters - min(1, 2 - 2 * (step - 1) / n_steps) * family.rates * direction
-        if step % _REPORT_EVERY == 0 and on_step(lambda now=parameters: family.at(now)):  # type: ignore[misc]
+        if step % _REPORT_EVERY == 0 and on_step(family.at(parameters)):
             break
     return family.at(parameters)

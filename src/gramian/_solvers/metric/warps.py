@@ -1,5 +1,6 @@
 """Increasing, piecewise linear maps of features, whose slopes are learned."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,14 @@ import scipy.sparse as sp
 
 from gramian._runtime import Array
 
-H = dict(rough1=0.3, rough2=0.15, scale=0.9, level=0.4, power=0.17)
-
 _PIECES = 64
 # A map's slopes vary by so many stretches of pieces at a time, from coarse to fine.
 _STRETCHES = (4, 16, 64)
 # Beyond so many typical deviations from the median, lengths count logarithmically.
 _TAIL = 3.0
+# The priors' deviations: for the logarithm of a factor on all features, on a column's and on one,
+# and for how far a map moves between the ranks and the feature's own scale.
+_DEVIATIONS = (1.7, 0.9, 0.4, 0.17)
 
 
 class Pieces(NamedTuple):
@@ -67,7 +69,7 @@ def cut(features: Array, weights: Array) -> Pieces:
 def positions(features: Array, knots: Array, offsets: Array) -> Array:
     """Where values lie among the knots: a knot's index, plus the share of the way to the next."""
     out = np.empty(features.shape)
-    for j, (start, stop) in enumerate(zip(offsets[:-1], offsets[1:], strict=True)):
+    for j, (start, stop) in enumerate(pairwise(offsets.tolist())):
         out[:, j] = np.interp(features[:, j], knots[start:stop], np.arange(start, stop))
     return out
 
@@ -101,7 +103,7 @@ class Warp:
 
     A map's shape starts between the feature's ranks and its own scale, as `linearity` says.
     Its size, the mean difference between two rows, starts at `sizes`. The features of one of the
-    `groups` share a factor.
+    `groups` share a factor, and `roughness` is the deviation of the logarithm of a stretch's slope.
     """
 
     def __init__(
@@ -125,7 +127,7 @@ class Warp:
         ]
         self.design = sp.block_diag([sp.hstack(scales), sp.hstack(shapes)], format="csr")
         self.transposed = self.design.T.tocsr()
-        deviations = [1.7, H["scale"], H["level"], H["power"], *[roughness] * len(_STRETCHES)]
+        deviations = [*_DEVIATIONS, *[roughness] * len(_STRETCHES)]
         self.deviations = np.repeat(deviations, [part.shape[1] for part in scales + shapes])
 
     def _by_feature(self, values: Array) -> Array:
@@ -134,19 +136,17 @@ class Warp:
 
     def heights(self, parameters: Array) -> Array:
         """The maps' values at the knots. Each is 0 at its first."""
-        pieces, (scales, shapes) = (
-            self.pieces,
-            np.split(self.design @ parameters, [len(self.log_sizes)]),
-        )
+        pieces = self.pieces
+        scales, shapes = np.split(self.design @ parameters, [len(self.log_sizes)])
         rises = np.exp(self.start + shapes) * (pieces.crossings > 0)
         rises /= self._by_feature(rises * pieces.crossings)
-        self.sizes = np.exp(self.log_sizes + scales)
-        self.parts, self.rises = rises * pieces.crossings, rises * self.sizes[self.owners]
+        sizes = np.exp(self.log_sizes + scales)
+        self.parts, self.rises = rises * pieces.crossings, rises * sizes[self.owners]
         sums = np.cumsum(self.rises)
         return sums - sums[pieces.offsets[self.owners]]
 
     def gradient(self, by_heights: Array) -> Array:
-        """Carry derivatives by the last heights, which sum to 0 for a feature, to the parameters."""
+        """Carry derivatives by the last heights, whose sum is 0 in each map, to the parameters."""
         by_rises = (by_heights - np.cumsum(by_heights)) * self.rises
         by_sizes = np.add.reduceat(by_rises, self.pieces.offsets[:-1])
         return self.transposed @ np.r_[by_sizes, by_rises - self.parts * by_sizes[self.owners]]
