@@ -90,11 +90,11 @@ def race(run: Run, name: str, method: Method, sets: dict[str, Any], classes: set
         ratios.append((error / base, seconds / base_time))
         errors = (f"{error:.4g}", f"{base:.4g}", f"{error / base:.3f}")
         table.row(each, len(data.y_train), *errors, seconds, base_time, times(ratios[-1][1]))
-    errors, durations = np.transpose(ratios)
+    errors, durations = np.maximum(ratios, 1e-9).T
     print(
-        f"\nGeometric means: {geometric_mean(np.maximum(errors, 1e-9)):.3f} of boosting's error, in "
-        f"{times(geometric_mean(durations))} its time. Wins: {(errors < 1).sum()} of {len(errors)}. "
-        f"Worst: {errors.max():.3f}."
+        f"\nGeometric means: {geometric_mean(errors):.3f} of boosting's error, in "
+        f"{times(geometric_mean(durations))} its time. "
+        f"Wins: {(errors < 1).sum()} of {len(errors)}. Worst: {errors.max():.3f}."
     )
 
 

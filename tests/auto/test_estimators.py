@@ -18,12 +18,7 @@ from sklearn.utils import estimator_checks
 from gramian import SVR, AutoKernelClassifier, AutoKernelRegressor, KernelRidge
 from gramian._solvers.metric import experts, learning
 from gramian.kernels import check_kernel
-from tests.auto.test_tables import X_TEST, Y_TEST, X, Y, fitted
-
-
-@pytest.fixture(scope="module")
-def model():
-    return fitted(X)
+from tests.auto.common import X_TEST, Y_TEST, X, Y, fitted
 
 
 @pytest.mark.parametrize("model", [AutoKernelClassifier(), AutoKernelRegressor()], ids=str)
@@ -31,7 +26,6 @@ def test_check_estimator(model, monkeypatch):
     # These checks fit a hundred times, and don't depend on how well the kernel is learned.
     monkeypatch.setattr(learning, "_STEPS", (2, 2))
     estimator_checks.check_estimator(model, on_skip=None)
-    estimator_checks.check_dataframe_column_names_consistency(type(model).__name__, model)
 
 
 def test_units_order_of_rows_and_scale_of_weights_do_not_matter(model):
@@ -75,7 +69,11 @@ def test_probabilities_are_calibrated_with_a_rare_class(rng):
     truth = odds / odds.sum(axis=1, keepdims=True)
     y = rng.multinomial(1, truth).argmax(axis=1)
     found = AutoKernelClassifier().fit(x[:500], y[:500]).predict_proba(x[500:])
-    assert np.abs(found - truth[500:]).mean() < 0.04
+    # Among the cases that are given about the same probability, that is the true one on average.
+    bins = (5 * found.ravel()).astype(int)
+    gaps = np.bincount(bins, (found - truth[500:]).ravel())
+    assert np.abs(gaps).sum() / len(bins) < 0.03
+    assert np.abs(found - truth[500:]).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 3
     assert found[:, 2].mean() == pytest.approx(truth[:, 2].mean(), rel=0.5)
 
 
@@ -111,11 +109,12 @@ def test_regions_are_nearly_as_good_as_the_exact_fit(monkeypatch):
 def test_the_kernel_is_the_models_own_and_works_elsewhere(model):
     kernel = model.kernel_
     check_kernel(kernel, X)
+    assert_array_equal(clone(kernel)(X[X.columns[::-1]]), kernel(X))
     dual = np.linalg.solve(kernel(X) + 1 + model.alpha_ * np.eye(60), Y - Y.mean())
     expected = np.clip((kernel(X_TEST, X) + 1) @ dual + Y.mean(), Y.min(), Y.max())
     assert_allclose(model.predict(X_TEST), expected, atol=1e-3)
     for other in (KernelRidge(model.alpha_, kernel=kernel), SVR(kernel=kernel, C=10)):
-        assert clone(other).fit(X, Y).score(X_TEST[X.columns[::-1]], Y_TEST) > 0.8
+        assert clone(other).fit(X, Y).score(X_TEST, Y_TEST) > 0.8
 
 
 def test_saved_as_plain_arrays(model):

@@ -13,38 +13,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 
-from gramian import AutoKernelClassifier, AutoKernelRegressor
-
-
-def flats(size, seed=0):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        {
-            "area": rng.lognormal(4, 0.6, size),
-            "town": rng.choice(["Oslo", "Bergen", "Bodø", None], size),
-            "lift": rng.random(size) < 0.5,
-            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, size), "D"),
-            "junk": rng.standard_cauchy(size),
-            "country": "Norway",
-            "id": [f"flat {seed}-{number}" for number in range(size)],
-        }
-    )
-    y = 2 * np.log(frame["area"]) + 2 * (frame["town"] == "Oslo") + frame["lift"]
-    y += frame["sold"].dt.dayofweek >= 5
-    frame.loc[rng.random(size) < 0.1, ["junk", "sold"]] = None
-    return frame, y.to_numpy() + 0.1 * rng.normal(size=size)
-
-
-(X, Y), (X_TEST, Y_TEST) = flats(60), flats(100, 1)
-
-
-def fitted(X, y=Y, **options):
-    return AutoKernelRegressor().fit(X, y, **options)
-
-
-@pytest.fixture(scope="module")
-def model():
-    return fitted(X)
+from gramian import AutoKernelClassifier
+from tests.auto.common import X_TEST, Y_TEST, X, fitted, flats
 
 
 def test_learns_a_raw_table_and_names_the_columns_that_matter():
@@ -128,7 +98,7 @@ def test_what_is_first_seen_at_prediction(model):
     assert predicted(area=1e300) == predicted(area=np.inf) == predicted(area=X["area"].max())
     assert predicted(town="Paris") == predicted(town=7)
     assert predicted(town="Bergen") - 0.3 < predicted(town="Paris") < predicted(town="Oslo")
-    assert np.isfinite(model.predict(pd.DataFrame(dict.fromkeys(X, [None]))))
+    assert np.isfinite(model.predict(pd.DataFrame({name: [None] for name in X})))
     assert predicted() == pytest.approx(model.predict(X_TEST)[0], rel=1e-12)
 
 

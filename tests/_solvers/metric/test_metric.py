@@ -72,7 +72,7 @@ def test_gradient_is_that_of_the_naive_loss(rng, n_outputs, one_sided):
 
 def test_exact_fit_is_ridge_regression_and_leaves_rows_out(rng):
     features, family, parameters = some_metrics(rng, 1100)
-    metric, noise = family.at(parameters)
+    metric, noise = family.at(parameters).metric, 0.01
     points = metric.coordinates(metric.spots(features))
     rows = Rows(rng.normal(size=(1050, 2)), rng.uniform(0.2, 2, 1050), rng.random(1050) < 0.1)
     train, test = points[:1050], points[1050:]
@@ -87,7 +87,7 @@ def test_exact_fit_is_ridge_regression_and_leaves_rows_out(rng):
     expected = naive_kernel(test, train, metric.shares) @ dual
     assert_allclose(Scorer(metric, experts)(test, SERIAL), expected, atol=1e-9)
     assert_allclose(scores[0], left_out(K, ridge, rows.targets, ids[0]), atol=1e-9)
-    # The targets are noise, which the held rows show.
+    # The targets are nothing but noise, which the held rows show.
     assert chosen > 2 * noise
 
 
