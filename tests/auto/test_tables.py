@@ -44,6 +44,7 @@ CONTAINERS = {
         sold=frame["sold"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     ),
     "objects": objects,
+    "periods": lambda frame: frame.assign(sold=frame["sold"].dt.to_period("D")),
     "dates as text": lambda frame: pd.read_csv(io.StringIO(frame.to_csv(index=False))),
 }
 
@@ -158,3 +159,9 @@ def test_nothing_to_learn_from():
 def test_bad_tables(model, table, error, message):
     with pytest.raises(error, match=message):
         model.predict(table)
+
+
+def test_a_table_too_large_to_make_dense_is_refused(limit_memory):
+    limit_memory(1e9)
+    with pytest.raises(MemoryError, match="LinearSVR"):
+        fitted(sp.csr_array((60, 10**6)))

@@ -58,6 +58,8 @@ def _parse(cell: object) -> tuple[str, float]:
         return "date", (moment - _EPOCH).total_seconds()
     if isinstance(cell, dt.date):
         return _parse(dt.datetime.combine(cell, dt.time()))
+    if hasattr(cell, "start_time"):  # One of pandas' periods.
+        return _parse(cell.start_time)
     if isinstance(cell, str):
         try:
             return _parse(
@@ -157,5 +159,5 @@ def columns_of(table: Samples) -> Iterator[Cells]:
         yield from (Cells(table[:, [j]].toarray()[:, 0], str(j)) for j in range(table.shape[1]))
     else:
         if np.ma.isMaskedArray(table):
-            table = np.where(np.ma.getmaskarray(table), None, table.data)
+            table = np.where(np.ma.getmaskarray(table), np.array(None), table.data)
         yield from (Cells(values, str(j)) for j, values in enumerate(table.T))

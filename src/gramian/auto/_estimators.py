@@ -25,6 +25,9 @@ from gramian.auto._cells import as_table
 from gramian.auto._kernel import TableKernel
 from gramian.auto._training import Problem, Solution, prepare, train
 
+# Each cell is held as a value, a feature, a position, two coordinates and copies of those.
+_BYTES_A_CELL = 96
+
 
 class ByColumn(np.ndarray):
     """An array that also takes a column's name as an index, and that `dict` accepts."""
@@ -86,6 +89,11 @@ class BaseAuto(Estimator):
         """
         table, resources = as_table(X), Resources.of(self.n_jobs)
         columns, weights = column_fields(table), check_weights(sample_weight, table.shape[0])
+        resources.require(
+            _BYTES_A_CELL * table.shape[0] * table.shape[1],
+            f"A fit on a table of {table.shape[0]:,} x {table.shape[1]:,} cells",
+            "For many sparse features, use LinearSVC or LinearSVR.",
+        )
         targets, n_classes, link = self._targets(y, weights)
         problem = prepare(table, targets, weights, n_classes, check_random_state(self.random_state))
 

@@ -4,12 +4,17 @@ Matrices are float64 and C-contiguous, may have spare columns, and are a whole n
 wide. Rows are taken four at a time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gramian._arrays import element, fma, simd
 from gramian._runtime import Array, borrowing
 
 PANEL = 4
+# For a literal argument, numba would compile the function that is called once more.
+_ZERO: Any = np.int64(0)
+_ONE: Any = np.int64(1)
 
 
 @borrowing
@@ -76,31 +81,30 @@ def invert(matrix: Array, lower: Array) -> None:
     The row operations that turn it into U, where it equals UᵀU, turn the identity in `lower` into
     U⁻ᵀ. That takes size³ operations in all.
     """
-    size, zero = len(matrix), np.int64(0)
+    size = len(matrix)
     clear(lower)
     for top in range(0, size, PANEL):
         start, stop = top - top % simd.DOUBLE_LANES, top + PANEL
-        add_panel(matrix, top, (start, size), matrix, matrix, (zero, top), -1.0, zero)
-        add_panel(lower, top, (zero, top), matrix, lower, (zero, top), -1.0, zero + 1)
+        add_panel(matrix, top, (start, size), matrix, matrix, (_ZERO, top), -1.0, _ZERO)
+        add_panel(lower, top, (_ZERO, top), matrix, lower, (_ZERO, top), -1.0, _ONE)
         for row in range(top, stop):
             pivot = matrix[row, row]
             for k in range(top, row):
                 pivot -= matrix[k, row] * matrix[k, row]
             lower[row, row] = 1.0
-            _finish_row(lower, row, zero, stop, matrix, 1 / np.sqrt(pivot))
+            _finish_row(lower, row, _ZERO, stop, matrix, 1 / np.sqrt(pivot))
             _finish_row(matrix, row, start, size, matrix, 1 / np.sqrt(pivot))
             for column in range(start, row):
                 matrix[row, column] = 0.0
     clear(matrix)
     for top in range(0, size, PANEL):
-        add_panel(matrix, top, (zero, top + PANEL), lower, lower, (top, size), 1.0, zero)
+        add_panel(matrix, top, (_ZERO, top + PANEL), lower, lower, (top, size), 1.0, _ZERO)
     mirror(matrix)
 
 
 @borrowing
 def add_product(out: Array, left: Array, right: Array, width: int, lower: bool) -> None:
     """Add `left.T @ right` to the first columns of `out`, or to its `lower` triangle at least."""
-    zero = np.int64(0)
     for top in range(0, len(out), PANEL):
         stop = top + PANEL if lower else width
-        add_panel(out, top, (zero, stop), left, right, (zero, len(right)), 1.0, zero)
+        add_panel(out, top, (_ZERO, stop), left, right, (_ZERO, len(right)), 1.0, _ZERO)
