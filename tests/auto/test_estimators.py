@@ -57,6 +57,12 @@ def test_equal_rows_of_a_discrete_table_are_observations(rng):
     assert AutoKernelClassifier().fit(x, y).predict_proba(x)[np.arange(120), y].min() > 0.95
 
 
+def test_a_label_that_is_a_function_of_one_category_is_looked_up():
+    codes = np.arange(120) % 30
+    names = [[f"kind {code}"] for code in codes]
+    assert AutoKernelClassifier().fit(names, codes % 7).score(names, codes % 7) == 1
+
+
 def test_threads_do_not_change_the_model():
     x, y = make_friedman1(300, random_state=0)
     one, three = (AutoKernelRegressor(n_jobs=n).fit(x, y).predict(x[::-1] * 0.9) for n in (1, 3))

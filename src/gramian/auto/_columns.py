@@ -18,7 +18,8 @@ Coding = dict[str, Any]
 
 _DAY = 86_400.0
 _LARGEST = 1e300
-_MOST_INDICATORS = 24
+# Up to so many categories all get an indicator. Of more, the commonest do.
+_ALL_INDICATORS, _SOME_INDICATORS = 64, 24
 _MOST_MEANS = 4
 _FOLDS = 5
 
@@ -49,7 +50,7 @@ def encode(cells: Cells, coding: Coding) -> Array:
     seen = found < len(keys)
     seen[seen] = keys[found[seen]] == values[seen]
     given = values != MISSING_KEY
-    if len(keys) <= _MOST_INDICATORS and not seen[given].any() and len(set(values[given])) > 1:
+    if len(keys) <= _SOME_INDICATORS and not seen[given].any() and len(set(values[given])) > 1:
         warn(
             f"None of the values in column {cells.name} occurred in training, so it has no effect. "
             "Check their type, spelling and letter case."
@@ -109,10 +110,11 @@ def _fit_categories(
     keys, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     # A category of one row says nothing about any other row.
     common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
-    chosen = common[-1:] if len(keys) == 2 else common[:_MOST_INDICATORS]
+    chosen = common if len(common) <= _ALL_INDICATORS else common[:_SOME_INDICATORS]
+    chosen = chosen[-1:] if len(keys) == 2 else chosen
     table = (np.arange(len(keys) + 1)[:, None] == chosen).astype(np.float64)
     features = table[codes]
-    if len(common) > _MOST_INDICATORS:
+    if len(common) > _SOME_INDICATORS:
         means, own = _target_means(codes, targets, weights, rng)
         # A training row doesn't count towards its own category's size, as a new one doesn't.
         extra = np.column_stack([np.log1p(counts), means])

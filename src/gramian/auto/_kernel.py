@@ -1,7 +1,5 @@
 """The kernel that is learned on a table."""
 
-from typing import Any
-
 import numpy as np
 
 from gramian._data import Samples, in_order
@@ -53,9 +51,6 @@ class TableKernel(Kernel):
         self.columns = columns
         self.metric = metric
         self.names = names
-
-    def __repr__(self, *_: Any, **__: Any) -> str:
-        return f"TableKernel(<{len(self.columns)} columns>)"
 
     def check_samples(self, X: Samples) -> Samples:
         table = as_table(in_order(X, self.names))

@@ -25,7 +25,7 @@ from gramian.auto._columns import Coding, fit_coding, read
 # So large a share of the rows, up to so many, are held out of learning the kernel.
 _HELD, _MOST_HELD = 0.12, 2_500
 _FEWEST_TO_HOLD = 50
-_MANY_REPEATS = 8
+_MANY_REPEATS, _FEW_VALUES = 8, 8
 
 
 class Problem(NamedTuple):
@@ -46,21 +46,31 @@ class Solution(NamedTuple):
     importances: Array
 
 
+def _agreement(values: Array) -> float:
+    """The chance that two rows have the same value, or 0 for what looks like a measurement."""
+    counts = np.unique(values, return_counts=True)[1]
+    is_measured = values.dtype.kind == "f" and len(counts) > _FEW_VALUES
+    return 0.0 if is_measured else float(((counts / len(values)) ** 2).sum())
+
+
 def _distinct_rows(columns: list[Array], y: Array, weights: Array) -> tuple[Array, Array]:
     """Rows to train on, in an order that depends on their content alone, and their weights.
 
     A copy of a row would predict it perfectly, and teach the kernel to memorise, so copies become
-    a weight. But in a table of a few discrete columns, equal rows are separate observations, which
-    shows in their targets differing or in how often they occur.
+    a weight. But in a table of a few discrete columns, equal rows are separate observations. That
+    shows in their targets differing, in how often they occur, or in chance explaining them.
     """
     order = np.lexsort([weights, y, *columns])
     same = np.ones(len(order) - 1, bool)
     for column in columns:
         values = column[order]
         same &= (values[1:] == values[:-1]) | ((values != values)[1:] & (values != values)[:-1])
-    copies = same & (np.diff(y[order]) == 0)
-    repeats = len(order) / (len(order) - same.sum())
-    if repeats >= _MANY_REPEATS or (same & ~copies).sum() > 0.05 * max(same.sum(), len(order) / 10):
+    copies, n_rows, n_same = same & (y[order][1:] == y[order][:-1]), len(order), same.sum()
+    if copies.any() and (
+        n_same - copies.sum() > 0.05 * max(n_same, n_rows / 10)
+        or n_rows >= _MANY_REPEATS * (n_rows - n_same)
+        or n_rows**2 * np.prod(list(map(_agreement, columns))) > n_same
+    ):
         return order, weights[order]
     starts = np.flatnonzero(np.r_[True, ~copies])
     return order[starts], np.add.reduceat(weights[order], starts)

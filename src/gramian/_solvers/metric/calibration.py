@@ -11,6 +11,8 @@ from gramian._runtime import Array
 # The logarithms of the slopes, the offsets and the logarithm of the temperature have normal priors.
 _SLOPES = np.log([2.0, 0.5, 0.1])
 _SLOPE_DEVIATION, _OFFSET_DEVIATION, _TEMPERATURE_DEVIATION = 1.0, 0.5, 0.3
+# Where few rows are held, logits are taken to be too large by about this much over √n.
+_OPTIMISM = 2.5
 
 
 def _terms(estimates: Array) -> Array:
@@ -54,7 +56,7 @@ def fit_link(estimates: Array, truth: Array, weights: Array, held: Array) -> Lin
     def slope(log_factor: float) -> float:
         errors = np.exp(log_softmax(np.exp(log_factor) * logits, axis=1)) - truth[held]
         data = np.einsum("i,ij,ij", weights[held], errors, logits) * np.exp(log_factor)
-        return data + log_factor / _TEMPERATURE_DEVIATION**2
+        return data + (log_factor + _OPTIMISM / np.sqrt(len(weights))) / _TEMPERATURE_DEVIATION**2
 
     factor = np.exp(optimize.brentq(slope, -20, 20))
     return Link(factor * link.slopes, factor * link.offsets)

@@ -39,6 +39,13 @@ class Task(NamedTuple):
     weights: Array
     is_classification: bool
 
+    def evidence(self) -> float:
+        """How many rows it is worth. With rare classes, that is a few times as many as they have."""
+        squares = (self.targets**2).sum(axis=1)
+        if not (self.is_classification and squares.any()):
+            return len(squares)
+        return min(len(squares), 3 * squares.sum() ** 2 / (squares**2).sum())
+
 
 class Learned(NamedTuple):
     metric: Metric
@@ -116,7 +123,7 @@ class Batch:
         self.blocks = [Block(size, n_outputs, task.is_classification) for _ in range(self.n_blocks)]
         # The likelihood's weight. For classes it rewards, without limit, a kernel that draws each
         # to a point, so it only stands in for rows that are lacking.
-        self.trust = min(150 / (150 + n_rows), 0.5) if task.is_classification else 0.5
+        self.trust = min(150 / (150 + task.evidence()), 0.5) if task.is_classification else 0.5
         self.scales: Array | None = None
 
     def gradient(self, parameters: Array, members: list[Array]) -> Array:
@@ -173,6 +180,7 @@ def learn(
     family = Family(pieces, task.columns, _relevance(task, places, pieces.offsets))
     batch = Batch(task, places, family, resources)
     parameters, mean, square = np.zeros((3, len(family.deviations)))
+    precisions = 1 / (family.deviations**2 * task.evidence())
     near = _neighbourhoods(places, lambda: family.at(parameters).metric, rng)
     n_steps = int(np.clip(1.5 * math.sqrt(n_rows), *_STEPS))
     for step in range(1, n_steps + 1):
@@ -183,7 +191,7 @@ def learn(
         members += [next(near) for _ in range(batch.n_blocks - n_random)]
         shake = family.shakes * rng.standard_normal(len(parameters))
         gradient = batch.gradient(parameters + shake, members)
-        gradient += parameters / family.deviations**2 / n_rows
+        gradient += parameters * precisions
         mean += 0.2 * (gradient - mean)
         square += 0.05 * (gradient**2 - square)
         direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + 1e-4)
