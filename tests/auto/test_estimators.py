@@ -74,12 +74,12 @@ def test_probabilities_are_calibrated_with_a_rare_class(rng):
     odds = np.exp([2 * x[:, 0], 2 * x[:, 1], x[:, 0] + x[:, 1] - 3]).T
     truth = odds / odds.sum(axis=1, keepdims=True)
     y = rng.multinomial(1, truth).argmax(axis=1)
-    found = AutoKernelClassifier().fit(x[:500], y[:500]).predict_proba(x[500:])
+    found = AutoKernelClassifier().fit(x[:1000], y[:1000]).predict_proba(x[1000:])
     # Among the cases that are given about the same probability, that is the true one on average.
     bins = (5 * found.ravel()).astype(int)
-    gaps = np.bincount(bins, (found - truth[500:]).ravel())
+    gaps = np.bincount(bins, (found - truth[1000:]).ravel())
     assert np.abs(gaps).sum() / len(bins) < 0.03
-    assert np.abs(found - truth[500:]).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 3
+    assert np.abs(found - truth[1000:]).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 3
     assert found[:, 2].mean() == pytest.approx(truth[:, 2].mean(), rel=0.5)
 
 

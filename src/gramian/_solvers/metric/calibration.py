@@ -47,16 +47,24 @@ def fit_link(estimates: Array, truth: Array, weights: Array, held: Array) -> Lin
         pull = parameters / deviations**2
         return parameters @ pull / 2 - np.einsum("i,ij,ij", weights, logs, truth), gradient + pull
 
+    def minimise(start: Array, bounds: list[tuple[float | None, float | None]] | None) -> Array:
+        options = {"ftol": 1e-13, "gtol": 1e-7}
+        return optimize.minimize(
+            loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).x
+
     deviations = np.repeat([_SLOPE_DEVIATION, _OFFSET_DEVIATION], [3, truth.shape[1]])
-    options = {"ftol": 1e-13, "gtol": 1e-7}
-    found = optimize.minimize(loss, 0 * deviations, jac=True, method="L-BFGS-B", options=options).x
-    link = Link(np.exp(_SLOPES + found[:3]), found[3:])
-    logits = link.log_probabilities(estimates[held])
+    found = minimise(0 * deviations, None)
+    logits = Link(np.exp(_SLOPES + found[:3]), found[3:]).log_probabilities(estimates)
+    # The temperature moves probabilities towards the classes' rates, not towards equal ones.
+    rates = np.log(np.average(np.exp(logits), axis=0, weights=weights) + 1e-300)
+    leads = logits[held] - rates
 
     def slope(log_factor: float) -> float:
-        errors = np.exp(log_softmax(np.exp(log_factor) * logits, axis=1)) - truth[held]
-        data = np.einsum("i,ij,ij", weights[held], errors, logits) * np.exp(log_factor)
+        errors = np.exp(log_softmax(rates + np.exp(log_factor) * leads, axis=1)) - truth[held]
+        data = np.einsum("i,ij,ij", weights[held], errors, leads) * np.exp(log_factor)
         return data + (log_factor + _OPTIMISM / np.sqrt(len(weights))) / _TEMPERATURE_DEVIATION**2
 
-    factor = np.exp(optimize.brentq(slope, -20, 20))
-    return Link(factor * link.slopes, factor * link.offsets)
+    found[:3] += optimize.brentq(slope, -20, 20)
+    found = minimise(found, [(each, each) for each in found[:3]] + [(None, None)] * len(rates))
+    return Link(np.exp(_SLOPES + found[:3]), found[3:])

@@ -40,7 +40,7 @@ class Task(NamedTuple):
     is_classification: bool
 
     def evidence(self) -> float:
-        """How many rows it is worth. With rare classes, that is a few times as many as they have."""
+        """How many rows it is worth: with rare classes, a few times as many as they have."""
         squares = (self.targets**2).sum(axis=1)
         if not (self.is_classification and squares.any()):
             return len(squares)
