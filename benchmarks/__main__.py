@@ -25,6 +25,7 @@ BENCHMARKS = {
     "lowrank": "approximations, beside scikit-learn's",
     "density": "KernelDensity beside scikit-learn's, and its growth to a million points",
     "gp": "Gaussian processes that learn their kernels, beside scikit-learn and GPyTorch",
+    "tables": "the estimators for raw tables, beside gradient boosting and xRFM",
     "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
     "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
     "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",

@@ -2,6 +2,7 @@
 
 from gramian import approximation as approximation
 from gramian import density as density
+from gramian import auto as auto
 from gramian import distributed as distributed
 from gramian import graph as graph
 from gramian import hashing as hashing
@@ -22,6 +23,7 @@ from gramian.approximation import (
     RandomFourierFeatures,
 )
 from gramian.density import KernelDensity
+from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
 from gramian.kernels import Graph, KernelFeatures
@@ -46,6 +48,8 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "AutoKernelClassifier",
+    "AutoKernelRegressor",
     "Graph",
     "GraphMatchingSVM",
     "GraphRegularizedClassifier",

@@ -67,6 +67,10 @@ class WeightedSum(_Several):
 
         return fill
 
+    def radial(self) -> tuple[Encoding, float] | None:
+        found = self.parts[0].radial() if len(self.parts) == 1 else None
+        return found and (found[0], found[1] * self.factors[0])
+
     def scorer(self, weights: Array) -> Score:
         scorers = [part.scorer(weights) for part in self.parts]
         return lambda rows: self._add(

@@ -87,7 +87,7 @@ class Encoding(ABC):
         return score
 
     def radial(self) -> tuple["Encoding", float] | None:
-        """The `Vectors` whose values, times this factor, are these samples' own, if there are any."""
+        """If the kernel is a function of distance: `Vectors` that give it, and a factor on them."""
         return None
 
     def single(self) -> tuple["Encoding", float]:

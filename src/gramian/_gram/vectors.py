@@ -178,6 +178,9 @@ class Vectors(Encoding):
         sums = weighted_sums(weights, self.dense())
         return lambda rows: times_transposed(self._arrange(rows), sums)
 
+    def radial(self) -> tuple[Encoding, float] | None:
+        return (self, 1.0) if isinstance(self.form.term, DISTANCES) else None
+
     def rounded(self) -> tuple[Self, float] | None:
         """These rows in float32, centred if that changes no value, and their largest norm."""
         term, data = self.form.term, self.data

@@ -8,7 +8,7 @@ import numpy as np
 from gramian._arrays import simd
 from gramian._gram import forms
 from gramian._gram.encoding import Encoding, Score
-from gramian._gram.forms import DISTANCES, Form, Squared
+from gramian._gram.forms import Form, Squared
 from gramian._gram.nearby import loops
 from gramian._gram.nearby.boxes import Points, Tiles
 from gramian._gram.nearby.departures import Departures, PlainTiles
@@ -38,14 +38,12 @@ class Radial(NamedTuple):
 
     @classmethod
     def of(cls, samples: Encoding) -> "Radial | None":
-        rows, factor = (
-            (samples, 1.0) if isinstance(samples, Vectors) else samples.radial() or (None, 0)
-        )
+        rows, factor = samples.radial() or (None, 0)
         if not isinstance(rows, Vectors) or not 0 < (rows.n_features or 0) <= _WIDEST:
             return None
-        term, link, parameters, finish = rows.form
+        _, link, parameters, finish = rows.form
         falls = link in (forms.DECAY, forms.MATERN) and 1e-25 < parameters[0] < 1e25
-        usable = isinstance(term, DISTANCES) and not finish and (falls or link == forms.CALL)
+        usable = not finish and (falls or link == forms.CALL)
         return cls(rows, factor) if usable and factor > 0 else None
 
 

@@ -198,6 +198,9 @@ class Profiled(Encoding):
 
         return score
 
+    def radial(self) -> tuple[Encoding, float] | None:
+        return (self.rows, 1.0) if self._fused and self.threaded else None
+
     def single(self) -> tuple[Encoding, float]:
         if (found := self.rows.rounded()) is None:
             return super().single()

@@ -1,0 +1,1 @@
+"""Blocks of kernel values between rows of numbers, which are dense, wide or sparse."""
