@@ -1,8 +1,8 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
 from gramian import approximation as approximation
-from gramian import density as density
 from gramian import auto as auto
+from gramian import density as density
 from gramian import distributed as distributed
 from gramian import graph as graph
 from gramian import hashing as hashing
@@ -22,8 +22,8 @@ from gramian.approximation import (
     PivotedCholesky,
     RandomFourierFeatures,
 )
-from gramian.density import KernelDensity
 from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
+from gramian.density import KernelDensity
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
 from gramian.kernels import Graph, KernelFeatures

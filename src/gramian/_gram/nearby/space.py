@@ -42,14 +42,14 @@ class Radial(NamedTuple):
         if not isinstance(rows, Vectors) or not 0 < (rows.n_features or 0) <= _WIDEST:
             return None
         _, link, parameters, finish = rows.form
-        falls = link in (forms.DECAY, forms.MATERN) and 1e-25 < parameters[0] < 1e25
+        falls = link in (forms.DECAY, forms.MATERN, forms.RATIONAL) and 1e-25 < parameters[0] < 1e25
         usable = not finish and (falls or link == forms.CALL)
         return cls(rows, factor) if usable and factor > 0 else None
 
 
 def reach(form: Form, least: Array | float) -> Array:
     """A sum of terms past which the kernel is below `least`."""
-    if form.link == forms.CALL:
+    if form.link not in (forms.DECAY, forms.MATERN):
         return np.array(np.inf)
     with np.errstate(divide="ignore"):
         decay = np.minimum(-np.log(least), _UNDERFLOW)

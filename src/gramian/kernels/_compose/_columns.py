@@ -78,9 +78,8 @@ class OnColumns(Kernel):
 
     Examples
     --------
-    >>> from gramian.kernels import Linear, OnColumns, Pairwise
-    >>> same = Pairwise(lambda a, b: a == b)
-    >>> kernel = OnColumns(same, 0) + OnColumns(Linear(), [1, 2])
+    >>> from gramian.kernels import Linear, OnColumns, Spectrum
+    >>> kernel = OnColumns(Spectrum(3), 0) + OnColumns(Linear(), [1, 2])
     >>> kernel([("red", 1, 0), ("blue", 2, 1)])
     array([[2., 2.],
            [2., 6.]])
