@@ -152,4 +152,6 @@ def test_nothing_is_left_out():
     expected = {
         e.__name__ for e in estimators if "kernel" in getattr(e, "_get_param_names", list)()
     }
+    # A density's `kernel` is the name of a window, as in scikit-learn.
+    expected.remove("KernelDensity")
     assert expected == {type(each).__name__ for each in ESTIMATORS} | own_way | special
