@@ -1,5 +1,7 @@
 """Explicit features, against the kernels' own values."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -82,3 +84,13 @@ def test_features_keep_to_the_memory(rng):
     assert count_features(samples, 200, ROOM) == 165
     assert count_features(samples, 200, SERIAL) is None
     assert explicit_features(samples, 200, SERIAL) is None
+
+
+def test_counting_features_copies_no_long_rows(rng):
+    X = rng.normal(size=(500, 200)).astype(np.float32)
+    samples, _ = encoded(Linear(), X)
+    tracemalloc.start()
+    width, peak = count_features(samples, 500, ROOM), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert width == 200
+    assert peak < X.nbytes / 10

@@ -127,6 +127,14 @@ def test_steps_are_counted_reported_and_limited(solves):
         assert limited.set_params(max_iter=50).fit(X, Y).n_iter_[0] == 50
 
 
+def test_a_stop_at_the_end_of_one_solve_ends_the_fit():
+    first = Recorder()
+    SVC(kernel="linear", C=100).set_callbacks(first).fit(X, Y)
+    recorder = Recorder(len(first.models) - 1)
+    RampSVC(kernel="linear", C=100).set_callbacks(recorder).fit(X, Y)
+    assert len(recorder.models) == len(first.models)
+
+
 def test_a_warm_start_from_the_optimum_takes_no_steps():
     model = SVC(kernel="linear", C=100, warm_start=True).fit(X, Y)
     assert model.fit(X, Y).n_iter_[0] == 0

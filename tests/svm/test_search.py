@@ -1,6 +1,7 @@
 """`SVCCV` and `SVRCV` against `GridSearchCV`."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -310,3 +311,15 @@ def test_floods_are_corrected_as_in_a_plain_fit(precompute, rng):
     nodes, kernel = draw(y, [16, 4], rng), RegularizedLaplacian(graph, 0.01, normalize=True)
     search = SVCCV(kernel, [1.0], cv=2, precompute=precompute).fit(nodes, y[nodes])
     assert search.score(np.arange(600), y) > 0.9
+
+
+def test_a_large_search_holds_no_matrix_of_a_quick_kernel(rng):
+    X = rng.normal(size=(10_001, 2))
+    search = SVCCV(Cs=[1, 10], gamma=0.5, cv=[(np.arange(500), np.arange(500, 1000))])
+    # Compiling would be traced too.
+    search.fit(X, X[:, 0] > 0)
+    tracemalloc.start()
+    search.fit(X, X[:, 0] > 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * len(X) ** 2

@@ -11,7 +11,7 @@ from gramian._arrays import SparseRows, ranges, times_transposed
 from gramian._gram import evaluate, forms
 from gramian._gram.combined import Multiplied, UnitLength, WeightedSum
 from gramian._gram.encoding import Encoding
-from gramian._gram.vectors import Vectors
+from gramian._gram.vectors import Vectors, WideVectors
 from gramian._runtime import Array, Resources, stop_if_cancelled
 
 # Features may take as much memory as the cache, or this many times the values that they come from.
@@ -112,8 +112,9 @@ def _series(form: forms.Form) -> dict[int, float] | None:
 def _polynomial(samples: Vectors, most: int, scan: bool) -> _Recipe | None:
     if (series := _series(samples.form)) is None:
         return None
-    data, n_columns = samples.data, samples.n_features
-    n_values = data.n_stored() if isinstance(data, SparseRows) else data.size
+    # Asking long rows for their data would copy them.
+    data, n_columns = None if isinstance(samples, WideVectors) else samples.data, samples.n_features
+    n_values = data.n_stored() if isinstance(data, SparseRows) else len(samples) * (n_columns or 0)
     columns: Callable[[], Array] = samples.dense
     if isinstance(data, SparseRows) and (n_columns is None or n_columns > most):
         if not scan:

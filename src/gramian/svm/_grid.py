@@ -17,7 +17,7 @@ from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode,
 from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
-from gramian._solvers.smo import Machine, QuickPath, Status, is_in_memory, machines
+from gramian._solvers.smo import LARGEST_QUICK, Machine, QuickPath, Status, is_in_memory, machines
 from gramian.kernels import Kernel
 from gramian.svm._base import HeldOut, hold_out
 from gramian.svm._classification import SVC
@@ -102,7 +102,8 @@ def _regressors(model: SVR, points: Sequence[Point], fold: _Fold, resources: Res
     problem, options = SingleProblem.on(*fold, centre=True), Settings.of(model).options
     gram, guess, last_C = LazyGram(problem.moved, resources), None, np.inf
     samples, quick, finished = problem.moved, None, False
-    if isinstance(samples, Matrix) and is_in_memory(samples) and len(points) > 1:
+    on_a_path = len(points) > 1 and len(samples) <= LARGEST_QUICK
+    if isinstance(samples, Matrix) and is_in_memory(samples) and on_a_path:
         quick = QuickPath(samples, np.tile(np.arange(len(samples)), 2))
     for point in points:
         # C starts again from its smallest value for each epsilon.
@@ -263,7 +264,8 @@ class _Grid:
         if (precompute := self.plan.settings.parameters["precompute"]) != "auto":
             return bool(precompute)
         # Sums of a kernel that collapses are quicker than reading a matrix.
-        on_a_path = len(self.plan.paths[0]) > 1 and not encoded.collapses
+        suits_quick = len(encoded) <= LARGEST_QUICK and not encoded.collapses
+        on_a_path = len(self.plan.paths[0]) > 1 and suits_quick
         reused = n_folds > 1 and LazyGram.is_worth_caching(encoded)
         worthwhile = on_a_path or reused or encoded.cost > SHARING_COST
         return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * self.resources.memory_bytes

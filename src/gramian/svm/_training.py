@@ -12,6 +12,7 @@ from gramian._gram import Encoding, LazyGram, brought_near
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
 from gramian._solvers.smo import (
+    LARGEST_QUICK,
     Labels,
     Machine,
     Members,
@@ -234,8 +235,9 @@ def _train_small_pairs(
     members, settings, nu = problem.classes.members, problem.settings, path[0].nu
     largest, fewest = _LARGEST_CLASS, _MANY_CLASSES
     if len(path) > 1:
-        largest = len(problem.moved) if is_in_memory(problem.moved) else _LARGEST_ON_A_PATH
-        fewest = 2
+        largest, fewest = _LARGEST_ON_A_PATH, 2
+        if is_in_memory(problem.moved):
+            largest = LARGEST_QUICK if len(problem.moved) <= LARGEST_QUICK else LARGEST_QUICK // 2
     needed = min(fewest, _MANY_CALIBRATED) if problem.calibration else fewest
     if len(members) < needed or problem.floods or settings.verbose or not (nu or path[0].hinge_C):
         return

@@ -152,6 +152,24 @@ def test_each_machine_agrees_with_libsvm(machine):
     assert_allclose(getattr(ours, method)(X), getattr(peer, method)(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("machine", [SVC, SVR])
+def test_a_tiny_C_gives_the_same_model_scaled(machine):
+    X, y = points("plain")
+    y = y > 0.5 if machine is SVC else y.round()
+    small, tiny = (machine(C=C, gamma=0.5).fit(X, y) for C in (1e-6, 1e-12))
+    K = gaussian(X, 0.5)
+    expected, sums = (K[:, m.support_] @ m.dual_coef_[0] / m.C for m in (small, tiny))
+    assert_allclose(sums, expected, atol=0.01 * np.ptp(expected))
+
+
+def test_only_very_sparse_rows_need_room_in_the_cache(rng):
+    small = Resources(1, 1e3, np.inf)
+    for share, is_near in [(0.22, True), (0.05, False)]:
+        X, kernel = sp.csr_array(1.0 * (rng.random((500, 50)) < share)), RBF(0.1)
+        gram = LazyGram(kernel.encode_samples(kernel.check_samples(X), small), small)
+        assert (gram.near() is not None) == is_near
+
+
 @pytest.mark.parametrize("shrinking", [True, False])
 def test_threads_and_callbacks_change_nothing(shrinking):
     X, y = points("plain")

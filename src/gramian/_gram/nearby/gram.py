@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian._arrays import simd
+from gramian._arrays import SparseRows, simd
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
 from gramian._gram.forms import CALL
 from gramian._gram.nearby.loops import AnyPoints
@@ -23,6 +23,8 @@ _TASKS_PER_THREAD = 4
 _PART = 16 * TILE
 # Float32 has room for kernel values, and for the sums behind them, well inside these bounds.
 _SINGLE_RANGE = (1e-20, 1e20)
+# Sparse rows that are at least this full are written out whatever the size of the cache.
+_FAIRLY_DENSE = 1 / 6
 
 
 class Sources(NamedTuple):
@@ -55,9 +57,10 @@ class NearGram:
             return None
         rows, factor = radial
         # Sparse rows are written out, in both precisions and in tiles, in place of a cache.
-        dense_bytes = 16 * len(rows) * (rows.n_features or 0)
-        if not isinstance(rows.data, np.ndarray) and dense_bytes > resources.cache_bytes:
-            return None
+        if isinstance(rows.data, SparseRows):
+            room = max(resources.cache_bytes / 16, rows.data.n_stored() / _FAIRLY_DENSE)
+            if len(rows) * (rows.n_features or 0) > room:
+                return None
         points = np.asarray(rows.dense(), np.float64)
         space = Space(rows.form, points)
         exact = cls(space, points, factor, space.order(points, resources=resources), resources)

@@ -8,7 +8,7 @@ from gramian._solvers.smo.newton import factorise
 from gramian._solvers.smo.perceptron import run_epoch
 from gramian._solvers.smo.platt import N_FOLDS, couple, favour, fit_sigmoid
 from gramian._solvers.smo.problem import Problem, Status
-from gramian._solvers.smo.quick_machines import QuickPath, is_in_memory
+from gramian._solvers.smo.quick_machines import LARGEST_QUICK, QuickPath, is_in_memory
 from gramian._solvers.smo.search import Settings
 from gramian._solvers.smo.sharded import Coordinator, Entries, Offer, Order, Piece
 from gramian._solvers.smo.small_pairs import Members, SmallPairs

@@ -34,6 +34,9 @@ from gramian._solvers.smo.selection import BOUND_SLACK
 # The entries of a report. The coefficients are BETA / MARGIN.
 STATE, INTERCEPT, OBJECTIVE, N_ITER, VIOLATION, MARGIN = range(6)
 
+LARGEST_QUICK = 10_000
+"""On more samples, one call would hold up Ctrl-C, and it gains little on the general solver."""
+
 # A problem that needs more is ill-conditioned, and better off with the general solver.
 _STEPS_PER_VARIABLE = 100
 _LOW_RANK_STEPS_PER_VARIABLE = 10

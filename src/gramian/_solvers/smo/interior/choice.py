@@ -153,8 +153,9 @@ def solve_either_way(
     outcome = method.run(_left(max_iter, first), _after(first, report))
     if outcome and (solution := _confirmed(gram, problem, outcome, trial.width is None)):
         solution = _joined(first, solution)
-        if report and solution.exact:
-            report(solution.n_iter, solution.error, lambda: solution)
+        if report and solution.exact and report(solution.n_iter, solution.error, lambda: solution):
+            # This may be one of several solves, and the rest must not follow.
+            solution.status = solution.status or Status.STOPPED
         return solution
     if first.status not in (Status.MAX_ITER, Status.STOPPED):
         return first

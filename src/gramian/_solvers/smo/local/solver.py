@@ -53,6 +53,7 @@ class LocalSolver(Search):
         self.light, self.deep = (Dormant(patience, np.zeros(size, bool)) for patience in _PATIENCE)
         self.waiting = [np.arange(size)] if beta.any() or not settings.shrinking else stages(size)
         self.rows = np.empty(0, np.intp)
+        self._measure(settings.tol)
         self._keep_precise(min(problem.largest_variable(), 1))
         self._admit()
 
@@ -63,7 +64,7 @@ class LocalSolver(Search):
             stop_if_cancelled()
             tol = self.settings.tol
             if n_rounds % _SHRINK_EVERY == 0 or self.gap <= tol:
-                _, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
+                norm, scaled = self._measure(loosest)
             noise, floor = self._rounding(scaled)
             whole = len(self.active) == len(self.beta)
             goal = max(tol if whole else _AIM * tol, floor)
@@ -95,6 +96,15 @@ class LocalSolver(Search):
                 self.history.append((self.n_iter, self.gap))
                 return self._ending(noise)
 
+    def _measure(self, loosest: float) -> tuple[float, float]:
+        """‖β‖₂ and ‖β ∘ diagonal‖₂. It notes the `finest` tolerance that they may call for.
+
+        With a tiny C every term is below the first tolerance, and yet they decide the model.
+        """
+        _, norm, scaled = selection.magnitudes(self.beta, self.diagonal)
+        self.finest = min(self.settings.tol, loosest * norm * self.gram.spread / self.problem.unit)
+        return norm, scaled
+
     def _survey(self) -> None:
         super()._survey()
         self.chooser.survey(self.active, self.peaks)
@@ -117,7 +127,7 @@ class LocalSolver(Search):
 
     def _round(self, target: float) -> None:
         self.region = self.region or self.rounds.enter(self.near.region(self.rows))
-        negligible = _NEGLIGIBLE * self.settings.tol
+        negligible = _NEGLIGIBLE * self.finest
         step, changes = self.rounds.take(target, self._steps_left(), negligible)
         self.n_iter += step.n_steps
         for dormant in (self.light, self.deep):
@@ -166,7 +176,7 @@ class LocalSolver(Search):
         present[self.rows] = True
         woken = (self.light, self.deep)[: 1 + deep]
         batches = [batch for dormant in woken for batch in dormant.arrears(coefficients)]
-        self.near.add_products(batches, _NEGLIGIBLE * self.settings.tol, self.fitted)
+        self.near.add_products(batches, _NEGLIGIBLE * self.finest, self.fitted)
         for dormant in woken:
             dormant.release(self.effort, present)
         self.rows, self.active = (
@@ -186,14 +196,14 @@ class LocalSolver(Search):
         fitted, coefficients = self.fitted.copy(), self.problem.coefficients(self.beta)
         batches = self.light.arrears(coefficients) + self.deep.arrears(coefficients)
         batches += [(samples, lambda: coefficients) for samples in self.waiting]
-        self.near.add_products(batches, _NEGLIGIBLE * self.settings.tol, fitted)
+        self.near.add_products(batches, _NEGLIGIBLE * self.finest, fitted)
         return fitted
 
     def _check(self) -> None:
         """Compute afresh, in float64, the fitted values whose errors could hide a violation."""
         tol, coefficients = self.settings.tol, self.problem.coefficients(self.beta)
         # All the terms that are left out of a sum make up less than a hundredth of the tolerance.
-        negligible = tol / 100 / max(np.count_nonzero(coefficients), 1)
+        negligible = self.finest / 100 / max(np.count_nonzero(coefficients), 1)
         done = np.zeros(len(self.fitted), bool)
         margin, error = 0.0, max(self.drift, tol) / 2
         while margin < 8 * error:
