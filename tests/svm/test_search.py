@@ -313,9 +313,10 @@ def test_floods_are_corrected_as_in_a_plain_fit(precompute, rng):
     assert search.score(np.arange(600), y) > 0.9
 
 
-def test_a_large_search_holds_no_matrix_of_a_quick_kernel(rng):
-    X = rng.normal(size=(10_001, 2))
-    search = SVCCV(Cs=[1, 10], gamma=0.5, cv=[(np.arange(500), np.arange(500, 1000))])
+@pytest.mark.parametrize(("kernel", "size"), [("rbf", 10_001), ("poly", 3000)])
+def test_no_matrix_is_held_where_it_would_gain_nothing(kernel, size, rng):
+    X = rng.normal(size=(size, 2))
+    search = SVCCV(kernel, [1, 10], gamma=0.5, cv=[(np.arange(500), np.arange(500, 1000))])
     # Compiling would be traced too.
     search.fit(X, X[:, 0] > 0)
     tracemalloc.start()

@@ -14,7 +14,7 @@ from sklearn import config_context, get_config
 from gramian._base import Fields, adopt, is_frame
 from gramian._data import Samples, take
 from gramian._estimator import Inputs, KernelLike, Monitor, TrainingSet, encode, is_precomputed
-from gramian._gram import Encoding, LazyGram, Matrix, brought_near, evaluate
+from gramian._gram import Encoding, LazyGram, Matrix, brought_near, count_features, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.graph import Floods
 from gramian._solvers.smo import LARGEST_QUICK, Machine, QuickPath, Status, is_in_memory, machines
@@ -263,9 +263,10 @@ class _Grid:
             return False
         if (precompute := self.plan.settings.parameters["precompute"]) != "auto":
             return bool(precompute)
-        # Sums of a kernel that collapses are quicker than reading a matrix.
-        suits_quick = len(encoded) <= LARGEST_QUICK and not encoded.collapses
-        on_a_path = len(self.plan.paths[0]) > 1 and suits_quick
+        # Sums of a kernel that collapses are quicker than reading a matrix, and one with few
+        # features would lose them, and with them the method that makes a large C quick.
+        low_rank = encoded.collapses or count_features(encoded, len(encoded) // 4, self.resources)
+        on_a_path = len(self.plan.paths[0]) > 1 and len(encoded) <= LARGEST_QUICK and not low_rank
         reused = n_folds > 1 and LazyGram.is_worth_caching(encoded)
         worthwhile = on_a_path or reused or encoded.cost > SHARING_COST
         return worthwhile and 8 * len(encoded) ** 2 <= _MATRIX_SHARE * self.resources.memory_bytes
