@@ -44,7 +44,7 @@ def explicit_features(samples: Encoding, most: int, resources: Resources) -> Arr
     kernel is positive semidefinite.
     """
     if (recipe := _fitting_recipe(samples, most, resources, scan=True)) is not None:
-        return np.require(recipe.make(), np.float64, "CWA")
+        return np.require(recipe.make(), np.float64, ["C", "W", "A"])
     most = min(most, int(max(resources.cache_bytes / (8 * len(samples)), _N_ROWS)))
     # A few more rows than `most` show nearly every kernel to be of higher rank, at little cost.
     some = samples.take(slice(None, None, max(len(samples) // (most + _N_ROWS // 4), 1)))

@@ -86,7 +86,7 @@ class NearGram:
         return self.order[marked[self.order]]
 
     def region(self, samples: Array) -> "Region":
-        """Sorted afresh, since the cells of all the samples would give a few of them loose tiles."""
+        """Sorted afresh, since the cells of all the samples would give a few loose tiles."""
         order = self.space.order(self.points, self._in_order(samples), self.resources, True)
         return Region(self, order, self.resources)
 

@@ -1,4 +1,4 @@
-"""The loops over tiles and points, for either layout: two ways to sum values, and one to keep them."""
+"""Loops over tiles and points, for either layout: two ways to sum values, and one to keep them."""
 
 from collections.abc import Callable
 from typing import Any

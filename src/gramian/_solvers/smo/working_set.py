@@ -56,7 +56,7 @@ class WorkingSet:
     def optimise(
         self, values: Array, fitted: Array, target: float, max_steps: int
     ) -> tuple[Array, int]:
-        """From the variables' values and fitted values, return better values and the steps taken."""
+        """From the variables' values and fitted values, return better ones and the steps taken."""
         problem, work, size = self.problem, self.work, len(self.variables)
         work[SLOPE, :size] = problem.gain[self.variables] - fitted
         work[BETA, :size] = values

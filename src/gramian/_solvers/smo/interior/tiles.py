@@ -20,6 +20,9 @@ _SHORTEST_PIECE = 2e5
 _MOST_PIECES = 64
 _RIDGE = 2.0**-50
 
+# A constant is passed as an `intp`, or numba would compile a version for that one value.
+_Index = int | np.intp
+
 
 class Tiles:
     """`values[t, j, i]` is row `t * TILE + i`'s entry in column j. The last rows are zeros."""
@@ -38,7 +41,7 @@ class Tiles:
 
     @classmethod
     def of(cls, rows: Array, resources: Resources) -> "Tiles":
-        tiles = cls(*rows.shape, resources)
+        tiles = cls(len(rows), rows.shape[1], resources)
         tiles.fill(0, rows, np.arange(len(rows)), np.ones(len(rows)))
         return tiles
 
@@ -163,7 +166,7 @@ def _fill(
 
 
 @jit
-def combine_columns(values: Array, tile: int, vector: Array, out: Array, start: int) -> None:
+def combine_columns(values: Array, tile: int, vector: Array, out: Array, start: _Index) -> None:
     """Set the `TILE` entries of `out` from `start` on to the tile times `vector`."""
     width = values.shape[1]
     for i in range(0, TILE, DOUBLE_LANES):
@@ -177,7 +180,9 @@ def combine_columns(values: Array, tile: int, vector: Array, out: Array, start: 
 
 
 @jit
-def combine_rows(values: Array, tile: int, weights: Array, start: int, out: Array, at: int) -> None:
+def combine_rows(
+    values: Array, tile: int, weights: Array, start: _Index, out: Array, at: _Index
+) -> None:
     """Add the tile's rows, times the weights from `start` on, to `out` from `at` on."""
     width = values.shape[1]
     for j in range(0, width, 2):

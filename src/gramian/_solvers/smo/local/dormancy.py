@@ -50,7 +50,7 @@ class Dormant:
         if not self.batches or affordable < _WAKING_COST:
             return False
         each = len(self) * value_cost + len(self.batches) * sample_cost
-        return affordable > _WAKING_COST + each * np.count_nonzero(self.changed)
+        return affordable > _WAKING_COST + each * int(np.count_nonzero(self.changed))
 
     def release(self, effort: float, present: Array) -> None:
         """Mark the samples as `present`, and forget them."""

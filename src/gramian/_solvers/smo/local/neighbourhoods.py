@@ -60,7 +60,7 @@ class Chooser:
             self._busy[busy] = True
             _pick_best(keys, candidates, self._busy, best)
             self._busy[busy] = False
-            best = best[best >= 0] if best.max() >= 0 else keys[:count].argmin(keepdims=True)
+            best = best[best >= 0] if best.max() >= 0 else np.array([keys[:count].argmin()])
             others = np.append(others, candidates[best])
             distances = region.distances(self.samples[candidates[best[keys[best].argmin()]]])
             _list_nearest(distances, places, n_near := SET_SIZE - len(others), keys, listed)

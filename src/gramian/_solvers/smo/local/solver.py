@@ -38,6 +38,8 @@ _NEGLIGIBLE = 1e-4
 
 
 class LocalSolver(Search):
+    region: Region | None
+
     def __init__(
         self, gram: GramOperator, near: NearGram, problem: Problem, settings: Settings, beta: Array
     ) -> None:
@@ -183,7 +185,7 @@ class LocalSolver(Search):
             np.flatnonzero(present),
             np.flatnonzero(present[self.problem.samples]),
         )
-        self.region: Region | None = None
+        self.region = None
         self._survey()
         # Where the samples that slept turn out to violate most, too many were set aside.
         surprised = self.gap > 1.5 * before
@@ -203,7 +205,7 @@ class LocalSolver(Search):
         """Compute afresh, in float64, the fitted values whose errors could hide a violation."""
         tol, coefficients = self.settings.tol, self.problem.coefficients(self.beta)
         # All the terms that are left out of a sum make up less than a hundredth of the tolerance.
-        negligible = self.finest / 100 / max(np.count_nonzero(coefficients), 1)
+        negligible = self.finest / 100 / max(int(np.count_nonzero(coefficients)), 1)
         done = np.zeros(len(self.fitted), bool)
         margin, error = 0.0, max(self.drift, tol) / 2
         while margin < 8 * error:
