@@ -16,7 +16,7 @@ def scrambled(number: int, seed: int) -> float:
 
 @borrowing
 def partition(keys: Array, order: Array, low: int, high: int, cut: int) -> None:
-    """Rearrange both arrays from `low` to `high`, so that no key before `cut` exceeds a later one."""
+    """Rearrange both from `low` to `high`, so that no key before `cut` exceeds a later one."""
     high -= 1
     while low < high:
         pivot = keys[low + int(scrambled(low, high) * (high - low))]

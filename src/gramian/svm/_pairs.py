@@ -9,7 +9,7 @@ from gramian._base import Fields
 from gramian._estimator import TrainingSet, check_two_classes, weigh_classes
 from gramian._gram import Encoding, LazyGram, Matrix, evaluate
 from gramian._runtime import Array, Resources
-from gramian._solvers.smo import Labels, Machine, Status
+from gramian._solvers.smo import FEWEST_LOCAL, Labels, Machine, Status
 from gramian.svm._fitting import convergence, model_fields, without_arrays
 from gramian.svm._layout import all_pairs
 
@@ -113,6 +113,13 @@ class PairGrams:
 
     def for_each(self, numbers: Array, task: Callable[[Pair, LazyGram], None]) -> None:
         """Call `task` on these pairs, side by side where that is quicker."""
+        counts = np.array([len(ids) for ids in self.classes.members], float)
+        sizes = sum(counts[side[numbers]] for side in all_pairs(len(counts)))
+        # The other threads would wait for a pair that is a large share of the work, so it gets all.
+        large = (sizes >= FEWEST_LOCAL) & (4 * self.n_workers * sizes**2 > np.square(sizes).sum())
+        for pair in map(self.classes.pair, numbers[large].tolist()):
+            task(pair, self.gram(pair))
+        numbers = numbers[~large]
         n_at_once = min(self.n_workers, len(numbers))
 
         def run(at: int) -> None:

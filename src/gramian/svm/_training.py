@@ -25,6 +25,7 @@ from gramian._solvers.smo import (
 from gramian.svm._fitting import CheckY, Settings
 from gramian.svm._layout import pair_number
 from gramian.svm._pairs import (
+    SHARING_COST,
     Classes,
     ClassWeight,
     Pair,
@@ -238,7 +239,9 @@ def _train_small_pairs(
         largest, fewest = _LARGEST_ON_A_PATH, 2
         if is_in_memory(problem.moved):
             largest = LARGEST_QUICK if len(problem.moved) <= LARGEST_QUICK else LARGEST_QUICK // 2
-    needed = min(fewest, _MANY_CALIBRATED) if problem.calibration else fewest
+    # Where the loop only calibrates, the kernel's values are computed a second time.
+    cheap = problem.moved.cost <= SHARING_COST
+    needed = min(fewest, _MANY_CALIBRATED) if problem.calibration and cheap else fewest
     if len(members) < needed or problem.floods or settings.verbose or not (nu or path[0].hinge_C):
         return
     if len(labels := _small_classes(problem, largest, resources)) < needed:

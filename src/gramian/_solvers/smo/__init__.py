@@ -13,4 +13,4 @@ from gramian._solvers.smo.search import Settings
 from gramian._solvers.smo.sharded import Coordinator, Entries, Offer, Order, Piece
 from gramian._solvers.smo.small_pairs import Members, SmallPairs
 from gramian._solvers.smo.solver import WORKING_SET_SIZE, Solver
-from gramian._solvers.smo.solving import solve
+from gramian._solvers.smo.solving import FEWEST_LOCAL, solve
