@@ -15,7 +15,7 @@ from gramian._gram.nearby.strips import TILE
 from gramian._runtime import SERIAL, Array, Resources
 
 # In nanoseconds: a task repays waking a thread, and ends soon enough for Ctrl-C.
-_SHORTEST_TASK = 2e5
+_SHORTEST_TASK = 4e5
 _LONGEST_TASK = 5e7
 # Tasks differ, since they skip different shares of their values.
 _TASKS_PER_THREAD = 4
@@ -109,6 +109,9 @@ class NearGram:
         self, batches: Sequence[tuple[Array, Callable[[], Array]]], negligible: float, out: Array
     ) -> None:
         parts: list[tuple[Array, Sources]] = []
+        total = sum(len(samples) for samples, _ in batches)
+        # Each part costs some Python, which the threads can only run in turn.
+        step = _PART * min(max(total // (16 * _PART), 1), 4)
 
         def prepare(number: int) -> None:
             samples, weights = batches[number][0], batches[number][1]()
@@ -118,12 +121,12 @@ class NearGram:
                     self.sources(ids, weights[ids], negligible),
                 )
                 parts.extend(
-                    (samples[at : at + _PART], sources) for at in range(0, len(samples), _PART)
+                    (samples[at : at + step], sources) for at in range(0, len(samples), step)
                 )
 
         def add(number: int) -> None:
             samples, sources = parts[number]
-            out[samples] += Region(self, samples, SERIAL).product(sources, SERIAL)
+            Region(self, samples, SERIAL).add_product(sources, out, SERIAL)
 
         self.resources.run(prepare, len(batches))
         self.resources.run(add, len(parts))
@@ -144,17 +147,26 @@ class Region:
         self.share = 1.0
         """Of the values in the last product, those that were computed."""
 
-    def product(
-        self, sources: Sources, resources: Resources, beside: Sequence[Callable[[], None]] = ()
-    ) -> Array:
-        """Each sample's weighted sum of kernel values. Other jobs may run `beside` it."""
+    def add_product(
+        self,
+        sources: Sources,
+        out: Array,
+        resources: Resources,
+        beside: Sequence[Callable[[], None]] = (),
+        places: Array | None = None,
+    ) -> None:
+        """Add each sample's weighted sum of kernel values to `out`, at its number or its place.
+
+        Other jobs may run `beside` it.
+        """
         n_tiles, (points, shares, scale) = self.tiled.n_tiles, sources
-        out = np.zeros(n_tiles * TILE)
-        work = out.size * points.size * self.cost
+        sums, targets = np.zeros(n_tiles * TILE), self.samples if places is None else places
+        work = sums.size * points.size * self.cost
         n_tasks = int(work * (0.02 + self.share) / _SHORTEST_TASK)
         if n_tasks > 1:
             n_threads = resources.n_threads
             n_tasks = min(n_tasks, _TASKS_PER_THREAD * n_threads if n_threads > 1 else 1)
+            n_tasks -= n_tasks % n_threads if n_tasks > n_threads and not beside else 0
         n_tasks = min(max(n_tasks, math.ceil(work / _LONGEST_TASK)), n_tiles)
         counts = [0] * n_tasks
 
@@ -164,12 +176,13 @@ class Region:
                 return
             number -= len(beside)
             tiles = slice(n_tiles * number // n_tasks, n_tiles * (number + 1) // n_tasks)
-            counts[number] = self.tiled.scatter(tiles, points, shares, out)
+            counts[number] = self.tiled.scatter(tiles, points, shares, sums)
+            own = slice(tiles.start * TILE, min(tiles.stop * TILE, len(targets)))
+            out[targets[own]] += scale * sums[own]
 
         resources.run(task, len(beside) + n_tasks)
         if points.size:
-            self.share = sum(counts) / (out.size * points.size)
-        return out[: len(self.samples)] * scale
+            self.share = sum(counts) / (sums.size * points.size)
 
     def fill(self, out: Array, resources: Resources) -> None:
         """Set `out` to the samples' own Gram matrix."""
@@ -180,7 +193,9 @@ class Region:
             if gram.factor != 1:
                 out[part] *= gram.factor
 
-        resources.split(task, len(out), len(out), self.cost, simd.MAX_LANES)
+        n_tasks = min(resources.n_threads, max(int(out.size * self.cost / _SHORTEST_TASK), 1))
+        step = simd.padded(-(-len(out) // n_tasks))
+        resources.run(lambda at: task(slice(at * step, (at + 1) * step)), -(-len(out) // step))
 
     def distances(self, centre: int) -> Array:
         """For each sample, a number whose magnitude grows with its distance from this one."""

@@ -95,7 +95,7 @@ class Space:
         resources: Resources = SERIAL,
         rough: bool = False,
     ) -> Array:
-        """The rows, or all, with neighbours adjacent if that helps. They may have a `rough` order."""
+        """The rows, or all, with neighbours adjacent if that helps. `rough` ones nearly are."""
         rows = np.arange(len(points)) if rows is None else rows.copy()
         if self.usual is None:
             sort_in_space(points, rows, resources, rough)

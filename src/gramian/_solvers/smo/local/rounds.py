@@ -21,14 +21,26 @@ _FEWEST_OVERLAPPED = 2 * SET_SIZE
 
 
 class Step(NamedTuple):
+    """The variables that move, where to and by how much, and those changes as `sources`."""
+
     variables: Array
     values: Array
+    changes: Array
+    sources: Sources | None
     n_steps: int
     whole: Array
     """The changes of all the set's variables, in its order."""
 
 
-_NO_STEP = Step(np.empty(0, np.intp), np.empty(0), 0, np.empty(0))
+class Goal(NamedTuple):
+    """A set's gap should fall to `target`, and terms below `negligible` don't matter."""
+
+    target: float
+    max_steps: int
+    negligible: float
+
+
+_NO_STEP = Step(np.empty(0, np.intp), np.empty(0), np.empty(0), None, 0, np.empty(0))
 
 
 class Rounds:
@@ -59,33 +71,32 @@ class Rounds:
         self.region, self.places[region.samples] = region, np.arange(len(region.samples))
         return region
 
-    def take(self, target: float, max_steps: int, negligible: float) -> tuple[Step, Array]:
-        """Take a step, and return it with the changes that it made."""
-        near, (working, spare) = self.region.gram, self.sets
+    def take(self, goal: Goal) -> Step:
+        region, (working, spare) = self.region, self.sets
+        resources = region.gram.resources
         if self.loaded is None:
-            self._load(working, _NO_STEP.variables, near.resources)
-            self._optimise(working, self.loaded, target, max_steps, _NO_STEP, None)
+            self._load(working, _NO_STEP.variables, resources)
+            self._optimisation(goal, _NO_STEP)()
             self.loaded = None
-        step, loaded, self.due, self.loaded = self.due, self.loaded, _NO_STEP, None
-        changes = step.values - self.beta[step.variables]
-        sources = near.sources(self.chooser.samples[step.variables], changes, negligible)
-
+        step, self.due = self.due, _NO_STEP
         self.chooser.learn(step.whole)
+
         jobs: list[Callable[[], None]] = []
-        if self.chooser.n_free >= _FEWEST_OVERLAPPED and step.n_steps < max_steps:
+        if self.chooser.n_free >= _FEWEST_OVERLAPPED and step.n_steps < goal.max_steps:
+            # The first job stays in this thread, whose cache holds what the choice is made from.
             busy = np.append(step.variables, working.variables)
             jobs.append(partial(self._load, spare, busy, SERIAL))
-            if loaded is not None:
-                rest = max_steps - step.n_steps
-                jobs.insert(
-                    0, partial(self._optimise, working, loaded, target, rest, step, sources)
-                )
+            if self.loaded is not None:
+                jobs.append(self._optimisation(goal, step))
             self.sets.reverse()
-        update = self.region.product(sources, near.resources, jobs)
+        self.loaded = None
+        if step.sources is None:
+            resources.run(lambda number: jobs[number](), len(jobs))
+        else:
+            region.add_product(step.sources, self.fitted, resources, jobs)
         self.beta[step.variables] = step.values
-        self.fitted[self.region.samples] += update
-        working.effort += self.region.cost * self.region.share * len(update) * len(changes)
-        return step, changes
+        working.effort += region.cost * region.share * len(region.samples) * len(step.changes)
+        return step
 
     def _load(self, working: WorkingSet, busy: Array, resources: Resources) -> None:
         variables = self.chooser.choose(self.region, self.places, busy)
@@ -96,22 +107,23 @@ class Rounds:
             3e5 + 10 * len(self.chooser.active) + 2 * self.loaded.cost * working.block.size
         )
 
-    def _optimise(
-        self,
-        working: WorkingSet,
-        loaded: Region | None,
-        target: float,
-        max_steps: int,
-        earlier: Step,
-        sources: Sources | None,
-    ) -> None:
-        """The `earlier` step is being taken meanwhile, so its effect on this set is added here."""
+    def _optimisation(self, goal: Goal, earlier: Step) -> Callable[[], None]:
+        """The job for the loaded set. It adds the effect of the `earlier` step, taken meanwhile."""
+        working, loaded = self.sets[0], self.loaded
         assert loaded is not None
-        before, fitted = self.beta[working.variables], self.fitted[loaded.samples]
-        if sources is not None:
-            _, own, theirs = np.intersect1d(working.variables, earlier.variables, True, True)
-            before[own] = earlier.values[theirs]
-            fitted += loaded.product(sources, SERIAL)
-        values, n_steps = working.optimise(before, fitted, target, max_steps)
-        moved = np.flatnonzero(values != before)
-        self.due = Step(working.variables[moved], values[moved], max(n_steps, 1), values - before)
+        variables = working.variables
+        before, fitted = self.beta[variables], self.fitted[loaded.samples]
+
+        def optimise() -> None:
+            if earlier.sources is not None:
+                _, own, theirs = np.intersect1d(variables, earlier.variables, True, True)
+                before[own] = earlier.values[theirs]
+                loaded.add_product(earlier.sources, fitted, SERIAL, places=np.arange(len(fitted)))
+            max_steps = goal.max_steps - earlier.n_steps
+            values, n_steps = working.optimise(before, fitted, goal.target, max_steps)
+            moved = np.flatnonzero(whole := values - before)
+            sources = loaded.gram.sources(loaded.samples[moved], whole[moved], goal.negligible)
+            n_steps = max(n_steps, 1)
+            self.due = Step(variables[moved], values[moved], whole[moved], sources, n_steps, whole)
+
+        return optimise

@@ -15,7 +15,7 @@ from gramian._runtime import Array, stop_if_cancelled
 from gramian._solvers.smo import selection
 from gramian._solvers.smo.local.dormancy import Dormant, stages
 from gramian._solvers.smo.local.neighbourhoods import SET_SIZE, Chooser
-from gramian._solvers.smo.local.rounds import Rounds
+from gramian._solvers.smo.local.rounds import Goal, Rounds
 from gramian._solvers.smo.problem import Problem, Status
 from gramian._solvers.smo.search import FINAL_SHARE, ROUND_REDUCTION, Search, Settings
 from gramian._solvers.smo.working_set import WorkingSet
@@ -130,7 +130,8 @@ class LocalSolver(Search):
     def _round(self, target: float) -> None:
         self.region = self.region or self.rounds.enter(self.near.region(self.rows))
         negligible = _NEGLIGIBLE * self.finest
-        step, changes = self.rounds.take(target, self._steps_left(), negligible)
+        step = self.rounds.take(Goal(target, self._steps_left(), negligible))
+        changes = step.changes
         self.n_iter += step.n_steps
         for dormant in (self.light, self.deep):
             dormant.changed[self.problem.samples[step.variables]] = True
