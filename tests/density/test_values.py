@@ -128,6 +128,7 @@ def test_multipole_sums_leave_the_tails_to_the_tree(
         _bulk, "fast_product", lambda *a: products.append(product(*a)) or products[-1]
     )
     monkeypatch.setattr(_bulk, "_VISIT_COST", 50.0)
+    monkeypatch.setattr(_bulk, "_GRID_START_COST", np.inf)
     X, weights = rng.normal(size=(12_000, width)) + shift, rng.exponential(size=12_000)
     queries = np.vstack([spreading(rng, 150, width, 100) + shift, X])
     model = KernelDensity(kernel=kernel, bandwidth=0.7, rtol=rtol, atol=atol)
@@ -139,6 +140,24 @@ def test_multipole_sums_leave_the_tails_to_the_tree(
         assert np.isfinite(found).all()
         found, expected = np.exp(found), np.exp(expected)
     assert_allclose(found, expected, 1e-14, rtol + atol)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize(
+    ("rtol", "shift", "bandwidth"), [(0, 0, 0.3), (0, -1e8, 5.0), (1e-6, 1e8, 0.15), (0.5, 0, 0.25)]
+)
+def test_a_grid_leaves_the_tails_to_the_tree(width, rtol, shift, bandwidth, rng, monkeypatch):
+    found, sums = [], _bulk.Grid.sums
+    monkeypatch.setattr(_bulk.Grid, "sums", lambda *a: found.append(sums(*a)) or found[-1])
+    monkeypatch.setattr(_bulk, "_VISIT_COST", 50.0)
+    # Many samples lie off the grid, and its queries reach far beyond the heavy ones.
+    X = np.vstack([rng.normal(size=(300, width)) / 4, spreading(rng, 300, width), [[1e99] * width]])
+    weights = np.r_[rng.lognormal(0, 5, 300), np.full(301, 1e-9)]
+    queries = np.vstack([rng.uniform(-3, 3, (1500, width)), [[1e99] * width, [-50] * width]])
+    model = KernelDensity(bandwidth=bandwidth, rtol=rtol, n_jobs=1)
+    logs = check(model, X + shift, queries + shift, weights)
+    assert found[0][:1500].any() and not found[0][1500]
+    assert_array_equal(model.set_params(n_jobs=3).score_samples(queries + shift), logs)
 
 
 def test_a_density_below_every_float_is_minus_infinity():

@@ -41,7 +41,8 @@ class KernelDensity(Estimator):
 
     Indexing n samples takes O(n log n). A query then costs about as much as the samples within a
     few bandwidths of it. With `rtol` above 0 and up to three features, many queries of a Gaussian
-    or exponential kernel share their work, and the time is nearly linear.
+    or exponential kernel share their work, and the time is nearly linear. For the Gaussian with
+    one or two features, that holds at any `rtol`.
 
     Parameters
     ----------
