@@ -23,8 +23,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from gramian import SVC, SVR, NuSVC, NuSVR, OneClassSVM, distributed
 from gramian._data import take
 from gramian._estimator import Monitor
-from gramian.distributed import Cluster, Shard, _rounds, _svm, even_homes
-from gramian.kernels import RBF, BagOfWords, OnColumns, RegularizedLaplacian, Spectrum
+from gramian.distributed import Cluster, Shard, _products, _rounds, _svm, even_homes
+from gramian.kernels import RBF, BagOfWords, Matern, OnColumns, RegularizedLaplacian, Spectrum
 
 X, Y = make_classification(600, 4, n_redundant=0, flip_y=0.02, class_sep=1.5, random_state=0)
 TARGET = np.sin(X[:, 0]) + 0.3 * X[:, 1]
@@ -187,6 +187,26 @@ def test_kernels(kind, rng):
         "sparse": ("rbf", (sp.csr_array(np.maximum(X[:120] - 1, 0)), Y[:120])),
     }[kind]
     assert_as_in_memory(in_process(SVC(kernel=kernel), *data, cuts=[4, 70])[0], *data)
+
+
+@pytest.mark.parametrize("kind", ["narrow", "scaled", "far", "one-hot"])
+def test_shards_in_tiles(kind, small_sets, monkeypatch):
+    monkeypatch.setattr(_products, "_FEWEST_ROWS", 20)
+    monkeypatch.setattr(_products, "_FEWEST_COLUMNS", 2)
+    codes = sp.hstack([sp.eye_array(30).tocsr()[(7 * x).astype(int) % 30] for x in X.T])
+    kernel, rows = {
+        "narrow": (RBF(20), X),
+        "scaled": (3 * Matern(1.5), X),
+        "far": (RBF(0.5), X + 1e8 * (np.arange(600) % 3)[:, None]),
+        "one-hot": (RBF(0.3), codes.tocsr()),
+    }[kind]
+    assert_as_in_memory(in_process(SVC(kernel=kernel), rows, THREE)[0], rows, THREE)
+
+
+@pytest.mark.parametrize(("kind", "y"), [(SVC, Y), (SVR, TARGET), (NuSVR, TARGET)])
+def test_a_linear_kernel_on_unscaled_features(kind, y):
+    rows = X * [1, 30, 1000, 0.1] + 500
+    assert_as_in_memory(in_process(kind(kernel="linear", C=100), rows, y)[0], rows, y)
 
 
 def test_a_kernel_that_is_resolved_on_a_sample_says_so(rng, monkeypatch):

@@ -5,7 +5,14 @@ from gramian._gram.cache import RowCache
 from gramian._gram.combined import Bags, Multiplied, UnitLength, WeightedSum, inverse_roots
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
-from gramian._gram.evaluate import Expansion, check_finite, check_symmetric, diagonal, split_rows
+from gramian._gram.evaluate import (
+    Expansion,
+    check_finite,
+    check_symmetric,
+    diagonal,
+    negligible,
+    split_rows,
+)
 from gramian._gram.features import count_features, explicit_features
 from gramian._gram.forms import Absolute, ChiSquared, Dot, Form, Smaller, Squared, Term
 from gramian._gram.lazy import LazyGram
@@ -23,7 +30,7 @@ from gramian._gram.multipole import (
     has_fast_sums,
     product_within,
 )
-from gramian._gram.nearby import NearGram, Region, Sources, sort_in_space
+from gramian._gram.nearby import NearGram, Radial, Region, Sources, sort_in_space
 from gramian._gram.operator import GramOperator
 from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles

@@ -8,11 +8,12 @@ import numpy as np
 
 from gramian._data import Samples, concatenate, take
 from gramian._estimator import KernelLike, encode, validated
-from gramian._gram import Encoding, Expansion, LazyGram, Origin, diagonal, moved
+from gramian._gram import Encoding, LazyGram, Origin, diagonal, moved
 from gramian._runtime import Array, Resources
 from gramian._solvers.smo import Coordinator, Entries, Offer, Order, Piece
 from gramian.distributed._cluster import Cluster, Shard
 from gramian.distributed._machines import Recipe
+from gramian.distributed._products import ShardRows
 
 # The variables in a working set. Many machines share `_ALL_SETS`, as far as the smallest allows.
 _SMALLEST_SET, _USUAL_SET, _LARGEST_SET, _ALL_SETS = 512, 4096, 8192, 32768
@@ -99,13 +100,13 @@ def _round(
         return None
     if "encoded" not in shard.derived:
         X = shard.X if len(kept) == len(shard.weights) else take(shard.X, kept)
-        shard.derived["encoded"] = setup.encode(X, resources)
-    encoded = shard.derived["encoded"]
+        shard.derived["encoded"] = ShardRows(setup.encode(X, resources), resources)
+    encoded: ShardRows = shard.derived["encoded"]
     members, pieces = ({}, {}) if recipes or not state else (state.members, state.pieces)
     if recipes:
         data, own = (
             (setup.targets(shard)[kept], shard.weights[kept], start + kept),
-            diagonal(encoded),
+            diagonal(encoded.samples),
         )
         for k, recipe in recipes.items():
             members[k], problem, keys = recipe.piece(*data)
@@ -117,8 +118,7 @@ def _round(
     def product(ids: Array, coefficients: Entries, rows: Array) -> Array:
         assert columns is not None
         some = columns.take(np.searchsorted(positions, coefficients.keys))
-        samples = encoded if len(rows) == len(encoded) else encoded.take(ids[rows])
-        return Expansion(some, coefficients.values[:, None])(samples, resources)[:, 0]
+        return encoded.product(ids[rows], some, coefficients.values)
 
     updated, offers = {}, {}
     for k, order in news.orders.items():

@@ -1,24 +1,17 @@
-"""Working-set SMO for variables that are spread over shards, in few and large rounds.
-
-Each shard has a `Piece` of the problem, with its variables' slopes. In a round it follows an
-`Order`, and makes an `Offer` of its most urgent variables. The `Coordinator` optimises all that
-were offered, and the next order tells how they moved. It keeps only the nonzero variables, from
-which any piece can be made again.
-
-A variable's key is twice its sample's position in all the data, plus 1 for a sample's second.
-Arrays by direction have each group's rising variables, then its falling ones.
-"""
+"""The one process that solves each working set, and decides when the pieces are done."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from gramian._gram import GramOperator
+from gramian._gram import LazyGram, count_features
 from gramian._runtime import Array
-from gramian._solvers.smo.problem import Problem, Status
+from gramian._solvers.smo.interior import solve_either_way
+from gramian._solvers.smo.problem import Problem, Solution, Status
 from gramian._solvers.smo.search import FINAL_SHARE, Settings
 from gramian._solvers.smo.selection import BOUND_SLACK
+from gramian._solvers.smo.sharded.pieces import ACTIVE, Candidates, Entries, Offer, Order, Sums
 from gramian._solvers.smo.solving import solve
 
 # A round ends when its working set's gap has fallen to this share of the overall gap.
@@ -35,201 +28,24 @@ _INTAKE = 0.125
 # Until then the goal is halved, down to a share of the tolerance.
 _SETTLED, _LEAST_GOAL = 0.005, 1 / 16
 _EPSILON = float(np.finfo(np.float64).eps)
-_ACTIVE = -1
 
 
-class Entries(NamedTuple):
-    """A sparse vector, with ascending keys."""
-
-    keys: Array = np.empty(0, np.int64)
-    values: Array = np.empty(0)
-
-    def overwritten(self, new: "Entries") -> "Entries":
-        keys, first = np.unique(np.append(new.keys, self.keys), return_index=True)
-        return Entries(keys, np.append(new.values, self.values)[first]).nonzero()
-
-    def nonzero(self) -> "Entries":
-        return Entries(self.keys[self.values != 0], self.values[self.values != 0])
-
-    def coefficients(self, less: "Entries | None" = None) -> "Entries":
-        """By position, the sum of each sample's variables, less that of other values."""
-        less = less or Entries()
-        positions, at = np.unique(np.append(self.keys, less.keys) // 2, return_inverse=True)
-        sums = np.bincount(at, np.append(self.values, -less.values), len(positions))
-        return Entries(positions, sums).nonzero()
-
-
-Product = Callable[[Entries, Array], Array]
-"""K[rows] @ coefficients, for some of a piece's samples."""
-
-
-class Order(NamedTuple):
-    moved: Entries
-    changes: dict[int, Entries]
-    """The coefficients' changes, for the active samples or those that some round shrank."""
-    levels: Array
-    slack: float
-    number: int
-    rough: bool
-    """Whether the solution is still far off."""
-    bars: Array | None = None
-    """By direction, the least urge that a variable needs to stay active."""
-    shrink: bool = False
-    wants_fitted: bool = False
-
-
-class Candidates(NamedTuple):
-    keys: Array
-    beta: Array
-    slopes: Array
-    lower: Array
-    upper: Array
-    groups: Array
-
-
-class Offer(NamedTuple):
-    """`peaks` combine over shards by their maximum, and `counts` and `sums` by addition."""
-
-    candidates: Candidates
-    peaks: Array
-    """By direction the largest urge, then the same clear of the bounds, then that of ±fitted."""
-    counts: Array
-    """By direction the claim on the next working set, and last the number of free variables."""
-    sums: Array
-    """The `_Sums`, then for each group the number of free variables and the sum of their slopes."""
-    fitted: Array | None
-
-
-class _Sums(NamedTuple):
-    objective: float
-    duality_gap: float
-    squared_rounding: float
-    n_movable: float
-    n_active: float
-    n_needed: float
-
-
-class Piece(NamedTuple):
-    """A shard's variables. It never changes, so a task that fails halfway leaves it whole."""
-
-    problem: Problem
-    keys: Array
-    diagonal: Array
-    beta: Array
-    fitted: Array
-    active: Array
-    """The samples whose fitted values are up to date."""
-    dormant: dict[int, Array]
-    """The others, by the round that shrank them."""
-    offered: Array
-    """The variables of the last offer, the newest first."""
-
-    @classmethod
-    def at_zero(cls, problem: Problem, keys: Array, diagonal: Array) -> "Piece":
-        size = len(diagonal)
-        state = np.zeros(len(keys)), np.zeros(size), np.arange(size)
-        return cls(problem, keys, diagonal[problem.samples], *state, {}, np.empty(0, np.intp))
-
-    def _urges(self, slack: float = 0.0) -> tuple[Array, Array, Array]:
-        """The active variables, their slopes, and by direction their urges or else −inf."""
-        gain, lower, upper, samples, groups, totals = self.problem[:6]
-        here = np.zeros(len(self.fitted), bool)
-        here[self.active] = True
-        at = np.flatnonzero(here[samples])
-        slopes, beta = gain[at] - self.fitted[samples[at]], self.beta[at]
-        ways = ((slopes, beta + slack < upper[at]), (-slopes, beta - slack > lower[at]))
-        rows = [
-            np.where(able & (groups[at] == group), urge, -np.inf)
-            for group in range(len(totals))
-            for urge, able in ways
-        ]
-        return at, slopes, np.array(rows)
-
-    def _needed(self, at: Array, urges: Array, bars: Array) -> Array:
-        urgent = at[(urges > bars[:, None]).any(axis=0)]
-        return np.flatnonzero(np.bincount(self.problem.samples[urgent]))
-
-    def after(self, order: Order, product: Product) -> "Piece":
-        active, dormant = self.active, dict(self.dormant)
-        if order.shrink and order.bars is not None:
-            at, _, urges = self._urges()
-            active = self._needed(at, urges, order.bars)
-            dormant[order.number] = np.setdiff1d(self.active, active, assume_unique=True)
-        beta, fitted = self.beta.copy(), self.fitted.copy()
-        _, own, given = np.intersect1d(self.keys, order.moved.keys, True, return_indices=True)
-        beta[own] = order.moved.values[given]
-        for since, changes in order.changes.items():
-            rows = active if since == _ACTIVE else dormant.pop(since, active[:0])
-            if len(rows) and len(changes.keys):
-                fitted[rows] += product(changes, rows)
-        active = active if dormant else np.arange(len(fitted))
-        return self._replace(beta=beta, fitted=fitted, active=active, dormant=dormant)
-
-    def offer(self, order: Order, quotas: Array) -> tuple["Piece", Offer]:
-        """`quotas` are laid out as an offer's counts."""
-        gain, lower, upper, samples, groups = self.problem[:5]
-        beta, fitted = self.beta, self.fitted
-        at, slopes, urges = self._urges()
-        movable, free = urges > -np.inf, (beta > lower) & (beta < upper)
-        violations = urges - np.outer(order.levels, [1, -1]).reshape(-1, 1)
-        kept = self.offered[free[self.offered]][: quotas[-1]]
-        chosen = self._choose(at, violations, kept, quotas, order)
-
-        clear = self._urges(order.slack)[2]
-        inside = (clear[::2] > -np.inf) & (clear[1::2] > -np.inf)
-        peaks = [
-            rows.max(axis=1, initial=-np.inf) for rows in (urges, clear, np.outer([1, -1], fitted))
-        ]
-        excess = slopes - order.levels[groups[at]]
-        room = np.where(excess > 0, upper[at], lower[at]) - beta[at]
-        sums = _Sums(
-            (beta * (0.5 * fitted[samples] - gain)).sum(),
-            (room[excess != 0] * excess[excess != 0]).sum(),
-            np.square(beta * self.diagonal).sum(),
-            movable.any(axis=0).sum(),
-            len(self.active),
-            len(self.active if order.bars is None else self._needed(at, urges, order.bars)),
-        )
-        # Where few violate, those that are nearest to it share the room that is left.
-        claims = (violations > 0).sum(axis=1) + 0.01 * movable.sum(axis=1)
-        state = beta[chosen], gain[chosen] - fitted[samples[chosen]]
-        return self._replace(offered=chosen), Offer(
-            Candidates(
-                self.keys[chosen],
-                *state,
-                lower[chosen],
-                upper[chosen],
-                groups[chosen].astype(np.int8),
-            ),
-            np.concatenate(peaks),
-            np.append(claims, free.sum()),
-            np.concatenate([sums, inside.sum(axis=1), (inside * slopes).sum(axis=1)]),
-            fitted if order.wants_fitted else None,
-        )
-
-    def _choose(
-        self, at: Array, violations: Array, kept: Array, quotas: Array, order: Order
-    ) -> Array:
-        """The worst violator, others drawn in proportion to their violations, and the nearest rest.
-
-        At first the worst ones are neighbours, of which a few settle all. Drawing more evenly then
-        gives a small likeness of the whole problem, and saves up to half of the rounds.
-        """
-        waits = np.random.default_rng([order.number, *self.keys[:1]]).exponential(size=len(at))
-        factors = waits ** (-3 if order.rough else -1)
-        taken = np.isin(at, kept)
-        chosen = []
-        for row, quota in zip(violations, quotas, strict=False):
-            scores = np.where(row > 0, np.maximum(row, 0) * factors, row)
-            if (row > -np.inf).any():
-                scores[row.argmax()] = np.inf
-            best = np.flatnonzero((scores > -np.inf) & ~taken)
-            if len(best) > quota:
-                best = best[np.argpartition(-scores[best], quota)[:quota]]
-            taken[best] = True
-            chosen.append(best)
-        new = np.concatenate(chosen)
-        return np.append(at[new[np.argsort(waits[new])]], kept)
+def _improved(gram: LazyGram, problem: Problem, beta: Array, settings: Settings) -> Solution:
+    """Go on from `beta`, where the gains are the slopes. The objective is the change from there."""
+    gain, lower, upper, samples, groups, totals = problem[:6]
+    if count_features(gram.exact, len(gram), gram.resources) is None:
+        # Solving for the steps starts from zero, where no product is needed to know the slopes.
+        steps = problem._replace(lower=lower - beta, upper=upper - beta)
+        found = solve(gram, steps, settings)
+        ends = [found.beta <= steps.lower, found.beta >= steps.upper]
+        return replace(found, beta=np.select(ends, [lower, upper], beta + found.beta))
+    # A kernel of low rank may need the interior-point method, whose boxes must end at 0.
+    support = np.flatnonzero(coefficients := problem.coefficients(beta))
+    own = gram.exact_product(support, coefficients[support], np.arange(len(gram)))[samples]
+    totals = tuple(np.bincount(groups, beta, len(totals)).tolist())
+    whole = problem._replace(gain=gain + own, totals=totals)
+    found = solve_either_way(gram, whole, settings, beta, None)
+    return replace(found, objective=found.objective + (beta * (0.5 * own + gain)).sum())
 
 
 class Coordinator:
@@ -267,7 +83,7 @@ class Coordinator:
         self._objectives: list[float] = []
         self._goal_share, self._settled = 1.0, _SETTLED * settings.tol / unit
         self._next_review, self._best_gap, self._reviewed = _FIRST_REVIEW, np.inf, (np.inf, np.inf)
-        self.order: Order | None = self._order(beta, {_ACTIVE: beta.coefficients()})
+        self.order: Order | None = self._order(beta, {ACTIVE: beta.coefficients()})
 
     def _order(
         self, moved: Entries, changes: dict[int, Entries], bars: Array | None = None
@@ -278,7 +94,7 @@ class Coordinator:
 
     def order_from_zero(self) -> Order:
         """What takes a new piece to where `order` takes the others."""
-        return self._order(self.beta, {_ACTIVE: self.beta.coefficients()})
+        return self._order(self.beta, {ACTIVE: self.beta.coefficients()})
 
     def stop(self) -> None:
         """End as soon as all the pieces are up to date."""
@@ -300,7 +116,7 @@ class Coordinator:
         return (counts * (wanted / np.maximum(totals, 1e-9))).astype(np.intp) + 1
 
     def advance(
-        self, offers: Sequence[Offer], gram_at: Callable[[Array], GramOperator], capacity: int
+        self, offers: Sequence[Offer], gram_at: Callable[[Array], LazyGram], capacity: int
     ) -> None:
         """Make the next order. `gram_at` gives the matrix of the samples at these positions."""
         self.n_rounds += 1
@@ -332,16 +148,16 @@ class Coordinator:
                 target = max(target, _ROUND_REDUCTION * self.gap)
             moved, changes = self._optimise(candidates, gram_at, target)
             bars = -peaks.reshape(-1, 2)[:, ::-1].ravel() - _NEAR * goal
-            self.order = self._order(moved, {_ACTIVE: changes}, bars)
+            self.order = self._order(moved, {ACTIVE: changes}, bars)
             worthwhile = sums.n_active > _SHRINK_ABOVE * capacity and self.settings.shrinking
             if worthwhile and sums.n_needed <= _SHRINK_SHARE * sums.n_active:
                 self._snapshots[self.n_rounds] = before
                 self.order = self.order._replace(shrink=True)
 
-    def _read(self, offers: Sequence[Offer]) -> tuple[_Sums, Array]:
+    def _read(self, offers: Sequence[Offer]) -> tuple[Sums, Array]:
         """Take in the state of all the pieces, and return their sums and largest urges."""
-        totals, n_sums = np.sum([offer.sums for offer in offers], axis=0), len(_Sums._fields)
-        sums, (n_free, slopes) = _Sums(*totals[:n_sums].tolist()), totals[n_sums:].reshape(2, -1)
+        totals, n_sums = np.sum([offer.sums for offer in offers], axis=0), len(Sums._fields)
+        sums, (n_free, slopes) = Sums(*totals[:n_sums].tolist()), totals[n_sums:].reshape(2, -1)
         highest = np.max([offer.peaks for offer in offers], axis=0)
         peaks, self.ends = highest[:-2].reshape(2, -1)
         self.gap = float((peaks[::2] + peaks[1::2]).max())
@@ -370,23 +186,20 @@ class Coordinator:
             self._goal_share /= 2
 
     def _optimise(
-        self, candidates: Candidates, gram_at: Callable[[Array], GramOperator], target: float
+        self, candidates: Candidates, gram_at: Callable[[Array], LazyGram], target: float
     ) -> tuple[Entries, Entries]:
         """The variables that moved, and the changes of the coefficients."""
         order = candidates.keys.argsort()
         keys, beta, slopes, lower, upper, groups = (each[order] for each in candidates)
         positions, samples = np.unique(keys // 2, return_inverse=True)
-        # Solving for the steps starts from zero, where no product is needed to know the slopes.
-        room = lower - beta, upper - beta
-        problem = Problem(slopes, *room, samples, groups.astype(np.intp), (0.0,) * self.n_groups)
+        totals = (0.0,) * self.n_groups
+        problem = Problem(slopes, lower, upper, samples, groups.astype(np.intp), totals, self.unit)
         limit = self.settings.max_iter
         settings = Settings(
             target, limit - self.n_iter if limit >= 0 else -1, self.settings.shrinking
         )
-        solution = solve(gram_at(positions), problem._replace(unit=self.unit), settings)
-        steps = solution.beta
-        values = np.select([steps <= room[0], steps >= room[1]], [lower, upper], beta + steps)
-        moved = values != beta
+        solution = _improved(gram_at(positions), problem, beta, settings)
+        moved = solution.beta != beta
         self.n_iter += solution.n_iter
         self.objective += solution.objective
         self.levels, self.indefinite = solution.levels, self.indefinite or solution.indefinite
@@ -394,7 +207,7 @@ class Coordinator:
             self.status = Status.STALLED
         elif not moved.any() and solution.status != Status.MAX_ITER:
             self.status = Status.IMPRECISE
-        new = Entries(keys[moved], values[moved])
+        new = Entries(keys[moved], solution.beta[moved])
         self.beta = self.beta.overwritten(new)
         return new, new.coefficients(Entries(keys[moved], beta[moved]))
 
