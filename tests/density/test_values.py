@@ -156,7 +156,8 @@ def test_a_grid_leaves_the_tails_to_the_tree(width, rtol, shift, bandwidth, rng,
     queries = np.vstack([rng.uniform(-3, 3, (1500, width)), [[1e99] * width, [-50] * width]])
     model = KernelDensity(bandwidth=bandwidth, rtol=rtol, n_jobs=1)
     logs = check(model, X + shift, queries + shift, weights)
-    assert found[0][:1500].any() and not found[0][1500]
+    assert found[0][:1500].any()
+    assert not found[0][1500]
     assert_array_equal(model.set_params(n_jobs=3).score_samples(queries + shift), logs)
 
 

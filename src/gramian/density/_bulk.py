@@ -18,8 +18,8 @@ _EPS = float(np.finfo(np.float64).eps)
 _VISIT_COST, _START_COST = 0.7, 1e7
 # The same for a query's walk besides its visits, and to start on a grid.
 _WALK_COST, _GRID_START_COST = 350.0, 5e5
-# Multipole sums' cost for each point and query at an error of 1e-9, by dimension. The first is for the
-# Gaussian kernel.
+# Multipole sums' cost for each point and query at an error of 1e-9, by dimension. The first is for
+# the Gaussian kernel.
 _POINT_COSTS = {1: (300, 300), 2: (800, 2500), 3: (1300, 30_000)}
 # The error is set so far below what the pilots need. In three dimensions, digits are dear.
 _MARGINS = {1: 1000, 2: 30, 3: 2}
