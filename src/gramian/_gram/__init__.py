@@ -11,6 +11,7 @@ from gramian._gram.evaluate import (
     check_symmetric,
     diagonal,
     fill_checked,
+    negligible,
     split_rows,
 )
 from gramian._gram.features import count_features, explicit_features
@@ -30,7 +31,7 @@ from gramian._gram.multipole import (
     has_fast_sums,
     product_within,
 )
-from gramian._gram.nearby import NearGram, Region, Sources, sort_in_space
+from gramian._gram.nearby import NearGram, Radial, Region, Sources, sort_in_space
 from gramian._gram.operator import GramOperator
 from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
 from gramian._gram.projection import Projection, empty_features, split_finely, tiles
