@@ -57,9 +57,26 @@ def test_equal_rows_of_a_discrete_table_are_observations(rng):
     assert AutoKernelClassifier().fit(x, y).predict_proba(x)[np.arange(120), y].min() > 0.95
 
 
-def test_a_label_that_is_a_function_of_one_category_is_looked_up():
+def test_many_copies_of_measurements_are_still_weights(rng):
+    x, y = make_friedman1(40, noise=1, random_state=0)
+    counts = rng.integers(5, 20, 40)
+    repeated = fitted(x.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(repeated.predict(1 - x), fitted(x, y, sample_weight=counts).predict(1 - x))
+
+
+def test_a_table_of_counts_is_the_rows_that_it_counts(rng):
+    x = rng.integers(0, 2, (160, 2))
+    y = rng.random(160) < 0.2 + 0.6 * x[:, 0]
+    cells, counts = np.unique(np.column_stack([x, y]), axis=0, return_counts=True)
+    expected = AutoKernelClassifier().fit(x, y).predict_proba(x)
+    counted = AutoKernelClassifier().fit(cells[:, :2], cells[:, 2], sample_weight=counts)
+    assert_allclose(counted.predict_proba(x), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [["kind"], ["kind", "code"]], ids=str)
+def test_a_label_that_is_a_function_of_one_category_is_looked_up(columns):
     codes = np.arange(120) % 30
-    names = [[f"kind {code}"] for code in codes]
+    names = [[f"{column} {code}" for column in columns] for code in codes]
     assert AutoKernelClassifier().fit(names, codes % 7).score(names, codes % 7) == 1
 
 
@@ -69,17 +86,18 @@ def test_threads_do_not_change_the_model():
     assert_array_equal(one, three)
 
 
-def test_probabilities_are_calibrated_with_a_rare_class(rng):
+@pytest.mark.parametrize("size", [500, 1000])
+def test_probabilities_are_calibrated_with_a_rare_class(rng, size):
     x = rng.normal(size=(4000, 3))
     odds = np.exp([2 * x[:, 0], 2 * x[:, 1], x[:, 0] + x[:, 1] - 3]).T
     truth = odds / odds.sum(axis=1, keepdims=True)
     y = rng.multinomial(1, truth).argmax(axis=1)
-    found = AutoKernelClassifier().fit(x[:1000], y[:1000]).predict_proba(x[1000:])
+    found = AutoKernelClassifier().fit(x[:size], y[:size]).predict_proba(x[size:])
     # Among the cases that are given about the same probability, that is the true one on average.
     bins = (5 * found.ravel()).astype(int)
-    gaps = np.bincount(bins, (found - truth[1000:]).ravel())
+    gaps = np.bincount(bins, (found - truth[size:]).ravel())
     assert np.abs(gaps).sum() / len(bins) < 0.03
-    assert np.abs(found - truth[1000:]).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 3
+    assert np.abs(found - truth[size:]).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 3
     assert found[:, 2].mean() == pytest.approx(truth[:, 2].mean(), rel=0.5)
 
 
@@ -121,6 +139,18 @@ def test_the_kernel_is_the_models_own_and_works_elsewhere(model):
     assert_allclose(model.predict(X_TEST), expected, atol=1e-3)
     for other in (KernelRidge(model.alpha_, kernel=kernel), SVR(kernel=kernel, C=10)):
         assert clone(other).fit(X, Y).score(X_TEST, Y_TEST) > 0.8
+
+
+def test_the_kernel_does_not_give_away_its_training_targets(rng):
+    shop, size = rng.integers(0, 60, 300), rng.normal(size=300)
+    y = rng.normal(size=60)[shop] + size + rng.normal(size=300)
+    frame = pd.DataFrame({"shop": pd.Categorical(shop), "size": size})
+    (train, test), y = (frame[:150], frame[150:]), y[:150]
+    model = fitted(train, y)
+    kernel = skops.io.loads(skops.io.dumps(model.kernel_), ["gramian.auto.TableKernel"])
+    dual = np.linalg.solve(kernel(train) + 1 + model.alpha_ * np.eye(150), y - y.mean())
+    expected = np.clip((kernel(test, train) + 1) @ dual + y.mean(), y.min(), y.max())
+    assert_allclose(model.predict(test), expected, atol=1e-3)
 
 
 def test_saved_as_plain_arrays(model):

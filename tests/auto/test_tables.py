@@ -79,6 +79,10 @@ def test_tables_without_names(model, rng):
         lambda n: dt.time(n // 3, n % 3),
         lambda n: dt.date(1000 + 100 * n, 1, 1),
         lambda n: "?" if n == 7 else f"{n}.5",
+        str,
+        lambda n: b"%d.5" % n,
+        lambda n: f"${n * 37.5:,.2f}",
+        lambda n: f"{n}%",
         lambda n: np.inf if n == 59 else n * 1e200,
         lambda n: 1e9 + n * 1e-3,
     ],
@@ -86,6 +90,23 @@ def test_tables_without_names(model, rng):
 def test_other_kinds_of_number_keep_their_order(convert):
     rows, y = [[convert(n)] for n in range(60)], np.sin(np.arange(60) / 10)
     assert r2_score(y[::4], fitted(rows[1::2], y[1::2]).predict(rows[::4])) > 0.95
+
+
+def test_numbers_among_many_words_are_still_numbers():
+    rows, y = [[f"lost {n}" if n < 8 else n / 2] for n in range(80)], np.sin(np.arange(80) / 10)
+    assert fitted(rows, y).score([[n / 2 + 0.1] for n in range(10, 80)], y[10:]) > 0.95
+
+
+@pytest.mark.parametrize("spelling", ["{},5", "3/{}/2024", "{}.03.2024", "9:{:02}"])
+def test_text_in_a_local_style_is_pointed_out(spelling):
+    with pytest.warns(UserWarning, match="Column 0 .* read as categories"):
+        fitted([[spelling.format(n)] for n in range(1, 21)], np.arange(20.0))
+
+
+def test_codes_are_the_same_as_text_and_as_numbers():
+    codes = np.arange(40)[:, None] % 4
+    model = fitted(codes.astype(str).tolist(), codes[:, 0] % 2)
+    assert_allclose(model.predict(1.0 * codes), codes[:, 0] % 2, atol=0.01)
 
 
 def test_what_is_first_seen_at_prediction(model):
@@ -153,6 +174,8 @@ def test_nothing_to_learn_from():
         (X_TEST.assign(town=[["a"]] * 100), TypeError, "column 'town'"),
         (X_TEST[:0], ValueError, "0 sample"),
         ([[1, 2], [3]], ValueError, "same length"),
+        (X_TEST.to_dict("records"), ValueError, "records"),
+        (X_TEST.to_records(), ValueError, "records"),
         ([1, 2, 3], ValueError, "Reshape"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from numbers import Complex, Real
 from typing import Any, NamedTuple
@@ -14,14 +14,18 @@ from narwhals.dependencies import is_pandas_like_dataframe
 from sklearn.utils import check_array
 
 from gramian._arrays import content_key
-from gramian._base import is_frame, wrapped
+from gramian._base import is_frame, warn, wrapped
 from gramian._data import Samples, as_samples, is_missing
 from gramian._runtime import Array
 
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_AMOUNT = re.compile(r"\s*(-?)[$€£¥]? ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?) ?([%€]?)\s*")
+# Decimal commas, and dates and times in a local style. To guess what they mean would be unsafe.
+_LOCAL = re.compile(r"-?[\d.]+,\d+|\d{1,4}[/-]\d\d?[/-]\d{1,4}( .*)?|\d\d?(\.\d\d?\.\d{4}|:\d\d).*")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 MISSING_KEY = np.iinfo(np.int64).min
 _MOST_STRAYS = 5
+FEW_VALUES = 8
 
 
 def as_table(X: Samples) -> Samples:
@@ -30,8 +34,15 @@ def as_table(X: Samples) -> Samples:
     if isinstance(table, list):
         table = np.array(table, object)
     if len(shape := table.shape) != 2 or not min(shape):
-        if len(shape) == 1 and shape[0] and np.ndim(table[0]):
-            raise ValueError("The rows of X must all have the same length.")
+        if len(shape) == 1 and shape[0]:
+            if table.dtype.names or isinstance(table[0], Mapping):
+                raise ValueError("X holds records. Make a table of them, as pandas.DataFrame does.")
+            if np.ndim(table[0]):
+                raise ValueError("The rows of X must all have the same length.")
+            raise ValueError(
+                "X has one dimension, but a table has two. Reshape your data to one column or to "
+                "one row, or select a frame's column with a list, as in frame[[name]]."
+            )
         # scikit-learn has the words for a wrong shape.
         check_array(np.zeros(shape), input_name="X")
     return np.asarray(table) if type(table) is np.matrix else table
@@ -66,8 +77,17 @@ def _parse(cell: object) -> tuple[str, float]:
                 dt.datetime.fromisoformat(cell.strip()) if _DATE.match(cell) else float(cell)
             )
         except ValueError:
-            pass
+            if amount := _AMOUNT.fullmatch(cell):
+                sign, digits, unit = amount.groups()
+                return "number", float(sign + digits.replace(",", "")) / (100 if unit == "%" else 1)
     return "category", np.nan
+
+
+def _key(cell: object) -> int:
+    """A reader may leave a code as text in one file, and make a number of it in another."""
+    if isinstance(cell, int | float | np.number | np.bool_) and float(cell).is_integer():
+        cell = str(int(cell))
+    return MISSING_KEY if cell is None else content_key(cell)
 
 
 class Cells(NamedTuple):
@@ -99,26 +119,44 @@ class Cells(NamedTuple):
             ) from None
         if any(isinstance(cell, Complex) and not isinstance(cell, Real) for cell in numbers):
             raise ValueError(f"Complex data not supported: column {self.name} holds some.")
-        return [None if is_missing(cell) or cell != cell else cell for cell in numbers], codes
+        cells = [cell.decode("latin-1") if isinstance(cell, bytes) else cell for cell in numbers]
+        return [None if is_missing(cell) or cell != cell else cell for cell in cells], codes
 
-    def kind(self) -> tuple[str, bool]:
-        """How to read it, and whether other text in it stands for a missing value."""
+    def kinds(self) -> list[tuple[str, bool]]:
+        """The ways to read it, each with whether other text in it stands for a missing value."""
         if (values := self._typed()) is not None:
-            return "date" if values.dtype.kind == "M" else "number", False
+            return [("date" if values.dtype.kind == "M" else "number", False)]
+        category = ("category", False)
         if isinstance(self.source.dtype, nw.Categorical | nw.Enum):
-            return "category", False
+            return [category]
         cells = [cell for cell in self._distinct()[0] if cell is not None]
-        texts, parsed = [isinstance(cell, str) for cell in cells], list(map(_parse, cells))
-        # Whole numbers that someone made text are codes, unless an array made text of everything.
-        is_text_array = isinstance(self.source, np.ndarray) and self.source.dtype.kind == "U"
-        if all(texts) and all(value % 1 == 0 and kind == "number" for kind, value in parsed):
-            return ("number", True) if is_text_array else ("category", False)
+        parsed, texts = list(map(_parse, cells)), [cell for cell in cells if isinstance(cell, str)]
+        # Whole numbers that someone made text may be codes, unless an array made text of all.
+        is_text_array = isinstance(self.source, np.ndarray) and self.source.dtype.kind in "SU"
+        whole = all(kind == "number" and value % 1 == 0 for kind, value in parsed)
+        may_be_codes = whole and len(texts) == len(cells) and not is_text_array
         # A file's reader leaves dates as text, and numbers too if a "?" stands among them.
         for kind in ("number", "date"):
-            strays = [text for text, (found, _) in zip(texts, parsed, strict=True) if found != kind]
-            if all(strays) and len(strays) <= min(len(cells) // 8, _MOST_STRAYS):
-                return kind, any(texts)
-        return "category", False
+            strays = [cell for cell, (found, _) in zip(cells, parsed, strict=True) if found != kind]
+            if not all(isinstance(cell, str) for cell in strays):
+                continue
+            if len(strays) <= min(len(cells) // 8, _MOST_STRAYS) and not may_be_codes:
+                return [(kind, bool(texts))]
+            local = [
+                cell
+                for cell in strays
+                if _LOCAL.fullmatch(cell.strip()) and _parse(cell)[0] == "category"
+            ]
+            if len(local) > max(FEW_VALUES, len(strays) / 2):
+                warn(
+                    f"Column {self.name} has text such as {local[0]!r}, which is read as "
+                    "categories. Convert it to numbers or dates, or to a categorical type."
+                )
+                break
+            if len(cells) - len(strays) > max(FEW_VALUES, len(strays)):
+                # The fit finds out which of the two helps.
+                return [category, (kind, True)]
+        return [category]
 
     def numbers(self, kind: str, lenient: bool) -> Array:
         """Its values as float64, with NaN for missing ones. Times are in seconds."""
@@ -142,7 +180,7 @@ class Cells(NamedTuple):
         """A 64-bit key for each row's category."""
         cells, codes = self._distinct()
         try:
-            keys = [MISSING_KEY if cell is None else content_key(cell) for cell in cells]
+            keys = list(map(_key, cells))
         except TypeError as error:
             raise TypeError(f"In column {self.name}: {error}") from None
         return np.array(keys, np.int64)[codes]

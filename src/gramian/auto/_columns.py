@@ -1,15 +1,16 @@
 """Turning each column into features that are finite numbers.
 
-A column's coding is a dict of plain values, so that it can be saved. It has the `kind` and
-`lenient` of `Cells.kind`. That of categories has their sorted `keys`, and a `table` with the
-features of each and then those of any other. That of numbers or dates has a `fill` for missing
-values, and the positions of the features that are `kept`.
+A column has a coding for each of its `Cells.kinds` that gives features. That is a dict of plain
+values, so that it can be saved, with the `kind` and `lenient`. That of categories has their sorted
+`keys`, and a `table` with the features of each and then those of any other. That of numbers or
+dates has a `fill` for missing values, and the positions of the features that are `kept`.
 """
 
 from typing import Any
 
 import numpy as np
 
+from gramian._arrays import content_key
 from gramian._base import warn
 from gramian._runtime import Array
 from gramian.auto._cells import MISSING_KEY, Cells
@@ -40,22 +41,48 @@ def _parts(values: Array, kind: str, fill: float) -> Array:
     return np.column_stack([values, missing, *cycles])
 
 
-def encode(cells: Cells, coding: Coding) -> Array:
-    """The features of a column of new rows."""
-    values = read(cells, coding)
+def encode(cells: Cells, codings: list[Coding]) -> list[Array]:
+    """The features of a column of new rows, in a block for each coding."""
+    readings = [read(cells, coding) for coding in codings]
+    if len(codings) == 1 and 0 < len(keys := codings[0].get("keys", ())) <= _SOME_INDICATORS:
+        given = readings[0][readings[0] != MISSING_KEY]
+        if not np.isin(given, keys).any() and len(set(given)) > 1:
+            warn(
+                f"None of the values in column {cells.name} occurred in training, so it has no "
+                "effect. Check their type, spelling and letter case."
+            )
+    return list(map(features_of, readings, codings))
+
+
+def features_of(values: Array, coding: Coding) -> Array:
+    """Those of values that were `read`."""
     if coding["kind"] != "category":
         return _parts(values, coding["kind"], coding["fill"])[:, coding["kept"]]
     keys = coding["keys"]
     found = np.searchsorted(keys, values)
     seen = found < len(keys)
     seen[seen] = keys[found[seen]] == values[seen]
-    given = values != MISSING_KEY
-    if len(keys) <= _SOME_INDICATORS and not seen[given].any() and len(set(values[given])) > 1:
-        warn(
-            f"None of the values in column {cells.name} occurred in training, so it has no effect. "
-            "Check their type, spelling and letter case."
-        )
     return coding["table"][np.where(seen, found, len(keys))]
+
+
+def _row_keys(features: Array) -> Array:
+    return np.array([content_key(row.tobytes()) for row in features + 0.0], np.int64)
+
+
+def differences(as_new: Array, own: Array) -> dict[str, Array] | None:
+    """What the training rows' `own` features have that new rows with the same cells would not."""
+    if not len(ids := np.flatnonzero((as_new != own).any(axis=0))):
+        return None
+    keys, rows = np.unique(_row_keys(as_new), return_index=True)
+    return {"keys": keys, "ids": ids, "values": own[np.ix_(rows, ids)]}
+
+
+def restore(features: Array, known: dict[str, Array]) -> None:
+    """Give the rows that are among the training rows the `differences` that those had."""
+    keys = _row_keys(features)
+    rows = np.flatnonzero(np.isin(keys, known["keys"]))
+    found = np.searchsorted(known["keys"], keys[rows])
+    features[np.ix_(rows, known["ids"])] = known["values"][found]
 
 
 def _varies(features: Array) -> Array:

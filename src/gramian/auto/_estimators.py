@@ -85,7 +85,7 @@ class BaseAuto(Estimator):
     def fit(self, X: Samples, y: object, sample_weight: object = None) -> Self:
         """Learn the columns' encoding, the kernel and its regularisation, and fit all the rows.
 
-        Only the ratios of the weights matter.
+        Only the ratios of the weights matter, except that in a table of counts they are the counts.
         """
         table, resources = as_table(X), Resources.of(self.n_jobs)
         columns, weights = column_fields(table), check_weights(sample_weight, table.shape[0])
@@ -99,8 +99,11 @@ class BaseAuto(Estimator):
 
         def fields(solution: Solution) -> Fields:
             metric, noise = solution.learned
+            kernel = TableKernel(
+                problem.codings, metric=metric._asdict(), names=names_of(X), known=problem.known
+            )
             return {
-                "kernel_": TableKernel(problem.codings, metric=metric._asdict(), names=names_of(X)),
+                "kernel_": kernel,
                 "alpha_": noise,
                 "_importances": solution.importances,
                 "_experts": solution.experts._asdict(),
@@ -130,7 +133,8 @@ class BaseAuto(Estimator):
         check_is_fitted(self)
         table = as_table(in_order(X, self.kernel_.names))
         validate_data(self, standard(table), reset=False, skip_check_array=True)
-        scores = self._scorer()(self.kernel_.coordinates(table), Resources.of(self.n_jobs))
+        coordinates = self.kernel_.coordinates(table, as_new=True)
+        scores = self._scorer()(coordinates, Resources.of(self.n_jobs))
         return self._centre + self._unit * scores
 
 

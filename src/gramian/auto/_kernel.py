@@ -7,7 +7,7 @@ from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
 from gramian._solvers.metric import Metric
 from gramian.auto._cells import as_table, columns_of
-from gramian.auto._columns import Coding, encode
+from gramian.auto._columns import Coding, encode, restore
 from gramian.kernels import Kernel
 
 
@@ -24,7 +24,7 @@ class TableKernel(Kernel):
 
     Parameters
     ----------
-    columns : list of dict
+    columns : list of list of dict
         How each column becomes numeric features.
     metric : dict of ndarray
         Feature j has the `knots` from `offsets[j]` to `offsets[j + 1]`, at which its entry of u is
@@ -32,6 +32,9 @@ class TableKernel(Kernel):
         Then `v @ mixing` is added to `v[mixed]`. `shares` holds s.
     names : list of str or None, default=None
         The columns' names, by which a frame's are put in order.
+    known : dict of ndarray or None, default=None
+        Where a category's mean target is a feature, the training rows' `keys`, and the `values` of
+        their features `ids`, which come from other rows. So no row shows its own target.
 
     Examples
     --------
@@ -43,14 +46,25 @@ class TableKernel(Kernel):
     array([1])
     """
 
-    _constraints = {"columns": [list], "metric": [dict], "names": [list, None]}
+    _constraints = {
+        "columns": [list],
+        "metric": [dict],
+        "names": [list, None],
+        "known": [dict, None],
+    }
 
     def __init__(
-        self, columns: list[Coding], *, metric: dict[str, Array], names: list[str] | None = None
+        self,
+        columns: list[list[Coding]],
+        *,
+        metric: dict[str, Array],
+        names: list[str] | None = None,
+        known: dict[str, Array] | None = None,
     ) -> None:
         self.columns = columns
         self.metric = metric
         self.names = names
+        self.known = known
 
     def check_samples(self, X: Samples) -> Samples:
         table = as_table(in_order(X, self.names))
@@ -61,19 +75,23 @@ class TableKernel(Kernel):
             )
         return table
 
-    def coordinates(self, X: Samples) -> Array:
-        """Return each row's u and v, side by side: a table of numbers for any other method."""
+    def coordinates(self, X: Samples, *, as_new: bool = False) -> Array:
+        """Return each row's u and v, side by side: a table of numbers for any other method.
+
+        With `as_new`, training rows aren't told from others, as they aren't in `predict`.
+        """
         table = self.check_samples(X)
-        features = [
-            encode(cells, coding)
-            for cells, coding in zip(columns_of(table), self.columns, strict=True)
-            if coding["kind"] != "unused"
+        blocks = [
+            block
+            for cells, codings in zip(columns_of(table), self.columns, strict=True)
+            for block in encode(cells, codings)
         ]
-        metric = Metric(**self.metric)
         # A table with nothing that varies is given one constant feature.
-        return metric.coordinates(
-            metric.spots(np.hstack(features or [np.zeros((table.shape[0], 1))]))
-        )
+        features = np.hstack(blocks or [np.zeros((table.shape[0], 1))])
+        if self.known and not as_new:
+            restore(features, self.known)
+        metric = Metric(**self.metric)
+        return metric.coordinates(metric.spots(features))
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Metric(**self.metric).encode(self.coordinates(X), self)

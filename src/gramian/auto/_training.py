@@ -20,18 +20,19 @@ from gramian._solvers.metric import (
     learn,
 )
 from gramian.auto._cells import columns_of
-from gramian.auto._columns import Coding, fit_coding, read
+from gramian.auto._columns import Coding, differences, features_of, fit_coding, read
+from gramian.auto._repeats import training_rows
 
 # So large a share of the rows, up to so many, are held out of learning the kernel.
 _HELD, _MOST_HELD = 0.12, 2_500
 _FEWEST_TO_HOLD = 50
-_MANY_REPEATS, _FEW_VALUES = 8, 8
 
 
 class Problem(NamedTuple):
     """The task's targets are (y − centre) / unit, where y has a column for each output."""
 
-    codings: list[Coding]
+    codings: list[list[Coding]]
+    known: dict[str, Array] | None
     task: Task
     centre: Array
     unit: float
@@ -44,36 +45,6 @@ class Solution(NamedTuple):
     experts: Experts
     left_out: LeftOut
     importances: Array
-
-
-def _agreement(values: Array) -> float:
-    """The chance that two rows have the same value, or 0 for what looks like a measurement."""
-    counts = np.unique(values, return_counts=True)[1]
-    is_measured = values.dtype.kind == "f" and len(counts) > _FEW_VALUES
-    return 0.0 if is_measured else float(((counts / len(values)) ** 2).sum())
-
-
-def _distinct_rows(columns: list[Array], y: Array, weights: Array) -> tuple[Array, Array]:
-    """Rows to train on, in an order that depends on their content alone, and their weights.
-
-    A copy of a row would predict it perfectly, and teach the kernel to memorise, so copies become
-    a weight. But in a table of a few discrete columns, equal rows are separate observations. That
-    shows in their targets differing, in how often they occur, or in chance explaining them.
-    """
-    order = np.lexsort([weights, y, *columns])
-    same = np.ones(len(order) - 1, bool)
-    for column in columns:
-        values = column[order]
-        same &= (values[1:] == values[:-1]) | ((values != values)[1:] & (values != values)[:-1])
-    copies, n_rows, n_same = same & (y[order][1:] == y[order][:-1]), len(order), same.sum()
-    if copies.any() and (
-        n_same - copies.sum() > 0.05 * max(n_same, n_rows / 10)
-        or n_rows >= _MANY_REPEATS * (n_rows - n_same)
-        or n_rows**2 * np.prod(list(map(_agreement, columns))) > n_same
-    ):
-        return order, weights[order]
-    starts = np.flatnonzero(np.r_[True, ~copies])
-    return order[starts], np.add.reduceat(weights[order], starts)
 
 
 def _hold_out(y: Array, rng: np.random.RandomState) -> Array:
@@ -90,12 +61,11 @@ def prepare(
     table: Samples, y: Array, weights: Array, n_classes: int, rng: np.random.RandomState
 ) -> Problem:
     """y holds numbers if `n_classes` is 0, and otherwise the classes' positions."""
-    codings: list[Coding] = []
-    columns, kept = [], np.flatnonzero(weights)
+    kept, readings = np.flatnonzero(weights), []
     for cells in columns_of(table):
-        codings.append(dict(zip(("kind", "lenient"), cells.kind(), strict=True)))
-        columns.append(read(cells, codings[-1])[kept])
-    ids, weights = _distinct_rows(columns, y[kept], weights[kept] / weights.max())
+        ways = [{"kind": kind, "lenient": lenient} for kind, lenient in cells.kinds()]
+        readings.append([(read(cells, way)[kept], way) for way in ways])
+    ids, weights = training_rows([first[0] for first, *_ in readings], y[kept], weights[kept])
     y, weights = y[kept][ids], weights / weights.mean()
 
     # Two classes need one output, since the other's is 1 less that.
@@ -106,16 +76,20 @@ def prepare(
     unit = largest * np.sqrt(np.average(((targets / largest) ** 2).mean(axis=1), weights=weights))
     targets /= unit or 1.0
 
-    blocks = []
-    for number, (values, coding) in enumerate(zip(columns, codings, strict=True)):
-        coding, features = fit_coding(values[ids], coding, targets, weights, rng)
-        codings[number] = coding if features.size else {"kind": "unused"}
-        blocks.append(features)
-    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-    if not len(owners):
-        blocks, owners = [np.zeros((len(y), 1))], np.zeros(1, np.intp)
-    task = Task(np.hstack(blocks), owners, targets, weights, n_classes > 0)
-    return Problem(codings, task, centre, unit, _hold_out(y, rng), rng.randint(2**31))
+    codings: list[list[Coding]] = [[] for _ in readings]
+    blocks, as_new, owners = [], [], []
+    for number, column in enumerate(readings):
+        for values, way in column:
+            coding, block = fit_coding(values[ids], way, targets, weights, rng)
+            if block.size:
+                codings[number].append(coding)
+                blocks.append(block)
+                as_new.append(features_of(values[ids], coding))
+                owners += [number] * block.shape[1]
+    features = np.hstack(blocks or [np.zeros((len(y), 1))])
+    known = differences(np.hstack(as_new), features) if blocks else None
+    task = Task(features, np.array(owners or [0], np.intp), targets, weights, n_classes > 0)
+    return Problem(codings, known, task, centre, unit, _hold_out(y, rng), rng.randint(2**31))
 
 
 def _finish(problem: Problem, learned: Learned, resources: Resources) -> Solution:

@@ -10,9 +10,9 @@ from gramian._runtime import Array
 
 # The logarithms of the slopes, the offsets and the logarithm of the temperature have normal priors.
 _SLOPES = np.log([2.0, 0.5, 0.1])
-_SLOPE_DEVIATION, _OFFSET_DEVIATION, _TEMPERATURE_DEVIATION = 1.0, 0.5, 0.3
+_SLOPE_DEVIATION, _OFFSET_DEVIATION, _TEMPERATURE_DEVIATION = 1.0, 0.5, 0.15
 # Where few rows are held, logits are taken to be too large by about this much over √n.
-_OPTIMISM = 2.5
+_OPTIMISM = 3.5
 
 
 def _terms(estimates: Array) -> Array:
