@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from gramian import SVC, SVR, KernelRidge
-from gramian._gram import WIDE, TriangleCache, WideVectors, evaluate, wide
+from gramian._gram import WIDE, TriangleCache, WideIndex, WideVectors, evaluate
 from gramian._runtime import SERIAL, Resources
 from gramian.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 
@@ -148,14 +148,14 @@ def test_the_store_is_right_under_any_budget_and_focus(kernel, single, cache_byt
 
 
 def test_no_value_is_computed_twice_in_three_bytes_each(monkeypatch, rng):
-    size, counts, sweep = 900, [], wide.WideIndex.sweep
+    size, counts, sweep = 900, [], WideIndex.sweep
     cache, _ = _cache(RBF(1.0), True, budget := 1.5 * size * (size + 1), size)
 
     def counted(index, term, some, sink):
         counts.append(len(index.rows.ids) * len(some.ids))
         sweep(index, term, some, sink)
 
-    monkeypatch.setattr(wide.WideIndex, "sweep", counted)
+    monkeypatch.setattr(WideIndex, "sweep", counted)
     for ids in 2 * np.split(rng.permutation(size), 18):
         cache.product(ids, np.ones(len(ids)), None)
     assert sum(counts) == size * (size + 50) / 2

@@ -11,7 +11,7 @@ def scrambled(number: int, seed: int) -> float:
     """A share from 0 to 1 that looks random."""
     bits = np.uint64((number + 1) * 0x1E3779B97F4A7C15 + seed * 0x2545F4914F6CDD1D)
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x2545F4914F6CDD1D)
-    return np.int64(bits >> np.uint64(40)) * 2.0**-24  # type: ignore[return-value]
+    return np.int64(bits >> np.uint64(40)) * 2.0**-24
 
 
 @borrowing

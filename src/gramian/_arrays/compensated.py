@@ -26,11 +26,11 @@ def _add_product(total: Any, error: Any, a: Any, b: Any) -> tuple[Any, Any]:
 
 def weighted_sums(weights: Array, rows: Any) -> Any:
     """`weights.T @ rows`, dense or sparse as `rows` is, and exact unless 16 digits cancel."""
-    weights = np.require(weights, np.float64, "CWA")
+    weights = np.require(weights, np.float64, ["C", "W", "A"])
     if sp.issparse(rows):
         return _sparse_sums(weights, rows.tocsr())
     totals, errors = np.zeros((2, weights.shape[1], rows.shape[1]))
-    rows = np.require(rows, np.float64, "CWA")
+    rows = np.require(rows, np.float64, ["C", "W", "A"])
     add_weighted_rows(weights, rows, np.arange(len(rows)), totals, errors)
     return totals + errors
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from gramian._gram import evaluate, forms
+from gramian._gram import evaluate
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
-from gramian._gram.forms import Dot, Form, Squared
+from gramian._gram.loops import Dot, Form, Squared, forms
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array, Resources
 

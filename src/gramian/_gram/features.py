@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import SparseRows, ranges, times_transposed
-from gramian._gram import evaluate, forms
+from gramian._gram import evaluate
 from gramian._gram.combined import Multiplied, UnitLength, WeightedSum
 from gramian._gram.encoding import Encoding
+from gramian._gram.loops import forms
 from gramian._gram.vectors import Vectors, WideVectors
 from gramian._runtime import Array, Resources, stop_if_cancelled
 

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._arrays import SparseRows
-from gramian._gram import forms
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
+from gramian._gram.loops import forms
 from gramian._gram.units import probes
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array

@@ -20,10 +20,10 @@ from gramian._arrays import (
     simd,
     write_number,
 )
-from gramian._gram import forms
 from gramian._gram.cache import RowCache
 from gramian._gram.encoding import Encoding
 from gramian._gram.evaluate import Expansion, fill_checked, matrix
+from gramian._gram.loops import forms
 from gramian._gram.vectors import WideVectors
 from gramian._runtime import Array, Resources, borrowing, helper, jit
 

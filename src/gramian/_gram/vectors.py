@@ -17,13 +17,24 @@ from gramian._arrays import (
     times_transposed,
     weighted_sums,
 )
-from gramian._gram import forms
-from gramian._gram.dense import DenseIndex
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding, Fill, Score
-from gramian._gram.forms import DISTANCES, Absolute, Dot, Form, Squared
-from gramian._gram.sparse import SparseIndex, WeightTable, self_overlaps
-from gramian._gram.tiles import Sink
-from gramian._gram.wide import Selection, Table, WideIndex, products_with
+from gramian._gram.loops import (
+    DISTANCES,
+    Absolute,
+    DenseIndex,
+    Dot,
+    Form,
+    Selection,
+    Sink,
+    SparseIndex,
+    Squared,
+    Table,
+    WeightTable,
+    WideIndex,
+    forms,
+    products_with,
+    self_overlaps,
+)
 from gramian._runtime import Array
 
 # The sparse loop does a step in about the time that the dense one takes for four.
@@ -280,7 +291,9 @@ class WideVectors(Vectors):
     def _collapsed(self, weights: Array) -> Score:
         values = self.table.values
         sums, errors = np.zeros((2, weights.shape[1], values.shape[1]))
-        add_weighted_rows(np.require(weights, np.float64, "CWA"), values, self.ids, sums, errors)
+        add_weighted_rows(
+            np.require(weights, np.float64, ["C", "W", "A"]), values, self.ids, sums, errors
+        )
         sums += errors
         return lambda rows: products_with(self._arrange(rows), sums)
 

@@ -35,6 +35,6 @@ class ShardRows:
         sources = NearGram(near.space, points, near.factor, order, resources).sources(
             order, weights[order], negligible(columns) * np.abs(weights).max()
         )
-        region, sums = near.region(rows), np.empty(len(samples))
-        sums[region.samples] = region.product(sources, resources)
+        region, sums = near.region(rows), np.zeros(len(samples))
+        region.add_product(sources, sums, resources)
         return check_finite(sums[rows], samples.kernel)

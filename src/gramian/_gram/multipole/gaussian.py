@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import LINE, element, load_line, simd, zero_line
-from gramian._gram import forms
+from gramian._gram.loops import forms
 from gramian._gram.multipole.chebyshev import square_series
 from gramian._gram.multipole.moments import Basis, FarField, point_cost
 from gramian._gram.multipole.pairwise import ENTRY_COST

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian._arrays import element, fma, magnitude, ranges, simd
 from gramian._gram.encoding import Encoding
-from gramian._gram.forms import Form, apply_link
+from gramian._gram.loops import Form, apply_link
 from gramian._gram.multipole.tree import Boxes, Pairs
 from gramian._runtime import Array, Resources, jit
 

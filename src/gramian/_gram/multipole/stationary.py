@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._gram import forms
 from gramian._gram.combined import Multiplied, WeightedSum
 from gramian._gram.encoding import Encoding
-from gramian._gram.forms import Absolute, Form, Squared
+from gramian._gram.loops import Absolute, Form, Squared, forms
 from gramian._gram.units import probes
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array

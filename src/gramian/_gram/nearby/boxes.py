@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian._arrays import element, fma, maximum, minimum, simd
-from gramian._gram.dense import DenseIndex
-from gramian._gram.forms import DECAY, Term, add_term, apply_link
+from gramian._gram.loops import DECAY, DenseIndex, Term, add_term, apply_link
 from gramian._gram.nearby.strips import BATCH, GROUP, TILE, Scratch, empty_panels
 from gramian._runtime import Array, Resources, borrowing, helper
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import element, fma, simd
-from gramian._gram.forms import Term
+from gramian._gram.loops import Term
 from gramian._gram.nearby.strips import BATCH, TILE, Scratch, empty_panels
 from gramian._runtime import Array, Resources, borrowing
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian._arrays import SparseRows, simd
 from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
-from gramian._gram.forms import CALL
+from gramian._gram.loops import CALL
 from gramian._gram.nearby.loops import AnyPoints
 from gramian._gram.nearby.space import Radial, Space
 from gramian._gram.nearby.strips import TILE

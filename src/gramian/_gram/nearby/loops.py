@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from gramian._arrays import element, fma, simd
-from gramian._gram.forms import DECAY, IDENTITY, Term
+from gramian._gram.loops import DECAY, IDENTITY, Term
 from gramian._gram.nearby import boxes, departures
 from gramian._gram.nearby.strips import BATCH, GROUP, STRIP, TILE, Scratch
 from gramian._runtime import INLINE_OPTIONS, Array, borrowing, helper

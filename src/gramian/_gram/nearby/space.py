@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import simd
-from gramian._gram import forms
 from gramian._gram.encoding import Encoding, Score
-from gramian._gram.forms import Form, Squared
+from gramian._gram.loops import Form, Squared, forms
 from gramian._gram.nearby import loops
 from gramian._gram.nearby.boxes import Points, Tiles
 from gramian._gram.nearby.departures import Departures, PlainTiles

@@ -80,7 +80,7 @@ class Member:
             return 0.0
         tol = reduction * self.violation
         if hold and (gram := bank.held_sum(weights, self.ids)) is not None:
-            settings = Settings(tol, on_round=lambda now: now.working.effort > _LONGEST_HOLD)
+            settings = Settings(tol, on_round=lambda now: now.effort > _LONGEST_HOLD)
             solver = Solver(gram, self.problem, settings, self.beta)
             solver.n_iter = self.n_steps
             solver.run()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gramian._arrays import simd
-from gramian._gram.forms import apply_link
+from gramian._gram.loops.forms import apply_link
 from gramian._runtime import Array, jit
 
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian._arrays import element, prefetch, read_only, simd
-from gramian._gram.forms import Dot, Term, add_term
-from gramian._gram.tiles import Sink, drain
+from gramian._gram.loops.forms import Dot, Term, add_term
+from gramian._gram.loops.tiles import Sink, drain
 from gramian._runtime import TILE_ROWS, Array, borrowing, helper, jit
 
 CLOSE = 2.0**-4

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import SparseRows, add_sparse_rows, element, simd
-from gramian._gram.forms import DISTANCES, Term, add_overlap, add_term
-from gramian._gram.tiles import Sink, drain
+from gramian._gram.loops.forms import DISTANCES, Term, add_overlap, add_term
+from gramian._gram.loops.tiles import Sink, drain
 from gramian._runtime import TILE_ROWS, Array, helper, jit
 
 _TILE_COLUMNS = 2048

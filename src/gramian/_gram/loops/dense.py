@@ -8,8 +8,8 @@ depend on how it was tiled.
 import numpy as np
 
 from gramian._arrays import element, simd
-from gramian._gram.forms import Term, add_term
-from gramian._gram.tiles import Sink, drain
+from gramian._gram.loops.forms import Term, add_term
+from gramian._gram.loops.tiles import Sink, drain
 from gramian._runtime import TILE_ROWS, Array, jit
 
 _TILE_COLUMNS = 512
