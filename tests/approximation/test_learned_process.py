@@ -89,6 +89,69 @@ def test_raw_columns_and_targets(kernel):
     assert_allclose([(mean - 1e9) / 1e6, std / 1e6], plain, atol=0.02)
 
 
+@pytest.mark.parametrize("kernel", [None, k.RBF()], ids=repr)
+def test_a_far_outlier_does_not_hide_its_column(kernel):
+    X, y = problem(120)
+    X[0, 0] = 1e8
+    assert learner(kernel).fit(1e3 * X, y).noise_ < 0.03
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e20])
+def test_long_rows_of_float32(unit, rng):
+    X = (unit * rng.normal(size=(60, 160))).astype(np.float32)
+    y, kernel = X[:, 0] / unit + rng.normal(0, 0.1, 60), k.Matern(length_scale=np.ones(160))
+    single, double = (learner(kernel).fit(each, y) for each in (X, X.astype(float)))
+    assert_allclose(single.kernel_.length_scale, double.kernel_.length_scale)
+    assert single.kernel_.length_scale.argmin() == 0
+
+
+@pytest.mark.parametrize("solver", ["exact", "cg"])
+def test_a_constant_target_has_no_say(solver):
+    X, y = problem(80)
+    alone, both = (learner(solver=solver).fit(X, each) for each in (y, np.c_[0 * y + 7, y]))
+    assert_allclose(both.kernel_.length_scale, alone.kernel_.length_scale, rtol=1e-3)
+    mean, std = both.predict(X + 0.1, return_std=True)
+    assert_allclose([mean[:, 1], std[:, 1]], alone.predict(X + 0.1, True), atol=1e-3)
+    assert_allclose(mean[:, 0], 7)
+    assert std[:, 0].max() < 1e-6
+
+
+def test_a_term_that_starts_too_low_does_not_shorten_the_trend():
+    rng, t = np.random.default_rng(2), np.arange(0, 50, 0.3)
+    y = 0.8 * t + 0.012 * t**2 + 3 * np.sin(2 * np.pi * t) + rng.normal(0, 0.2, len(t))
+    root = np.linalg.cholesky(k.RationalQuadratic(0.3)(t[:, None]) + 1e-8 * np.eye(len(t)))
+    y += 0.7 * root @ rng.normal(size=len(t))
+    seasons = 4 * sk.RBF(100) * sk.ExpSineSquared(periodicity_bounds="fixed")
+    kernel = 2500 * sk.RBF(50) + seasons + 0.01 * sk.RationalQuadratic() + sk.WhiteKernel(0.01)
+    trend = learner(kernel, mean=0).fit(t[:, None], y - y.mean()).kernel_.kernels[0].kernel
+    assert (2 * trend.gamma) ** -0.5 > 50
+
+
+@pytest.mark.parametrize(
+    ("shape", "memory", "is_exact"),
+    [
+        ((12_000, 2), 1e12, True),
+        ((25_000, 8), 1e12, True),
+        ((25_000, 2), 1e12, False),
+        ((12_000, 8), 1e9, False),
+    ],
+)
+def test_a_given_kernel_is_solved_exactly_while_that_fits(
+    shape, memory, is_exact, rng, limit_memory, monkeypatch
+):
+    def chosen(name):
+        def stop(*_):
+            raise InterruptedError(name)
+
+        monkeypatch.setattr(f"gramian.approximation._process._training.{name}", stop)
+        return name
+
+    names = chosen("solve"), chosen("exact_posterior")
+    limit_memory(memory)
+    with pytest.raises(InterruptedError, match=names[is_exact]):
+        KernelGPRegressor(noise=0.1, scale=1).fit(rng.random(shape), rng.random(shape[0]))
+
+
 @pytest.mark.parametrize("fixed", [{}, {"noise": 0.02}, {"scale": 3.0}, {"normalize_y": True}])
 def test_no_nearby_kernel_is_likelier(fixed):
     X, y = problem(80)

@@ -60,9 +60,10 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
     n_centers : int or None, default=None
         How many samples to draw as centres. None uses all the samples.
     solver : "auto", "exact" or "cg", default="auto"
-        "auto" is exact up to 4,000 samples with `optimize`, and below 10,000 without. Past that it
-        takes "cg", unless many targets or a costly kernel make that slower. With "cg", variances
-        are approximate: they come from a low-rank part and the nearest samples.
+        "auto" is exact while that fits in memory. It takes "cg" sooner with `optimize`, past 4,000
+        samples, and with fast sums, from 20,000, unless many targets or a costly kernel make that
+        slower. With "cg", variances are approximate: they come from a low-rank part and the
+        nearest samples.
     tol : float or None, default=None
         Conjugate gradients stop once the residuals are this share of a prediction's typical error.
         None is 0.01, or 0.1 for over 20,000 samples without fast sums.

@@ -40,7 +40,7 @@ _FIRST_PRIOR, _LATER_PRIOR = 3.0**-2, 6.0**-2
 # A logarithm so far from its neutral value, with so small a slope, is tried nearer to it.
 _FADED, _FLAT, _WAYS_BACK = 2.5, 0.02, (0.3, 0.55, 0.8)
 _NOISE_SHARES = (0.1, 0.9)
-_REACH = 40.0
+_REACH, _NEXT_TO_NOTHING = 40.0, 1e-30
 
 
 class Start(NamedTuple):
@@ -59,6 +59,8 @@ class Family(Protocol):
     """The likeliest of each list is tried. The first is the user's."""
     neutral: Array
     """Parameters under which nearness doesn't depend on units."""
+    heights: Array
+    """Which parameters only weigh terms."""
 
     def encode(self, point: Array) -> Encoding: ...
 
@@ -195,6 +197,17 @@ class _Search:
         bounds = np.maximum(low, start.point - _REACH), np.minimum(high, start.point + _REACH)
         return ascend(function, start, bounds, tol, self.task.max_iter, self._should_stop)
 
+    def weigh(self, stage: _Stage, start: Climb) -> Climb:
+        """Fit only the terms' heights and the noise.
+
+        While those are off, every width is pulled to make up for them, away from where it was put.
+        """
+        heights, (low, high) = self.task.family.heights, _limits(self.task)
+        reach = _REACH * np.append(np.ones(len(low) - len(heights)), heights)
+        bounds = np.maximum(low, start.point - reach), np.minimum(high, start.point + reach)
+        found = ascend(stage, start, bounds, _BLOCK_TOL, self.task.max_iter, self._should_stop)
+        return found._replace(curvature=None)
+
     def finish(self, stage: _Stage, start: Climb, tol: float) -> Climb:
         """Climb, and go on if a feature or a term that has faded out would do better back in."""
         best, neutral = self.climb(stage, start, tol), self.task.family.neutral
@@ -230,6 +243,8 @@ def learn(
     `order` is a random one of the samples.
     """
     peaks = np.abs(task.targets).max(axis=0)
+    if peaks.any() and not peaks.all():
+        return _beside_constants(task, peaks > 0, order, on_step, resources)
     sizes = np.where(peaks > 0, peaks, 1.0)
     sizes *= np.where(peaks > 0, np.sqrt(np.square(task.targets / sizes).mean(axis=0)), 1.0)
     scale, noise = (Range(*(ends / sizes**2 for ends in each)) for each in (task.scale, task.noise))
@@ -242,8 +257,12 @@ def learn(
     stage, climbs = _Stage(task, blocks, resources), []
     for number, starts in enumerate(family.starts):
         start = max((_completed(stage, each, not number) for each in starts), key=lambda c: c.value)
-        if np.isfinite(start.value):
-            climbs.append(search.climb(stage, start, _ROUGH_TOL, 0.0 if few else _FIRST_PRIOR))
+        if not np.isfinite(start.value):
+            continue
+        # The user's widths get a second chance, if there are terms to weigh against each other.
+        twice = not number and family.heights.sum() + task.scale.is_open > 1
+        for each in [search.weigh(stage, start), start] if twice else [start]:
+            climbs.append(search.climb(stage, each, _ROUGH_TOL, 0.0 if few else _FIRST_PRIOR))
     if not climbs:
         return None
     if few:
@@ -260,6 +279,30 @@ def learn(
     else:
         best = _on_more_blocks(search, stage, climbs, order, resources)
     return search.result(best.point, best.converged)
+
+
+def _beside_constants(
+    task: Task,
+    varies: Array,
+    order: Array,
+    on_step: Callable[[Learned], bool],
+    resources: Resources,
+) -> Learned | None:
+    """A constant target gets no say, as its likelihood has no limit and would outweigh the rest."""
+
+    def filled(found: Array, limits: Range) -> Array:
+        out = np.full(len(varies), _NEXT_TO_NOTHING * found[0])
+        out[varies] = found
+        return np.clip(out, limits.low, limits.high)
+
+    def for_all(found: Learned) -> Learned:
+        scale, noise = filled(found.scale, task.scale), filled(found.noise, task.noise)
+        return found._replace(scale=scale, noise=noise)
+
+    scale, noise = (Range(*(ends[varies] for ends in each)) for each in (task.scale, task.noise))
+    rest = task._replace(targets=task.targets[:, varies], scale=scale, noise=noise)
+    found = learn(rest, order, lambda so_far: on_step(for_all(so_far)), resources)
+    return found and for_all(found)
 
 
 def _on_more_blocks(

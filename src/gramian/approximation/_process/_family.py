@@ -97,6 +97,8 @@ class KernelFamily:
         with np.errstate(divide="ignore"):
             self.bounds: tuple[Array, Array] = tuple(np.log(np.hstack(ends)))
         self.neutral = self._start({name: each.typical for name, each in parameters.items()}).point
+        marks = {name: np.full(p.value.shape, p.is_height) for name, p in parameters.items()}
+        self.heights = self._packed(marks) > 0
         self.starts = [[self._start(self._values)]]
 
     def _packed(self, values: Mapping[str, Any]) -> Array:

@@ -9,15 +9,9 @@ from sklearn.utils import check_random_state
 
 from gramian._base import Fields, warn
 from gramian._estimator import Monitor, TrainingSet, is_precomputed
-from gramian._gram import Origin, centred, diagonal, evaluate, probes
+from gramian._gram import Origin, centred, diagonal, evaluate, has_fast_sums, probes
 from gramian._runtime import SERIAL, Array
-from gramian._solvers.lowrank import (
-    MANY_SAMPLES,
-    Posterior,
-    Problem,
-    exact_posterior,
-    posterior_on_centers,
-)
+from gramian._solvers.lowrank import Posterior, Problem, exact_posterior, posterior_on_centers
 from gramian._solvers.process import (
     LEAST_NOISE,
     Learned,
@@ -31,7 +25,7 @@ from gramian.approximation._process._preparing import Prepared, Settings, Units
 from gramian.approximation._steps import checked_basis, kept_fields, warn_indefinite
 
 # Learning takes a dozen factorisations where a fit takes one, so it stops being exact sooner.
-_MOST_TO_LEARN_EXACTLY = 4000
+_MOST_TO_LEARN_EXACTLY, _FEWEST_FOR_SUMS = 4000, 20_000
 # Rough nanoseconds of the exact fit over n³, and the passes over the matrix that iterating takes.
 _EXACT_COST, _TYPICAL_PASSES = 0.05, 25
 # Below this share of the prior variance, a noise is too near rounding for a Cholesky factor.
@@ -51,8 +45,9 @@ def _is_exact(prepared: Prepared, settings: Settings) -> bool:
     if size <= _MOST_TO_LEARN_EXACTLY or is_precomputed(prepared.data.kernel):
         return True
     quicker = _EXACT_COST * size < _TYPICAL_PASSES * targets.shape[1] * (samples.cost + 1)
-    small = size < MANY_SAMPLES and not settings.optimize
-    return (small or quicker) and _fits(prepared.problem)
+    # Iterating only approximates the variances, best in the few dimensions of fast sums.
+    iterate = settings.optimize or (size >= _FEWEST_FOR_SUMS and has_fast_sums(samples))
+    return (quicker or not iterate) and _fits(prepared.problem)
 
 
 class _Training:

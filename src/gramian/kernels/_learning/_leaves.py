@@ -29,6 +29,8 @@ Slopes = Callable[[Array, Array, Array, Array], dict[str, Any]]
 
 # The relative step at which a central difference loses as much to rounding as to curvature.
 _STEP = 1e-5
+# A search recovers from a width that starts out up to so many times too large.
+_SWAMPED, _N_SORTED = 30.0, 1024
 
 
 class Leaf(Traced):
@@ -73,9 +75,18 @@ class Leaf(Traced):
 
 
 def deviations(X: Samples) -> Array:
-    """Each column's standard deviation, which is exactly 0 for a constant one."""
+    """Each column's standard deviation, which is exactly 0 for a constant one.
+
+    Where a few far values make up nearly all of a dense column's, it is that of the others.
+    """
     if not sp.issparse(X):
-        return (X - X[0]).std(axis=0)
+        some = np.sort(X[:: -(-len(X) // _N_SORTED)], axis=0)
+        cut = len(some) // 50 + (len(some) >= 10)
+        whole, bulk = (
+            np.subtract(rows, rows[0], dtype=np.float64).std(axis=0)
+            for rows in (X, some[cut : len(some) - cut])
+        )
+        return np.where((bulk > 0) & (whole > _SWAMPED * bulk), bulk, whole)
     size, width = X.shape
     means = np.bincount(X.indices, X.data, width) / size
     squares = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, width)
