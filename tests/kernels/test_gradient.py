@@ -90,7 +90,7 @@ def check(kernel, X, W):
     return set(found)
 
 
-@pytest.mark.parametrize(("kernel", "names"), CASES, ids=repr)
+@pytest.mark.parametrize(("kernel", "names"), CASES, ids=[type(case[0]).__name__ for case in CASES])
 def test_matches_finite_differences(kernel, names, rng):
     X = rng.random((19, 5)) * (rng.random((19, 5)) < 0.6)
     X[1] = X[0]
