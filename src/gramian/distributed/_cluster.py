@@ -151,6 +151,7 @@ class Cluster:
         self._numbers = list(range(len(sources)))
         self._homes: list[str] = []
         self._setup = None
+        self._news: list[object] = []
         self.traffic = {"n_shards": len(self)} | dict.fromkeys(_COUNTS, 0)
 
     def __len__(self) -> int:
@@ -195,12 +196,12 @@ class Cluster:
         self, function: Callable[..., Value], arguments: Sequence[Sequence[object]], *news: object
     ) -> list[Value]:
         """Return `function(shard, setup, *news, *own)` for each shard and its own arguments."""
-        shared = [self._setup, *map(self._broadcast, news)]
+        self._news = [*map(self._broadcast, news)]
         # A round that itself kills its worker would otherwise be repeated for ever.
         allowed = require("dask", "dask").config.get("distributed.scheduler.allowed-failures")
         for _ in range(allowed + 1):
             try:
-                if (results := self._attempt(function, arguments, shared)) is not None:
+                if (results := self._attempt(function, arguments)) is not None:
                     break
             except futures.CancelledError as error:
                 raise RuntimeError(_LOST) from error
@@ -228,10 +229,7 @@ class Cluster:
             time.sleep(0.05)
 
     def _attempt(
-        self,
-        function: Callable[..., Value],
-        arguments: Sequence[Sequence[object]],
-        shared: list[Any],
+        self, function: Callable[..., Value], arguments: Sequence[Sequence[object]]
     ) -> list[Value] | None:
         """The results of a round, or None if a worker was lost during it."""
         client = self.client
@@ -240,7 +238,8 @@ class Cluster:
             client.submit(
                 partial(_call, function, own, number),
                 shard,
-                *shared,
+                self._setup,
+                *self._news,
                 workers=[home],
                 pure=False,
             )
@@ -262,4 +261,4 @@ class Cluster:
 
     def close(self) -> None:
         """Free the workers' memory, even while a traceback holds on to this object."""
-        self._shards, self._names, self._setup = [], None, None
+        self._shards, self._news, self._names, self._setup = [], [], None, None
