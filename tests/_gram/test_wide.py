@@ -18,6 +18,13 @@ from gramian._runtime import SERIAL, Resources
 from gramian.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 
 
+@pytest.fixture(autouse=True, scope="module")
+def triangles_at_any_size():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gramian._gram.lazy._TRIANGLE_WORK", 0)
+        yield
+
+
 def rows(n_rows, n_features=WIDE + 3, seed=0):
     X = np.random.default_rng(seed).normal(0.5, size=(n_rows, n_features))
     return X / np.linalg.norm(X, axis=1, keepdims=True)

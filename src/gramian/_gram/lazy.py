@@ -19,6 +19,8 @@ from gramian._runtime import Array, Resources
 _CACHE_COST = 1.5
 # A cache of fewer rows is flushed by one round of a solver.
 _FEWEST_ROWS = 256
+# In nanoseconds: on a matrix that takes less, the triangle's bookkeeping costs more than it saves.
+_TRIANGLE_WORK = 1e8
 # Float32 has room for kernel values, and for the sums behind them, well inside these bounds.
 _SINGLE_RANGE = (1e-20, 1e20)
 
@@ -61,6 +63,8 @@ class LazyGram:
     @cached_property
     def _triangle(self) -> TriangleCache | None:
         """For long rows, this takes the place of the row cache."""
+        if len(self) ** 2 * self.samples.cost < _TRIANGLE_WORK:
+            return None
         return TriangleCache.of(self.samples, self.dtype, self.resources)
 
     @property

@@ -39,16 +39,26 @@ class NearGram:
     """K is `factor` times the kernel of `space` on `points`. `order` has neighbours adjacent."""
 
     def __init__(
-        self, space: Space, points: Array, factor: float, order: Array, resources: Resources
+        self,
+        space: Space,
+        points: Array,
+        factor: float,
+        order: Array,
+        resources: Resources,
+        exact: "NearGram | None" = None,
     ) -> None:
         self.space, self.points, self.factor, self.order = space, points, factor, order
         self.resources, self.dtype = resources, points.dtype.type
         self.error = 0.0
         """The typical absolute error that rounding adds to a value, or 0 in float64."""
-        self.exact = self
-        """The same in float64."""
+        self._exact = exact
         self.sample_cost = 60 + 6 * points.shape[1]
         """Rough nanoseconds to lay out a sample."""
+
+    @property
+    def exact(self) -> "NearGram":
+        """The same in float64."""
+        return self._exact or self
 
     @classmethod
     def of(cls, samples: Encoding, resources: Resources) -> "NearGram | None":
@@ -73,11 +83,8 @@ class NearGram:
         if not _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1]:
             return exact
         points = coarse.rows.dense()
-        single = cls(Space(coarse.rows.form, points), points, factor, exact.order, resources)
-        single.exact, single.error = (
-            exact,
-            scale * (error + SINGLE_ROUNDING * single.space.rounding),
-        )
+        single = cls(Space(coarse.rows.form, points), points, factor, exact.order, resources, exact)
+        single.error = scale * (error + SINGLE_ROUNDING * single.space.rounding)
         return single
 
     def _in_order(self, samples: Array) -> Array:
