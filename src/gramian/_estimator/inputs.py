@@ -15,6 +15,7 @@ from gramian._base import Fields, is_frame, standard
 from gramian._data import Samples, as_samples, count, is_table, names_of, squared_up, take
 from gramian._estimator.kernel_choice import KernelLike, is_precomputed
 from gramian._gram import (
+    SINGLE_RANGE,
     Encoding,
     Matrix,
     WideVectors,
@@ -30,7 +31,6 @@ Sums = Callable[[Encoding, Resources], Array]
 
 # A cautious estimate of float32's error may be this share of the range of a decision function.
 _SINGLE_NOISE = 2e-4
-_SINGLE_RANGE = (1e-20, 1e20)
 
 
 def validated(kernel: KernelLike, X: object) -> Samples:
@@ -150,7 +150,7 @@ class _SumsByPrecision:
         if rounded is self.support or self.support.collapses:
             return None
         scale = np.abs(diagonal(self.support)).max()
-        if not _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1]:
+        if not SINGLE_RANGE[0] < scale < SINGLE_RANGE[1]:
             return None
         sums = self.over(rounded)
         spans = np.ptp(sums(self.support.take(probes(len(self.support))), SERIAL), axis=0)

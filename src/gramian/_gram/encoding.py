@@ -14,6 +14,8 @@ Fill = Callable[[Any, Array], None]
 Score = Callable[[Any], Array]
 
 SINGLE_ROUNDING = 2.0**-24
+SINGLE_RANGE = (1e-20, 1e20)
+"""Float32 has room for kernel values, and for the sums behind them, well inside these bounds."""
 
 
 class Encoding(ABC):

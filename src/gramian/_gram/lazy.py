@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian._arrays import gather
 from gramian._gram.cache import RowCache
-from gramian._gram.encoding import Encoding
+from gramian._gram.encoding import SINGLE_RANGE, Encoding
 from gramian._gram.evaluate import Expansion, check_symmetric, diagonal, fill_block
 from gramian._gram.features import explicit_features
 from gramian._gram.nearby import NearGram
@@ -21,8 +21,6 @@ _CACHE_COST = 1.5
 _FEWEST_ROWS = 256
 # In nanoseconds: on a matrix that takes less, the triangle's bookkeeping costs more than it saves.
 _TRIANGLE_WORK = 1e8
-# Float32 has room for kernel values, and for the sums behind them, well inside these bounds.
-_SINGLE_RANGE = (1e-20, 1e20)
 
 
 class LazyGram:
@@ -76,7 +74,7 @@ class LazyGram:
             return
         samples, relative_error = self.exact.single()
         scale = float(np.abs(self.diag()).max())
-        if _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1] and scale * relative_error <= allowed_error:
+        if SINGLE_RANGE[0] < scale < SINGLE_RANGE[1] and scale * relative_error <= allowed_error:
             self._switch(samples, np.float32, scale * relative_error)
         else:
             self._settled = True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian._arrays import SparseRows, simd
-from gramian._gram.encoding import SINGLE_ROUNDING, Encoding
+from gramian._gram.encoding import SINGLE_RANGE, SINGLE_ROUNDING, Encoding
 from gramian._gram.loops import CALL
 from gramian._gram.nearby.loops import AnyPoints
 from gramian._gram.nearby.space import Radial, Space
@@ -21,8 +21,6 @@ _LONGEST_TASK = 5e7
 _TASKS_PER_THREAD = 4
 # So many neighbours are sorted or laid out together, as one task.
 _PART = 16 * TILE
-# Float32 has room for kernel values, and for the sums behind them, well inside these bounds.
-_SINGLE_RANGE = (1e-20, 1e20)
 # Sparse rows that are at least this full are written out whatever the size of the cache.
 _FAIRLY_DENSE = 1 / 6
 
@@ -80,7 +78,7 @@ class NearGram:
         coarse, scale = Radial.of(rounded), abs(float(samples.take(slice(1)).diag()[0]))
         if coarse is None or coarse.rows.dtype != np.float32:
             return exact
-        if not _SINGLE_RANGE[0] < scale < _SINGLE_RANGE[1]:
+        if not SINGLE_RANGE[0] < scale < SINGLE_RANGE[1]:
             return exact
         points = coarse.rows.dense()
         single = cls(Space(coarse.rows.form, points), points, factor, exact.order, resources, exact)
