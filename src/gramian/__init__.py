@@ -1,84 +1,13 @@
 """Fast kernel methods for scikit-learn: any kernel in any estimator."""
 
-from gramian import approximation as approximation
-from gramian import auto as auto
-from gramian import density as density
-from gramian import distributed as distributed
-from gramian import graph as graph
-from gramian import hashing as hashing
-from gramian import io as io
-from gramian import kernels as kernels
-from gramian import linear as linear
-from gramian import mkl as mkl
-from gramian import plot as plot
-from gramian import structured as structured
-from gramian import svm as svm
-from gramian.approximation import (
-    KernelGPRegressor,
-    KernelPCA,
-    KernelRidge,
-    KernelRidgeClassifier,
-    Nystroem,
-    PivotedCholesky,
-    RandomFourierFeatures,
-)
-from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
-from gramian.density import KernelDensity
-from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
-from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
-from gramian.kernels import Graph, KernelFeatures
-from gramian.linear import LinearSVC, LinearSVR
-from gramian.mkl import MKLClassifier, MKLOneClass, MKLRegressor
-from gramian.structured import (
-    GraphMatchingSVM,
-    InvariantSVC,
-    MultivariateSVC,
-    RankingSVM,
-    SegmentSVM,
-    SequenceSVM,
-    StructuredSVM,
-)
-from gramian.svm import SVC, SVCCV, SVR, SVRCV, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
+from os.path import isdir as _isdir
+
+from lazy_loader import attach_stub as _attach_stub
 
 __version__ = "0.1.0"
 
+# A package loads when it is first used. `__init__.pyi` lists the names, for this and for editors.
+__getattr__, __dir__, __all__ = _attach_stub(__name__, __file__)
+
 # The packages are left out, so that `import *` shadows no `io` or `graph` of the user's.
-__all__ = [
-    "SVC",
-    "SVCCV",
-    "SVR",
-    "SVRCV",
-    "AutoKernelClassifier",
-    "AutoKernelRegressor",
-    "Graph",
-    "GraphMatchingSVM",
-    "GraphRegularizedClassifier",
-    "GraphRegularizedRegressor",
-    "HashedMultitaskClassifier",
-    "InvariantSVC",
-    "KernelDensity",
-    "KernelFeatures",
-    "KernelGPRegressor",
-    "KernelPCA",
-    "KernelPerceptron",
-    "KernelRidge",
-    "KernelRidgeClassifier",
-    "LinearSVC",
-    "LinearSVR",
-    "MKLClassifier",
-    "MKLOneClass",
-    "MKLRegressor",
-    "MultitaskHasher",
-    "MultivariateSVC",
-    "NuSVC",
-    "NuSVR",
-    "Nystroem",
-    "OneClassSVM",
-    "PivotedCholesky",
-    "RampSVC",
-    "RandomFourierFeatures",
-    "RankingSVM",
-    "SegmentSVM",
-    "SequenceSVM",
-    "StructuredSVM",
-]
+__all__ = [name for name in __all__ if not _isdir(f"{__path__[0]}/{name}")]

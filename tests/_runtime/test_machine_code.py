@@ -34,8 +34,8 @@ def install(tmp_path):
     return root
 
 
-def start(install, argument="3", before="", **variables):
-    script = f"from gramian.loop import scaled\n{before}\n"
+def start(install, argument="3", before="", first="", **variables):
+    script = f"{first}from gramian.loop import scaled\n{before}\n"
     script += f"print(scaled({argument}), 'loaded' if scaled.stats.cache_hits else 'compiled')"
     environment = {**os.environ, "PYTHONPATH": str(install.parent), **variables}
     environment.pop("NUMBA_CACHE_DIR", None)
@@ -61,6 +61,15 @@ def test_an_edit_to_a_helper_compiles_again(install):
 def test_a_process_that_outlives_an_upgrade_leaves_no_old_code(install):
     upgrade = f"open({str(install / 'factor.py')!r}, 'w').write({HELPER.format(5)!r})"
     assert [run(install, before=upgrade), run(install)] == ["6 compiled", "15 compiled"]
+
+
+def test_a_module_that_loads_after_an_upgrade_is_neither_given_old_code_nor_kept_as_old(install):
+    assert run(install) == "6 compiled"
+    script = "import gramian._runtime.compiling\n"
+    script += f"open({str(install / 'factor.py')!r}, 'w').write({HELPER.format(50)!r})\n"
+    assert run(install, first=script) == "150 compiled"
+    (install / "factor.py").write_text(HELPER.format(2))
+    assert run(install) == "6 loaded"
 
 
 def test_a_damaged_entry_is_a_miss(install):
@@ -96,3 +105,11 @@ def test_runs_where_no_cache_can_be_written(install):
     # Root can write anywhere, so numba is left with a locator that finds no folder.
     assert run(install, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator") == "6 compiled"
     assert not list(install.glob("__pycache__/*"))
+
+
+def test_a_cache_that_has_become_read_only_is_still_read(install):
+    assert run(install) == "6 compiled"
+    # First with nowhere to write, and then with only a home folder.
+    for locator in ("UserProvidedCacheLocator", "UserWideCacheLocator"):
+        variables = {"NUMBA_CACHE_LOCATOR_CLASSES": locator, "XDG_CACHE_HOME": str(install / "home")}
+        assert run(install, **variables) == "6 loaded"

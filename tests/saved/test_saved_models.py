@@ -46,7 +46,7 @@ def test_every_public_class_is_saved_under_its_public_name(entries):
     texts = {text for _, text, _ in pickletools.genops(pickle.dumps(entries)) if type(text) is str}
     assert not [name for name in names | texts if name.startswith("gramian") and "._" in name]
 
-    packages = [each for each in vars(gramian).values() if hasattr(each, "__all__")]
+    packages = [getattr(gramian, name) for name in set(dir(gramian)) - set(gramian.__all__)]
     public = [getattr(package, name) for package in packages for name in package.__all__]
     classes = {
         f"{each.__module__}.{each.__name__}" for each in public if hasattr(each, "set_params")

@@ -1,0 +1,54 @@
+# What `import gramian` offers. It is read at run time too, so that each package loads on first use.
+
+from . import approximation as approximation
+from . import auto as auto
+from . import density as density
+from . import distributed as distributed
+from . import graph as graph
+from . import hashing as hashing
+from . import io as io
+from . import kernels as kernels
+from . import linear as linear
+from . import mkl as mkl
+from . import plot as plot
+from . import structured as structured
+from . import svm as svm
+from .approximation import KernelGPRegressor as KernelGPRegressor
+from .approximation import KernelPCA as KernelPCA
+from .approximation import KernelRidge as KernelRidge
+from .approximation import KernelRidgeClassifier as KernelRidgeClassifier
+from .approximation import Nystroem as Nystroem
+from .approximation import PivotedCholesky as PivotedCholesky
+from .approximation import RandomFourierFeatures as RandomFourierFeatures
+from .auto import AutoKernelClassifier as AutoKernelClassifier
+from .auto import AutoKernelRegressor as AutoKernelRegressor
+from .density import KernelDensity as KernelDensity
+from .graph import GraphRegularizedClassifier as GraphRegularizedClassifier
+from .graph import GraphRegularizedRegressor as GraphRegularizedRegressor
+from .hashing import HashedMultitaskClassifier as HashedMultitaskClassifier
+from .hashing import MultitaskHasher as MultitaskHasher
+from .kernels import Graph as Graph
+from .kernels import KernelFeatures as KernelFeatures
+from .linear import LinearSVC as LinearSVC
+from .linear import LinearSVR as LinearSVR
+from .mkl import MKLClassifier as MKLClassifier
+from .mkl import MKLOneClass as MKLOneClass
+from .mkl import MKLRegressor as MKLRegressor
+from .structured import GraphMatchingSVM as GraphMatchingSVM
+from .structured import InvariantSVC as InvariantSVC
+from .structured import MultivariateSVC as MultivariateSVC
+from .structured import RankingSVM as RankingSVM
+from .structured import SegmentSVM as SegmentSVM
+from .structured import SequenceSVM as SequenceSVM
+from .structured import StructuredSVM as StructuredSVM
+from .svm import SVC as SVC
+from .svm import SVCCV as SVCCV
+from .svm import SVR as SVR
+from .svm import SVRCV as SVRCV
+from .svm import KernelPerceptron as KernelPerceptron
+from .svm import NuSVC as NuSVC
+from .svm import NuSVR as NuSVR
+from .svm import OneClassSVM as OneClassSVM
+from .svm import RampSVC as RampSVC
+
+__version__: str

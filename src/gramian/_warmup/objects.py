@@ -1,0 +1,82 @@
+"""Jobs for the kernels on strings, trees and graphs."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian import kernels as k
+from gramian._warmup.samples import points, texts, use
+from gramian.approximation import KernelRidge
+from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor, normalized_cut
+from gramian.svm import SVC
+
+
+def _use_kernel(kernel: k.Kernel, X: Any) -> None:
+    labels = np.arange(len(X))
+    kernel(X[:20])
+    use(SVC(kernel=kernel), X, labels % 2)
+    use(SVC(kernel=kernel), X, labels % 3)
+    use(KernelRidge(kernel=kernel), X, labels)
+    if isinstance(kernel, k.FeatureKernel) and not isinstance(kernel, k.SuffixArray | k.ParseTree):
+        use(k.KernelFeatures(kernel), X[:5])
+
+
+def strings() -> None:
+    """the kernels on sequences and words"""
+    dna, letters = texts(200, 60), texts(60, 40, "ACDEFGHIKLMNPQRSTVWY    ")
+    for X in (dna, letters):
+        for kernel in (k.Spectrum(), k.Spectrum(8), k.Mismatch(4, 1), k.GappedKmer(7, 2)):
+            _use_kernel(kernel, X)
+        for other in (k.SuffixArray(), k.WeightedDegree(3), k.WeightedDegree(20)):
+            _use_kernel(other, X)
+    _use_kernel(k.GappedKmer(6, 1, reverse_complement=True), texts(12, 3000))
+    _use_kernel(k.Spectrum(1), [text.split() for text in letters])
+    for slow in (k.Subsequence(3, 0.5), k.LocalAlignment((2, -1), 3, 1, 0.5)):
+        _use_kernel(slow, dna[:20])
+    # These values pass float64's range.
+    k.LocalAlignment((5, -1), 3, 1, 1.0)(texts(2, 400))
+    for words in (k.BagOfWords(), k.BagOfWords(weights="idf"), k.FuzzyWords()):
+        _use_kernel(words, letters)
+
+
+def trees() -> None:
+    """ParseTree"""
+    X = [f"(S (A ({s[0]} {s[1:3]}) (B {s[3:5]})) ({s[5]} (C {s[6:]})))" for s in texts(30, 9)]
+    for fragments in ("subset", "subtree", "partial"):
+        _use_kernel(k.ParseTree(fragments=fragments), X)
+
+
+def _random_graph(size: int, degree: float, seed: int) -> Any:
+    arcs = sp.triu(sp.random_array((size, size), density=degree / size, rng=seed), 1)
+    return (arcs + arcs.T).tocsr()
+
+
+def graphs() -> None:
+    """the kernels between graphs and on nodes, and learning on one graph"""
+    for weighted in (False, True):
+        X = []
+        for seed, labels in enumerate(texts(30, 8)):
+            adjacency = _random_graph(8, 3, seed)
+            adjacency = adjacency if weighted else adjacency.sign()
+            X.append(k.Graph(adjacency, node_labels=list(labels), node_attributes=points(8, 2)))
+        for kernel in (
+            k.WeisfeilerLehman(),
+            k.WeisfeilerLehman(optimal_assignment=True),
+            k.ShortestPath(),
+            k.Propagation(),
+            k.RandomWalk(),
+            k.RandomWalk(n_steps=3),
+        ):
+            _use_kernel(kernel, X)
+    line = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(60, 60))
+    nodes = np.arange(0, 3600, 120)
+    # A mesh can be factorised, and a network needs conjugate gradients.
+    for graph in (sp.kronsum(line, line, format="csr"), _random_graph(3600, 10, 0)):
+        for on_nodes in (k.RegularizedLaplacian(graph, 0.1), k.Diffusion(graph, 1.0)):
+            _use_kernel(on_nodes, nodes)
+        _use_kernel(k.PStepRandomWalk(graph), nodes)
+        for loss in ("squared", "logistic"):
+            use(GraphRegularizedClassifier(graph, loss=loss), nodes, np.arange(30) % 3)
+        use(GraphRegularizedRegressor(graph), nodes, np.arange(30.0))
+        normalized_cut(graph)

@@ -1,0 +1,101 @@
+"""Jobs for the kernel machines on vectors. Their sizes are just past where a solver changes."""
+
+from typing import Any
+
+import numpy as np
+
+from gramian import kernels as k
+from gramian._warmup.samples import classes, numbers, points, sparse_rows, use
+from gramian.approximation import (
+    KernelGPRegressor,
+    KernelPCA,
+    KernelRidge,
+    KernelRidgeClassifier,
+    Nystroem,
+    PivotedCholesky,
+    RandomFourierFeatures,
+    reduce_set,
+)
+from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
+from gramian.density import KernelDensity
+from gramian.mkl import MKLClassifier, MKLRegressor
+from gramian.svm import SVC, SVCCV, SVR, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
+
+
+def _layouts(size: int) -> list[Any]:
+    dense = [points(size, width) for width in (5, 200)]
+    return [*dense, *(X.astype(np.float32) for X in dense), sparse_rows(size)]
+
+
+def svm() -> None:
+    """the SVMs, their searches and multiple kernel learning, on vectors"""
+    X = points(600, 5)
+    two, three, y = classes(X), classes(X, 3), numbers(X)
+    for rows in _layouts(len(X)):
+        for kernel in (k.RBF(), k.Laplacian(), k.Polynomial(), k.Linear()):
+            use(SVC(kernel=kernel), rows, two)
+            kernel(rows[:50])
+        use(SVC(probability=True), rows, three)
+        use(SVR(tol=1e-8), rows, y)
+    for other in (k.BSpline(), k.Chi2(), k.HistogramIntersection(), k.Periodic(), k.Matern()):
+        use(SVC(kernel=other + k.RBF() * other), X, two)
+    for model in (NuSVC(), RampSVC(), KernelPerceptron(max_iter=2), SVCCV(Cs=[1, 10], cv=2)):
+        use(model, X, two)
+        use(model, X, three)
+    for model in (NuSVR(), OneClassSVM(), MKLRegressor()):
+        use(model, X[:200], y[:200])
+    use(MKLClassifier(p=1), X[:200], three[:200])
+    use(SVC(kernel="precomputed"), X @ X.T, two)
+    for model in (SVC(probability=True), NuSVC()):
+        use(model, X, classes(X, 30))
+    # Unscaled features with a large C go to the interior-point method.
+    use(SVC(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], two)
+    use(SVR(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], y)
+    for rows in (points(10_500, 3), points(10_500, 30), points(5000, 200).astype(np.float32)):
+        use(SVC(), rows, (rows[:, 0] > 0.5) ^ (rows[:, 1] > 0.97))
+    rows = points(10_500, 2)
+    use(SVR(gamma=3000, epsilon=0.5), rows, numbers(rows))
+    use(SVC(gamma=3000, tol=1e-8), rows, rows[:, 0] > 0.5)
+
+
+def ridge() -> None:
+    """ridge regression, Gaussian processes, PCA, feature maps and fast sums"""
+    X = points(800, 5)
+    y = numbers(X)
+    for rows in _layouts(len(X)):
+        for model in (
+            KernelRidge(kernel="rbf"),
+            KernelRidge(kernel="rbf", n_centers=50),
+            KernelPCA(2, kernel="rbf"),
+            Nystroem(n_components=20, landmarks="kmeans"),
+            PivotedCholesky(n_components=20),
+            RandomFourierFeatures(n_components=20),
+        ):
+            use(model, rows, y)
+    reduce_set(use(KernelRidgeClassifier(), X, classes(X, 3)), n_vectors=10)
+    for solver in ("exact", "cg"):
+        kernel = k.RBF(np.ones(5)) + k.Periodic()
+        process = KernelGPRegressor(kernel, optimize=True, solver=solver, max_iter=2)
+        use(process, X, y).predict(X[:5], return_std=True)
+    use(KernelGPRegressor(n_centers=50, optimize=True, max_iter=2), X, y)
+    large = points(10_500, 2)
+    for radial in (k.RBF(100.0), k.Matern(length_scale=0.1), k.Laplacian(10.0), k.RBF(1e5)):
+        radial.matvec(large, large, numbers(large), tol=1e-6)
+    use(KernelRidge(kernel="rbf", gamma=100), large, numbers(large))
+    use(KernelRidge(kernel="rbf", n_centers=600), large, numbers(large))
+
+
+def density() -> None:
+    """KernelDensity"""
+    for X in (points(20_000, 2), points(500, 5)):
+        for kernel in ("gaussian", "exponential", "epanechnikov"):
+            for rtol in (0, 1e-4):
+                model = KernelDensity(kernel=kernel, bandwidth=0.05, rtol=rtol).fit(X)
+                model.score_samples(X if rtol else X[:50])
+
+
+def tables() -> None:
+    """AutoKernelClassifier and AutoKernelRegressor"""
+    X = points(300, 4)
+    use(AutoKernelClassifier(), X, classes(X, 3))
+    use(AutoKernelRegressor(), X, numbers(X))
