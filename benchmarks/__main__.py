@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import platform
+import time
 from importlib import metadata, util
 from pathlib import Path
 
@@ -48,7 +49,11 @@ def main() -> None:
         default=os.environ.get("GRAMIAN_DATA") or None,
         help="the folder of data sets (default: $GRAMIAN_DATA)",
     )
-    parser.add_argument("--quick", action="store_true", help="smaller problems, timed once")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="a few rows of each table, on smaller problems, timed once and in one process",
+    )
     parser.add_argument("--only", nargs="+", default=[], help="run the rows with these words")
     arguments = parser.parse_args()
     if arguments.data and not arguments.data.is_dir():
@@ -62,9 +67,13 @@ def main() -> None:
     print(f"{', '.join(versions)}; {os.cpu_count()} cores, {platform.machine()}")
     if not arguments.data:
         print("No data folder was given, so this runs on bundled and generated data.")
+    if arguments.quick:
+        print("A quick run shows that the benchmarks work. Its times and sizes are rough.")
     for name in BENCHMARKS if arguments.name == "all" else [arguments.name]:
         module = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+        start = time.perf_counter()
         module.main(Run(arguments.data, arguments.quick, arguments.only))
+        print(f"\n{name} took {time.perf_counter() - start:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,11 @@ class Split(NamedTuple):
     def head(self, n_train: int) -> "Split":
         return self._replace(X_train=self.X_train[:n_train], y_train=self.y_train[:n_train])
 
+    def thinned(self, size: int) -> "Split":
+        """At most so many training rows, drawn at random, and as many test rows."""
+        rows = np.random.default_rng(0).permutation(len(self.y_train))[:size]
+        return Split(self.X_train[rows], self.y_train[rows], *(part[:size] for part in self[2:]))
+
 
 def _split(X: Any, y: Any, n_train: int, shuffle: bool = True) -> Split:
     order = np.random.default_rng(0).permutation(len(y)) if shuffle else np.arange(len(y))

@@ -75,7 +75,7 @@ def _beside_scikit_learn(run: Run) -> None:
         *("Error in the log", "scikit-learn's"),
     )
     for width, bandwidths in ((2, (0.03, 0.1, 0.3, 1.0)), (5, (0.1, 0.3, 1.0))):
-        for kernel in PROFILES:
+        for kernel in run.some(PROFILES, 3):
             for bandwidth in bandwidths[:: 2 if run.quick else 1]:
                 data = normal(2 * size, width)
                 _compare(run, table, f"normal {width}-D", data, kernel, bandwidth)

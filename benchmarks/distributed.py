@@ -128,13 +128,17 @@ def main(run: Run) -> None:
     from dask.distributed import Client
 
     problems, machines = (
-        {name: problem for name, problem in listed(run).items() if run.wants(name)}
+        {name: problem for name, problem in run.some(listed(run).items()) if run.wants(name)}
         for listed in (_problems, _machines)
     )
     if not (problems or machines):
         return
     with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        processes=not run.quick,
+        host="127.0.0.1",
+        dashboard_address=None,
     ) as client:
         if problems:
             _compare_models(run, problems)

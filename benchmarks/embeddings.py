@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.datasets import Split
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 
 _N_TOPICS, _N_FACTORS = 40, 64
 
@@ -80,20 +80,20 @@ def _measure(module: str, case: Case, n_train: int, repeats: int) -> tuple[Any, 
 
 
 def main(run: Run) -> None:
-    n_train = 2000 if run.quick else 12_000
+    n_train = 1500 if run.quick else 12_000
     table = Table(
         f"SVC(C=3) on generated embeddings: {n_train:,} to train, {n_train // 4:,} to test",
         *("problem", "library", "fit s", "first predict s", "predict s", "fit MB"),
         *("support vectors", "test accuracy", "our fit", "our first predict", "our predict"),
     )
-    for case in CASES:
+    for case in run.some(CASES):
         if not run.wants(case.name):
             continue
         arguments = case, n_train, min(run.repeats, 3)
-        ours = in_own_process(_measure, "gramian.svm", *arguments)
+        ours = run.apart(_measure, "gramian.svm", *arguments)
         table.row(case.name, "gramian", *ours, "", "", "")
         if find_spec("sklearnex"):
-            peer = in_own_process(_measure, "sklearnex.svm", *arguments)
+            peer = run.apart(_measure, "sklearnex.svm", *arguments)
             table.row("", "intelex", *peer, *(times(peer[at] / ours[at]) for at in range(3)))
     if not find_spec("sklearnex"):
         print("\nscikit-learn-intelex is not installed, so it is left out.")

@@ -66,11 +66,11 @@ def _mauna_loa(folder: Path | None) -> Split:
 
 def _satellite(folder: Path | None, quick: bool) -> Split:
     if not folder:
-        X = (rng := np.random.default_rng(0)).random((8000 if quick else 100_000, 2))
+        X = (rng := np.random.default_rng(0)).random((2000 if quick else 100_000, 2))
         y = np.sin(X @ rng.standard_cauchy((2, 200)) * 5 + 7 * rng.random(200)).sum(axis=1) / 3
         return Split(X[1000:], y[1000:], X[:1000], y[:1000])
     table = pd.read_csv(folder / "satellite_temps/satellite_temps.csv.gz").dropna(subset="TrueTemp")
-    table = table[:: 11 if quick else 1]
+    table = table[:: 101 if quick else 1]
     X, y, train = table[["Lon", "Lat"]].to_numpy(), table["TrueTemp"], table["MaskTemp"].notna()
     return Split(X[train], y[train].to_numpy(), X[~train], y[~train].to_numpy())
 
@@ -78,15 +78,17 @@ def _satellite(folder: Path | None, quick: bool) -> Split:
 def _beside_scikit_learn(run: Run) -> None:
     columns = ("problem", "tool", "fit, s", "log likelihood", "test RMSE", "speed-up")
     table = Table("The same kernel, start and prior mean as scikit-learn", *columns)
-    size, noise = 400 if run.quick else 1500, kernels.WhiteKernel(0.01)
+    size, noise = 200 if run.quick else 1500, kernels.WhiteKernel(0.01)
     trend = 50.0**2 * kernels.RBF(50.0)
     seasons = 2.0**2 * kernels.RBF(100.0) * kernels.ExpSineSquared(periodicity_bounds="fixed")
     rough = 0.5**2 * kernels.RationalQuadratic() + 0.1**2 * kernels.RBF(0.1)
     each, series = 1.0 * kernels.RBF(np.ones(14)), "mauna_loa" if run.data else "generated series"
-    for name, split, kernel in [
-        (f"Friedman, {size:,} × 14", _friedman(size, 14), each + kernels.WhiteKernel()),
-        (series, _mauna_loa(run.data), trend + seasons + rough + noise),
-    ]:
+    for name, split, kernel in run.some(
+        [
+            (f"Friedman, {size:,} × 14", _friedman(size, 14), each + kernels.WhiteKernel()),
+            (series, _mauna_loa(run.data), trend + seasons + rough + noise),
+        ]
+    ):
         if not run.wants(name):
             continue
         ours = KernelGPRegressor(kernel, optimize=True, mean=0, random_state=0)
@@ -190,10 +192,10 @@ def _fit(table: Table, name: str, kernel: Any, split: Split) -> tuple[float, flo
 
 
 def _tables(run: Run) -> Iterator[tuple[str, Split]]:
-    for name in ("pol", "elevators", "kin40k") if run.data else ["generated table"]:
+    for name in run.some(["pol", "elevators", "kin40k"] if run.data else ["generated table"]):
         if run.wants(name):
             split = _uci(run.data, name) if run.data else _friedman(12_000, 10)
-            yield name, split.head(4200) if run.quick else split
+            yield name, split.thinned(800) if run.quick else split
 
 
 def main(run: Run) -> None:
@@ -209,6 +211,8 @@ def main(run: Run) -> None:
         print("\nOn all of satellite_temps, the contest's best test RMSE is 1.53." * bool(run.data))
     if not util.find_spec("gpytorch"):
         print("\nGPyTorch is not installed, so it is not raced.")
+    elif run.quick and not run.only:
+        print("\nA quick run races GPyTorch only on the rows that --only names.")
     elif races:
         columns = ("gramian, s", "RMSE", "GPyTorch, s", "its best RMSE", "speed-up")
         table = Table(f"Time to an RMSE within {_EQUAL:.0%} of ours", "data", *columns)

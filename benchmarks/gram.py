@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import pairwise
 
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 from gramian import kernels
 
 GAMMA = 1 / 64
@@ -28,7 +28,7 @@ def _measure(function: Callable[..., Any], X: Any, repeats: int) -> tuple[float,
 
 
 def main(run: Run) -> None:
-    X = np.random.default_rng(0).random((2000 if run.quick else 8000, 64))
+    X = np.random.default_rng(0).random((1000 if run.quick else 8000, 64))
     table = Table(
         f"Gram matrices of {len(X):,} × 64 uniform values",
         *("kernel", "gramian s", "scikit-learn s", "ratio", "gramian MB", "scikit-learn MB"),
@@ -36,7 +36,7 @@ def main(run: Run) -> None:
     )
     for name, functions in CASES.items():
         if run.wants(name):
-            ours, theirs = (in_own_process(_measure, each, X, run.repeats) for each in functions)
+            ours, theirs = (run.apart(_measure, each, X, run.repeats) for each in functions)
             table.row(
                 *(name, ours[0], theirs[0], times(theirs[0] / ours[0])),
                 *(round(ours[1]), round(theirs[1]), f"{np.abs(ours[2] - theirs[2]).max():.0e}"),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 from gramian import SVC, Graph, GraphRegularizedClassifier
 from gramian.graph import normalized_cut
 from gramian.io import read_edge_list, read_tu
@@ -144,7 +144,7 @@ def _molecules(run: Run, name: str) -> tuple[list[Any], Any, str]:
     else:
         graphs, y = generated_molecules(*{"NCI1": (4000, 30), "MUTAG": (188, 18)}[name])
         name = "generated"
-    step = 5 if run.quick else 1
+    step = max(5, len(y) // 200) if run.quick else 1
     graphs, y = graphs[::step], y[::step]
     if find_spec("networkx"):
         graphs = [to_networkx(graph) for graph in graphs]
@@ -152,7 +152,7 @@ def _molecules(run: Run, name: str) -> tuple[list[Any], Any, str]:
 
 
 def _between_graphs(run: Run, with_peer: bool) -> None:
-    if not (cases := [case for case in _cases() if run.wants(case.name)]):
+    if not (cases := [case for case in run.some(_cases(), 3) if run.wants(case.name)]):
         return
     table = Table(
         "Gram matrices of graphs",
@@ -189,7 +189,7 @@ def _attributes(run: Run, with_peer: bool) -> None:
         "Propagation, on classes that differ only in their attributes",
         *("difference", "gramian s", "accuracy", "GraKeL s", "GraKeL's accuracy"),
     )
-    for kind in ("mean", "spread", "arrangement"):
+    for kind in run.some(["mean", "spread", "arrangement"]):
         graphs, y = attributed_classes(kind, 100 if run.quick else 400)
         graphs = [to_networkx(graph) for graph in graphs] if find_spec("networkx") else graphs
         Propagation()(graphs[:5])
@@ -264,21 +264,20 @@ def _large_graphs(run: Run) -> None:
         *("graph", "nodes", "edges", "s", "process MB", "iterations", "residual", "accuracy"),
         "time over a tenth's",
     )
-    size = 100_000 if run.quick else 1_000_000
+    size = 20_000 if run.quick else 1_000_000
     for form in ("edges", "CSR"):
         small, large = (
-            in_own_process(_classify, communities, n, form, {}, run.repeats)
-            for n in (size // 10, size)
+            run.apart(_classify, communities, n, form, {}, run.repeats) for n in (size // 10, size)
         )
         table.row(f"4 communities, as {form}", *small, "")
         table.row("", *large, times(large[2] / small[2]))
-    side, settings = 300 if run.quick else 1000, {"epsilon": 1e-3, "tol": 1e-6}
-    cells = in_own_process(_classify, grid, side, "edges", settings, run.repeats)
+    side, settings = 100 if run.quick else 1000, {"epsilon": 1e-3, "tol": 1e-6}
+    cells = run.apart(_classify, grid, side, "edges", settings, run.repeats)
     table.row(f"{side:,} × {side:,} grid, ε=1e-3", *cells, "")
 
 
 def _node_kernels(run: Run) -> None:
-    side, n_nodes = (100, 5_000) if run.quick else (300, 20_000)
+    side, n_nodes = (40, 2_000) if run.quick else (300, 20_000)
     table = Table(
         "Node kernels in SVC: 1,000 labels, then every node predicted",
         *("graph", "kernel", "fit s", "predict s", "accuracy"),

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian
 from benchmarks import datasets
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, picture, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, picture, times
 from gramian.approximation import reduce_set
 
 PEER = "scikit-learn Nystroem"
@@ -53,10 +53,10 @@ def _vector_sets(run: Run) -> dict[str, tuple[Any, float]]:
             "generated classes": (datasets.generated_classes(12_000, 10), 0.1),
             "digits": (datasets.digits(), 0.01),
         }
-    size = 4000 if run.quick else None
+    size = 1500 if run.quick else None
     return {
         name: (StandardScaler().fit_transform(np.vstack(split[::2]))[:size], gamma)
-        for name, (split, gamma) in sets.items()
+        for name, (split, gamma) in run.some(sets.items())
     }
 
 
@@ -79,7 +79,7 @@ def _curve(method: str, X: Any, gamma: float, ranks: list[int], repeats: int) ->
 
 
 def _landmarks(run: Run) -> None:
-    ranks = [50, 100, 200] if run.quick else [100, 300, 1000]
+    ranks = [25, 50, 100] if run.quick else [100, 300, 1000]
     table = Table(
         "Ways of picking landmarks: fit_transform, and trace(K − Z Zᵀ) / trace(K)",
         *("data", "method", *(f"{what} at {rank}" for what in ("error", "s") for rank in ranks)),
@@ -89,7 +89,7 @@ def _landmarks(run: Run) -> None:
     for name, (X, gamma) in _vector_sets(run).items():
         own = curves[f"{name}, {len(X):,} rows, gamma {gamma}"] = {}
         for method in LANDMARKS:
-            own[method] = points = in_own_process(_curve, method, X, gamma, ranks, run.repeats)
+            own[method] = points = run.apart(_curve, method, X, gamma, ranks, run.repeats)
             table.row(
                 *(name if method == PEER else "", method),
                 *(f"{point.error:.4f}" for point in points),
@@ -143,7 +143,7 @@ def _fourier(run: Run) -> None:
     if run.data and not run.quick:
         sets["usps"] = (datasets.usps(run.data).X_train, 0.005)
     for name, (X, gamma) in sets.items():
-        points = [in_own_process(_waves, method, X, gamma, 1000, run.repeats) for method in WAVES]
+        points = [run.apart(_waves, method, X, gamma, 1000, run.repeats) for method in WAVES]
         for method, point in zip(WAVES, points, strict=True):
             table.row(
                 *(name if point is points[0] else "", method, point.seconds),
@@ -184,19 +184,19 @@ def _fit_ridge(ours: bool, n_rows: int, n_centers: int, alpha: float, repeats: i
 
 
 def _ridge(run: Run) -> None:
-    n_centers, size = (1000, 20_000) if run.quick else (2000, 100_000)
+    n_centers, size = (200, 4_000) if run.quick else (2000, 100_000)
     table = Table(
         f"Ridge regression on {n_centers:,} centres, Friedman's first problem in 20 dimensions",
         *("rows", "alpha", "method", "fit s", "iterations", "process MB", "test RMSE", "speed"),
     )
     for alpha in (1.0, 1e-3):
         peer, ours = (
-            in_own_process(_fit_ridge, own, size, n_centers, alpha, run.repeats) for own in (0, 1)
+            run.apart(_fit_ridge, own, size, n_centers, alpha, run.repeats) for own in (0, 1)
         )
         table.row(f"{size:,}", alpha, "scikit-learn Nystroem + Ridge", *peer, "")
         table.row("", "", "KernelRidge", *ours, times(peer[0] / ours[0]))
     for n_rows in (3 * size, 10 * size):
-        ours = in_own_process(_fit_ridge, True, n_rows, n_centers, 1e-3, run.repeats)
+        ours = run.apart(_fit_ridge, True, n_rows, n_centers, 1e-3, run.repeats)
         table.row(f"{n_rows:,}", 1e-3, "KernelRidge", *ours, "")
 
 
@@ -215,8 +215,8 @@ def _reduction(run: Run) -> None:
             "generated classes": (datasets.generated_classes(12_000), {"gamma": 0.02}),
             "digits": (datasets.digits(), {"C": 10, "gamma": 0.1}),
         }
-    for name, (split, parameters) in cases.items():
-        split = split.head(4000) if run.quick else split
+    for name, (split, parameters) in run.some(cases.items()):
+        split = split.thinned(1500) if run.quick else split
         model = gramian.SVC(**parameters).fit(split.X_train, split.y_train)
         reduce_set(model, n_vectors=10)
         for share in (1, 3, 10, 30):
@@ -241,7 +241,7 @@ def _use(model: Any, split: datasets.Split, repeats: int) -> tuple[float, Any]:
 
 
 def _exact(run: Run) -> None:
-    size = 1000 if run.quick else 3000
+    size = 500 if run.quick else 3000
     table = Table(
         f"Exact estimators: fit on {size:,} generated rows, and apply to a quarter as many",
         *("estimator", "scikit-learn s", "gramian s", "speed", "largest difference"),
@@ -258,7 +258,7 @@ def _exact(run: Run) -> None:
     }
     split = datasets.generated_regression(size)
     for name, models in pairs.items():
-        peer, ours = (in_own_process(_use, model, split, run.repeats) for model in models)
+        peer, ours = (run.apart(_use, model, split, run.repeats) for model in models)
         difference = f"{np.abs(peer[1] - ours[1]).max():.0e}"
         table.row(name, peer[0], ours[0], times(peer[0] / ours[0]), difference)
 

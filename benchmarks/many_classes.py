@@ -61,7 +61,7 @@ def main(run: Run) -> None:
     )
     # scikit-learn deprecates `probability`, and both warn of `max_iter`.
     with warnings.catch_warnings(action="ignore"):
-        for case in filter(lambda case: run.wants(case.name), _cases(run)):
+        for case in filter(lambda case: run.wants(case.name), run.some(_cases(run), 4)):
             X, y, weights = _data(case)
             theirs = {key: value for key, value in case.parameters.items() if key != "warm_start"}
             models = [getattr(gramian, case.kind)(**case.parameters)]

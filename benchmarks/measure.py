@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
 # A call that takes longer than this many seconds is timed once.
 _LONG = 5.0
+
+Row = TypeVar("Row")
 
 
 class Run(NamedTuple):
@@ -29,6 +31,20 @@ class Run(NamedTuple):
 
     def wants(self, name: str) -> bool:
         return not self.only or any(word in name for word in self.only)
+
+    def some(self, rows: Iterable[Row], count: int = 1) -> list[Row]:
+        """A quick run takes only a table's first rows, unless it was told which."""
+        return list(rows)[: count if self.quick and not self.only else None]
+
+    def apart(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function where no other library's threads spin and no freed memory lies ready.
+
+        A quick run can't spare the seconds that a new process takes to start.
+        """
+        if self.quick:
+            return function(*arguments)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
 
 
 def median_time(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
@@ -62,12 +78,6 @@ class PeakMemory:
         self._done.set()
         self._watcher.join()
         self.megabytes = (max(self._peak, self._process.memory_info().rss) - self._start) / 2**20
-
-
-def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function where no other library's threads spin and no freed memory lies ready."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 class Table:

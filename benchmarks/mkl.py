@@ -18,7 +18,6 @@ from benchmarks.measure import (
     Run,
     Table,
     geometric_mean,
-    in_own_process,
     median_time,
     picture,
     times,
@@ -97,7 +96,7 @@ def alternate(task: Task, p: float, patience: float) -> tuple[int, float, float]
 
 
 def timed_tasks(run: Run) -> Iterator[tuple[str, Task]]:
-    n_train = 600 if run.quick else 4000
+    n_train = 400 if run.quick else 4000
     yield "views", generated_views(n_train, 20)
     if run.data:
         widths = [(gamma, slice(None)) for gamma in np.geomspace(0.005, 3, 20).tolist()]
@@ -106,7 +105,7 @@ def timed_tasks(run: Run) -> Iterator[tuple[str, Task]]:
 
 def speed(run: Run) -> None:
     table = None
-    for name, task in timed_tasks(run):
+    for name, task in run.some(timed_tasks(run)):
         if not run.wants(f"speed {name}"):
             continue
         table = table or Table(
@@ -142,8 +141,8 @@ def memory(run: Run) -> None:
     table = Table(
         "Memory, with p = 2", "rows", "kernels", "fit s", "fit MB", "process MB", "gap", "accuracy"
     )
-    n_train = 1500 if run.quick else 20_000
-    table.row(n_train, 50, *in_own_process(large_fit, n_train, 50))
+    n_train = 500 if run.quick else 20_000
+    table.row(n_train, 50, *run.apart(large_fit, n_train, 50))
 
 
 def noise(run: Run, folder: Path) -> None:
@@ -152,7 +151,7 @@ def noise(run: Run, folder: Path) -> None:
         *("p", "mean accuracy", "worst accuracy", "largest weight on noise", "most rounds"),
     )
     tasks = [mfeat(folder, seed) for seed in range(run.repeats)]
-    for label, p in NORMS.items():
+    for label, p in run.some(NORMS.items()):
         models = [task.model(p).fit(*task.split[:2]) for task in tasks]
         scores = [model.score(*task.split[2:]) for model, task in zip(models, tasks, strict=True)]
         largest = max(model.weights_[6:].max() for model in models)
@@ -179,8 +178,8 @@ def sparse_errors(n_useful: int, n_features: int, seed: int) -> list[float]:
 
 
 def sparsity(run: Run) -> None:
-    n_features, n_draws = (20, 1) if run.quick else (50, 10)
-    useful = [1, 5, 20] if run.quick else [1, 4, 9, 18, 28, 50]
+    n_features, n_draws = (8, 1) if run.quick else (50, 10)
+    useful = [1, 8] if run.quick else [1, 4, 9, 18, 28, 50]
     table = Table(
         f"Test error by the number of useful kernels among {n_features}, from 60 rows",
         "useful",

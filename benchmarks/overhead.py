@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 import gramian
 from benchmarks import datasets
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time
+from benchmarks.measure import PeakMemory, Run, Table, median_time
 
 _FIRST_FIT = """
 import time
@@ -58,14 +58,14 @@ def _fit_large(n_rows: int, n_features: int) -> list[float]:
 def _memory(run: Run) -> None:
     table = Table("Memory with cache_size=200", "generated data", "data MB", "fit MB", "fit s")
     for n_rows, n_features in [(200_000, 20), (20_000, 200)]:
-        n_rows //= 5 if run.quick else 1
-        table.row(f"{n_rows:,} × {n_features}", *in_own_process(_fit_large, n_rows, n_features))
+        n_rows //= 10 if run.quick else 1
+        table.row(f"{n_rows:,} × {n_features}", *run.apart(_fit_large, n_rows, n_features))
 
 
 def _search(run: Run) -> None:
-    X, y, _, _ = datasets.generated_classes(4000 if run.quick else 16_000)
+    X, y, _, _ = datasets.generated_classes(1000 if run.quick else 16_000)
     table = Table("GridSearchCV, 20 fits", "search's n_jobs", "SVC's n_jobs", "s")
-    for outer, inner in [(1, 1), (1, None), (2, 1), (2, None)]:
+    for outer, inner in run.some([(1, 1), (1, None), (2, 1), (2, None)], 2):
         grid = {"C": [1, 10], "gamma": [0.02, 0.1]}
         search = GridSearchCV(gramian.SVC(n_jobs=inner), grid, n_jobs=outer, refit=False)
         search.fit(X[:2000], y[:2000])
@@ -75,7 +75,8 @@ def _search(run: Run) -> None:
 def main(run: Run) -> None:
     if run.wants("iris"):
         _small()
-    if run.wants("compile"):
+    # Compiling afresh takes as long whatever the size, so a quick run has to ask for it.
+    if run.wants("compile") and (run.only or not run.quick):
         _compiling()
     if run.wants("memory"):
         _memory(run)

@@ -45,7 +45,7 @@ KERNELS = {
 
 
 def main(run: Run) -> None:
-    size = 4000 if run.quick else 15000
+    size = 1500 if run.quick else 15000
     problems = {
         "dense": datasets.magic04(run.data).standardised()
         if run.data
@@ -59,10 +59,13 @@ def main(run: Run) -> None:
     for layout, (X, y, X_test, y_test) in problems.items():
         if not run.wants(layout):
             continue
-        models = {name: SVC(kernel=kernel, C=10, n_jobs=1) for name, kernel in KERNELS.items()}
+        models = {
+            name: SVC(kernel=kernel, C=10, n_jobs=1)
+            for name, kernel in run.some(KERNELS.items(), 2)
+        }
         seconds: dict[str, list[float]] = {name: [] for name in models}
         # Taking turns spreads a busy spell of the machine over all kernels.
-        for _ in range(6):
+        for _ in range(1 + run.repeats):
             for name, model in models.items():
                 start = time.process_time()
                 model.fit(X[:size], y[:size])

@@ -35,13 +35,13 @@ def main(run: Run) -> None:
     }
     if run.data:
         problems["svmguide1"] = datasets.svmlight(run.data, "svmguide1").dense().standardised()[2:]
-    n_seeds = 3 if run.quick else 10
+    n_seeds = 2 if run.quick else 10
     table = Table(
         f"Test error in % under label noise, mean of {n_seeds} seeds",
         *("flipped", "problem", "SVC", "RampSVC", "gain ± standard error", "ramp better"),
     )
     for noise, rates in NOISES.items():
-        for name, (X, y) in problems.items():
+        for name, (X, y) in run.some(problems.items()):
             if not run.wants(name):
                 continue
             errors = 100 * np.array([compare(X, y > 0, rates, seed) for seed in range(n_seeds)])

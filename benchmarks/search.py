@@ -41,7 +41,7 @@ def _covtype(folder: Path, size: int) -> tuple[Any, Any]:
 
 
 def _problems(run: Run) -> dict[str, tuple[Any, ...]]:
-    size, folder = 600 if run.quick else 5000, run.data
+    size, folder = 300 if run.quick else 5000, run.data
     shares = [0.45, 0.25, 0.15, 0.08, 0.05, 0.02]
     loaders: dict[str, Callable[[], tuple[Any, ...]]] = {
         "six classes, hard": partial(_generated, size, 20, n_informative=10),
@@ -60,7 +60,7 @@ def _problems(run: Run) -> dict[str, tuple[Any, ...]]:
     else:
         loaders["generated"] = partial(datasets.generated_classes, size)
         loaders["digits"] = lambda: datasets.digits().head(size)
-    return {name: load() for name, load in loaders.items() if run.wants(name)}
+    return {name: load() for name, load in run.some(loaders.items()) if run.wants(name)}
 
 
 def _vectors(run: Run) -> None:
@@ -73,10 +73,12 @@ def _vectors(run: Run) -> None:
     ratios = []
     for name, (X, y, *_) in problems.items():
         gammas = {"gamma": [width / (X.shape[1] * X.var()) for width in WIDTHS]}
+        # Workers take seconds to start.
+        grid, n_jobs = {"C": CS, **gammas}, 1 if run.quick else 2
         searches = {
             "SVCCV": SVCCV(Cs=CS, kernel_grid=gammas),
-            "GridSearchCV, gramian": GridSearchCV(SVC(), {"C": CS, **gammas}, n_jobs=2),
-            "GridSearchCV, scikit-learn": GridSearchCV(svm.SVC(), {"C": CS, **gammas}, n_jobs=2),
+            "GridSearchCV, gramian": GridSearchCV(SVC(), grid, n_jobs=n_jobs),
+            "GridSearchCV, scikit-learn": GridSearchCV(svm.SVC(), grid, n_jobs=n_jobs),
         }
         results: list[tuple[float, Any]] = []
         for label, search in searches.items():
@@ -97,7 +99,7 @@ def _vectors(run: Run) -> None:
 
 def _strings(run: Run) -> None:
     rng = np.random.default_rng(0)
-    y = rng.integers(0, 2, 300 if run.quick else 2000)
+    y = rng.integers(0, 2, 150 if run.quick else 2000)
     letters = rng.choice(list("ACGT"), (len(y), 60))
     for row in np.flatnonzero(y):
         at = rng.integers(54)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 from gramian import KernelRidge
 from gramian.kernels import RBF, Kernel, Laplacian, Matern
 
@@ -42,7 +42,7 @@ def _sums(run: Run) -> None:
         *("kernel", "features", f"{small:,} s", f"{large:,} s", "growth", "exact s", "ratio"),
         "error / bound",
     )
-    for name, kernel, n_dimensions in SUMS:
+    for name, kernel, n_dimensions in run.some(SUMS, 3):
         if not run.wants(f"matvec {name} {n_dimensions}-D"):
             continue
         X, v = clumps(large, n_dimensions), np.random.default_rng(0).random(large)
@@ -74,16 +74,16 @@ def _fit(kernel: Kernel, n_dimensions: int, alpha: float, size: int) -> tuple[ob
 
 
 def _fits(run: Run) -> None:
-    size = 12_000 if run.quick else 100_000
+    size = 10_000 if run.quick else 100_000
     table = Table(
         f"KernelRidge without centres on {size:,} clumped points, whose Gram matrix would take "
         f"{8 * size**2 / 1e9:.0f} GB",
         *("kernel", "features", "alpha", "fit s", "steps", "MB", "exact residual"),
         "predict as many s",
     )
-    for name, kernel, *problem in FITS:
+    for name, kernel, *problem in run.some(FITS):
         if run.wants(f"ridge {name} {problem[0]}-D"):
-            table.row(name, *problem, *in_own_process(_fit, kernel, *problem, size))
+            table.row(name, *problem, *run.apart(_fit, kernel, *problem, size))
 
 
 def main(run: Run) -> None:

@@ -17,7 +17,6 @@ from benchmarks.measure import (
     Run,
     Table,
     geometric_mean,
-    in_own_process,
     median_time,
     times,
 )
@@ -123,12 +122,12 @@ def main(run: Run) -> None:
         *("problem", "library", "fit s", "predict s", "our fit", "our predict"),
         *("fit MB", "test score", "dual objective"),
     )
-    for case in _real_cases(run.data) if run.data else _generated_cases():
+    for case in run.some(_real_cases(run.data) if run.data else _generated_cases(), 3):
         if not run.wants(case.name):
             continue
-        split = case.load().head(4000) if run.quick else case.load()
+        split = case.load().thinned(2000) if run.quick else case.load()
         for name, module in libraries.items():
-            result = in_own_process(
+            result = run.apart(
                 _measure, module, case.estimator, case.parameters, split, run.repeats
             )
             if name == "gramian":

@@ -75,13 +75,13 @@ def measure(method: Method, data: Split, classes: bool, repeats: int) -> tuple[f
 
 
 def race(run: Run, name: str, method: Method, sets: dict[str, Any], classes: set[str]) -> None:
-    wanted = [each for each in sets if run.wants(f"{name} {each}")]
+    wanted = [each for each in run.some(sets, 2) if run.wants(f"{name} {each}")]
     if not wanted:
         return
     columns = ("error", "boosting's", "ratio", "seconds", "boosting's", "ratio")
     table, ratios = Table(f"{name}: error rate or RMSE, and time", "table", "rows", *columns), []
     for each in wanted:
-        data = split(*sets[each](run.data), 1_000 if run.quick else SIZE)
+        data = split(*sets[each](run.data), 600 if run.quick else SIZE)
         if not ratios:
             for warming in (method, boosting):
                 warming(data.head(600), each in classes)
@@ -102,7 +102,7 @@ def growth(run: Run, name: str, read: Any, classes: bool) -> None:
     """More and more training rows, with the same test rows."""
     X, y = read(run.data)
     order = np.random.default_rng(0).permutation(len(y))
-    sizes = (1_000, 4_000, 12_000) if run.quick else GROWTH
+    sizes = (600, 1_200) if run.quick else GROWTH
     test = order[sizes[-1] :][:SIZE]
     data = Split(X.iloc[order], y[order], X.iloc[test], y[test])
     columns = ("rows", "error", "boosting's", "seconds", "boosting's", "peak MB")
@@ -123,5 +123,5 @@ def main(run: Run) -> None:
     if run.wants("growth"):
         growth(run, large, sets[large], large in classes)
     # Last, since torch brings threads of its own.
-    if util.find_spec("xrfm"):
+    if util.find_spec("xrfm") and (run.only or not run.quick):
         race(run, "xRFM", xrfm, sets, set(classes))

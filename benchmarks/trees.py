@@ -88,7 +88,7 @@ def _plain_matrix(trees: list[_Tree]) -> np.ndarray:
 
 def _beside_python(run: Run, name: str, X: list[str]) -> None:
     kernel = ParseTree(DECAY, count_leaves=True)
-    sample = np.random.default_rng(0).choice(len(X), 150 if run.quick else 500, replace=False)
+    sample = np.random.default_rng(0).choice(len(X), 100 if run.quick else 500, replace=False)
     kernel(X[:100])
     ours, matrix = median_time(partial(kernel, X), run.repeats)
     plain, expected = median_time(
@@ -129,7 +129,7 @@ def _machines(run: Run, name: str, split: Split) -> None:
 def main(run: Run) -> None:
     name = "qc_trees" if run.data else "generated trees"
     split = _questions(run.data) if run.data else _generated(5000, 500)
-    split = split.head(1500) if run.quick else split
+    split = split.head(500) if run.quick else split
     if run.wants("python"):
         _beside_python(run, name, split.X_train)
     if run.wants("svc"):

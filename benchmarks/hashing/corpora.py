@@ -44,10 +44,9 @@ def generated_mail(n_users: int, n_each: int, n_words: int = 40, n_test: int = 3
 def load(run: Run) -> dict[str, Split]:
     if run.data is None:
         return {"generated mail": generated_mail(10, 300 if run.quick else 2000)}
-    sets = {"enron_spam": enron(run.data), "fdu_mtl": fdu_mtl(run.data)}
     if run.quick:
-        return {name: Split(*(part[::10] for part in split)) for name, split in sets.items()}
-    return sets
+        return {"fdu_mtl": Split(*(part[::20] for part in fdu_mtl(run.data)))}
+    return {"enron_spam": enron(run.data), "fdu_mtl": fdu_mtl(run.data)}
 
 
 def error(model: object, split: Split) -> float:

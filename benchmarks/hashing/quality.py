@@ -139,7 +139,7 @@ def streams(sets: dict[str, Split]) -> None:
 def many_users(run: Run) -> None:
     columns = "users", "messages", "fit s", "pickled bytes", "error %", "unseen users taken as seen"
     table = Table("Generated users, with messages of 12 words", *columns)
-    for n_users, n_each in [(40, 100), (20_000, 1)] if run.quick else [(40, 1000), (400_000, 2)]:
+    for n_users, n_each in [(20_000, 1)] if run.quick else [(40, 1000), (400_000, 2)]:
         split = generated_mail(n_users, n_each, n_words=12)
         seconds, model = median_time(partial(_fit, *split[:2]), 1)
         text = split.X_test[0][0]

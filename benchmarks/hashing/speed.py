@@ -77,7 +77,7 @@ def _vowpal_wabbit(split: Split, table: Table, ours: float, run: Run) -> None:
         for name, features in {"raw text": _as_it_is, "our features": _distinct_tokens}.items():
             writing, _ = median_time(partial(_write_examples, train, pairs, y, features), 1)
             _write_examples(test, split.X_test, split.y_test, features)
-            for loss, passes in [("hinge", 1), ("logistic", 1), ("hinge", 3)]:
+            for loss, passes in run.some([("hinge", 1), ("logistic", 1), ("hinge", 3)]):
                 options = ["-d", train, "-f", model, "-b", 22, "-q", "uw", "--loss_function", loss]
                 if passes > 1:
                     options += ["--passes", passes, "-c", "-k", "--holdout_off"]

@@ -94,7 +94,7 @@ def _by_blocks(
 
 
 def draw(run: Run, folder: Path) -> None:
-    megabytes, limit = (10, 0.3) if run.quick else (100, 8.0)
+    megabytes, limit = (5, 0.1) if run.quick else (100, 8.0)
     path, width = folder / "curves.svm", 100 * megabytes
     shape = write_documents(path, megabytes, width), width
     warm_up(folder)

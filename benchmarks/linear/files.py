@@ -9,7 +9,7 @@ import psutil
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from benchmarks.linear.generated import write_documents
-from benchmarks.measure import PeakMemory, Run, Table, in_own_process, median_time, times
+from benchmarks.measure import PeakMemory, Run, Table, median_time, times
 from gramian import LinearSVC
 from gramian.io import read_svmlight
 
@@ -19,7 +19,7 @@ def parse(run: Run, folder: Path) -> None:
     write_documents(paths["6 digits"], 2 if run.quick else 20, 100_000)
     X, y = read_svmlight(paths["6 digits"])
     dump_svmlight_file(X[:12_000] / 3, y[:12_000], str(paths["16 digits"]))
-    if run.data:
+    if run.data and not run.quick:
         paths |= {"a9a": folder / "a9a", "a9a.gz": run.data / "a9a/a9a.gz"}
         paths["a9a"].write_bytes(gzip.decompress(paths["a9a.gz"].read_bytes()))
     table = Table("read_svmlight", "file", "gramian (MB/s)", "scikit-learn (MB/s)", "ratio")
@@ -52,7 +52,7 @@ def _measure(path: Path, settings: dict | None) -> tuple[float, float, str, str]
 
 
 def large(run: Run, folder: Path) -> None:
-    megabytes, path = (20 if run.quick else 2000), folder / "large.svm"
+    megabytes, path = (10 if run.quick else 2000), folder / "large.svm"
     n_rows = write_documents(path, megabytes, 100 * megabytes)
     warm_up(folder)
     table = Table(
@@ -62,6 +62,6 @@ def large(run: Run, folder: Path) -> None:
     )
     for loss in ("hinge",) if run.quick else ("hinge", "squared_hinge"):
         settings = {"loss": loss, "cache_size": megabytes / 10}
-        table.row(f"fit_stream, {loss}", *in_own_process(_measure, path, settings))
-    table.row("load_svmlight_file alone", *in_own_process(_measure, path, None))
+        table.row(f"fit_stream, {loss}", *run.apart(_measure, path, settings))
+    table.row("load_svmlight_file alone", *run.apart(_measure, path, None))
     path.unlink()

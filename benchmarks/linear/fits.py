@@ -48,7 +48,7 @@ def _their_time(run: Run, X: Any, y: Any, optimum: float, settings: dict) -> tup
 
 
 def compare(run: Run) -> None:
-    names = ["a9a", "w8a", "enron_spam"][: 2 if run.quick else 3] if run.data else ["generated"]
+    names = run.some(["a9a", "w8a", "enron_spam"] if run.data else ["generated"])
     names = [name for name in names if run.wants(name) or run.wants("fit")]
     if not names:
         return

@@ -21,14 +21,14 @@ def _spread(values: Any) -> str:
 
 
 def invariances(run: Run) -> None:
-    data = datasets.usps(run.data) if run.data else datasets.digits()
+    data = datasets.usps(run.data) if run.data and not run.quick else datasets.digits()
     # The bundled digits are half as wide.
-    name, size, shift = ("usps", 500, 1) if run.data else ("digits", 100, 0.5)
+    name, size, shift = ("usps", 500, 1) if run.data and not run.quick else ("digits", 100, 0.5)
     n_seeds, grid = (1, [1.0]) if run.quick else (10, [0.3, 1.0, 3.0, 10.0])
     title = f"Invariances: {name}, {size} training digits, {n_seeds} seeds"
     table = Table(title, "kernel", "transforms", "test error %", "fit s")
     for (kernel, unit), transforms in product(
-        [("rbf", 3), ("linear", 0.01)], [None, image_transforms(shift=shift)]
+        run.some([("rbf", 3), ("linear", 0.01)]), [None, image_transforms(shift=shift)]
     ):
         model, errors, seconds = InvariantSVC(transforms, kernel=kernel), [], []
         for seed in range(n_seeds):
@@ -53,7 +53,7 @@ def _tuned_threshold(X: Any, y: Any, grid: list[float]) -> tuple[Any, float]:
 
 
 def rare_class(run: Run) -> None:
-    if run.data:
+    if run.data and not run.quick:
         X, y = load_svmlight_file(run.data / "w8a/w8a.gz")
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     else:
@@ -77,7 +77,7 @@ def rare_class(run: Run) -> None:
             seconds, fitted = median_time(partial(clone(model).fit, X_train, y_train), 1)
             f1 = f1_score(y_test, fitted.decision_function(X_test) > threshold)
             results.setdefault(name, []).append((f1, seconds))
-    title = f"F1: {'w8a' if run.data else 'generated data'}, {n_seeds} splits"
+    title = f"F1: {'w8a' if run.data and not run.quick else 'generated data'}, {n_seeds} splits"
     table = Table(title, "model", "test F1 %", "fit s")
     for name, rows in results.items():
         f1, seconds = np.transpose(rows)

@@ -113,7 +113,7 @@ def main(run: Run) -> None:
             seconds, model = median_time(fit, min(run.repeats, 3))
             methods[f"{inference}, learned"] = model.predict, seconds
             methods[f"{inference}, not learned"] = _unlearned(model, unit).predict, ""
-        for solver in peers:
+        for solver in run.some(peers):
             methods[f"pygmtools {solver}"] = partial(_pygmtools, solver, unit), ""
         for name, (predict, fit_seconds) in methods.items():
             predict(X[:1])

@@ -59,8 +59,8 @@ def _ridge(data: Documents, C: float) -> Any:
 def main(run: Run) -> None:
     if not run.wants("ranking mq2008"):
         return
-    train, validation, test = mq2008(run.data) if run.data else generated()
-    title = "mq2008, fold 1" if run.data else "generated queries"
+    train, validation, test = mq2008(run.data) if run.data and not run.quick else generated()
+    title = "mq2008, fold 1" if run.data and not run.quick else "generated queries"
     table = Table(f"Ranking: {title}", "method", "validation NDCG@10", "test NDCG@10", "fit s")
     grid = [1.0] if run.quick else [0.01, 0.1, 1.0, 10.0]
     for name, fit, values in [

@@ -141,7 +141,7 @@ def race(run: Run, name: str, split: Split, target: float) -> None:
     own = {C: time_to_target(f"SequenceSVM, C={C}", partial(ours, C), 5) for C in (0.1, 1.0)}
     fastest = 1.0 if run.quick else 10.0
     won = False
-    for label, settings in TRAINERS.items() if HAS_PEER else ():
+    for label, settings in run.some(TRAINERS.items(), 2) if HAS_PEER else ():
         # A trainer is given up once it has had the time of the fastest so far.
         seconds = time_to_target(f"CRFsuite, {label}", theirs(*settings), fastest)
         fastest, won = min(fastest, seconds), won or seconds < np.inf
@@ -209,7 +209,11 @@ def main(run: Run) -> None:
         loaders.append(partial(corpora.made_up_text, 200))
         target, n_components = 0.865, 300
     small, large, text = loaders = list(map(cache, loaders))
-    tasks = {n: load for n, load in zip(names, loaders, strict=True) if run.wants(f"tagging {n}")}
+    tasks = {
+        n: load
+        for n, load in run.some(zip(names, loaders, strict=True))
+        if run.wants(f"tagging {n}")
+    }
     if tasks:
         accuracy(run, tasks)
     if run.wants("kernel"):

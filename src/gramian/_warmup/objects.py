@@ -65,18 +65,19 @@ def graphs() -> None:
             k.WeisfeilerLehman(optimal_assignment=True),
             k.ShortestPath(),
             k.Propagation(),
+            k.Propagation(edge_label="weight"),
             k.RandomWalk(),
             k.RandomWalk(n_steps=3),
         ):
             _use_kernel(kernel, X)
     line = sp.diags_array([1.0, 1.0], offsets=[-1, 1], shape=(60, 60))
-    nodes = np.arange(0, 3600, 120)
+    nodes = np.arange(0, 3600, 12)
     # A mesh can be factorised, and a network needs conjugate gradients.
     for graph in (sp.kronsum(line, line, format="csr"), _random_graph(3600, 10, 0)):
         for on_nodes in (k.RegularizedLaplacian(graph, 0.1), k.Diffusion(graph, 1.0)):
             _use_kernel(on_nodes, nodes)
         _use_kernel(k.PStepRandomWalk(graph), nodes)
         for loss in ("squared", "logistic"):
-            use(GraphRegularizedClassifier(graph, loss=loss), nodes, np.arange(30) % 3)
-        use(GraphRegularizedRegressor(graph), nodes, np.arange(30.0))
+            use(GraphRegularizedClassifier(graph, loss=loss), nodes, nodes // 1200)
+        use(GraphRegularizedRegressor(graph), nodes, nodes / 2)
         normalized_cut(graph)

@@ -42,7 +42,10 @@ def linear() -> None:
         dump_svmlight_file(X, two, str(path), zero_based=False)
         read_svmlight(path)
         for loss in ("hinge", "squared_hinge"):
+            # The file is larger than the cache, so it is read again and again.
+            LinearSVC(loss=loss, max_iter=3, cache_size=0.01).fit_stream(path)
             LinearSVC(loss=loss).fit_stream(path)
+        LinearSVC(loss="hinge", warm_start=True).fit(X, two).fit(X, two)
     mail = [(text, user % 4) for user, text in enumerate(texts(len(X), 40, "abcdefg  "))]
     use(MultitaskHasher(12, ngram_range=(1, 2), char_ngram_range=(2, 3), max_edits=1), mail)
     for labels in (two, three):

@@ -19,6 +19,7 @@ from gramian._warmup import objects, predictors, vectors
 PARTS: dict[str, Callable[[], None]] = {
     "svm": vectors.svm,
     "strings": objects.strings,
+    "large": vectors.large,
     "structured": predictors.structured,
     "ridge": vectors.ridge,
     "linear": predictors.linear,

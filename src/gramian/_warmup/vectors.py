@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from gramian import kernels as k
 from gramian._warmup.samples import classes, numbers, points, sparse_rows, use
@@ -51,11 +52,21 @@ def svm() -> None:
     # Unscaled features with a large C go to the interior-point method.
     use(SVC(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], two)
     use(SVR(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], y)
-    for rows in (points(10_500, 3), points(10_500, 30), points(5000, 200).astype(np.float32)):
-        use(SVC(), rows, (rows[:, 0] > 0.5) ^ (rows[:, 1] > 0.97))
-    rows = points(10_500, 2)
-    use(SVR(gamma=3000, epsilon=0.5), rows, numbers(rows))
-    use(SVC(gamma=3000, tol=1e-8), rows, rows[:, 0] > 0.5)
+    use(SVC(), sp.csr_array(X), two)
+
+
+def large() -> None:
+    """the SVMs on 10,000 rows or more, and on embeddings"""
+    plane, wide = points(10_500, 2), points(7500, 200)
+    indicators = 1.0 * (points(10_500, 40) < np.r_[0.5, np.full(39, 0.05)])
+    wide[:, :20] += wide[:, :1] > 0.5
+    # A small tol makes the solver leave float32.
+    for tol in (1e-3, 1e-8):
+        for rows in (plane, indicators, wide, wide.astype(np.float32)):
+            use(SVC(tol=tol), rows, rows[:, 0] > 0.5)
+        use(SVC(gamma=3000, tol=tol), plane, plane[:, 0] > 0.5)
+        use(SVC(gamma=1, tol=tol), indicators, indicators[:, 0])
+    use(SVR(gamma=3000, epsilon=0.5), plane, numbers(plane))
 
 
 def ridge() -> None:
@@ -78,11 +89,13 @@ def ridge() -> None:
         process = KernelGPRegressor(kernel, optimize=True, solver=solver, max_iter=2)
         use(process, X, y).predict(X[:5], return_std=True)
     use(KernelGPRegressor(n_centers=50, optimize=True, max_iter=2), X, y)
-    large = points(10_500, 2)
+    space = points(30_000, 3)
     for radial in (k.RBF(100.0), k.Matern(length_scale=0.1), k.Laplacian(10.0), k.RBF(1e5)):
-        radial.matvec(large, large, numbers(large), tol=1e-6)
-    use(KernelRidge(kernel="rbf", gamma=100), large, numbers(large))
-    use(KernelRidge(kernel="rbf", n_centers=600), large, numbers(large))
+        radial.matvec(space, space, numbers(space), tol=1e-4)
+    plane, many = points(10_500, 2), points(60_000, 5)
+    use(KernelRidge(kernel="rbf", gamma=100), plane, numbers(plane))
+    use(KernelRidge(kernel="rbf", n_centers=1000), many, numbers(many))
+    use(KernelGPRegressor(k.Matern(length_scale=0.1), solver="cg"), X, y)
 
 
 def density() -> None:
