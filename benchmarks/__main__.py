@@ -15,7 +15,7 @@ BENCHMARKS = {
     "embeddings": "SVC on wide, dense rows, beside scikit-learn-intelex",
     "gram": "Gram matrices, beside sklearn.metrics.pairwise",
     "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
-    "overhead": "small fits, compile time, memory at 200,000 rows and a parallel grid search",
+    "overhead": "small fits, import and compile time, memory and a parallel grid search",
     "many-classes": "hundreds of small classes and one-row predictions, beside scikit-learn",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",

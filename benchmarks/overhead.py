@@ -1,9 +1,11 @@
-"""What surrounds the solver: small fits, compiling, memory, and threads in a parallel search."""
+"""What surrounds the solver: small fits, importing, compiling, memory, and threads in a search."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
+from statistics import median
 
 import sklearn.svm
 from sklearn.datasets import load_iris
@@ -35,6 +37,21 @@ def _small() -> None:
     for name, pair in calls.items():
         ours, theirs = (1e3 * median_time(call, 500)[0] for call in pair)
         table.row(name, ours, theirs, ours / theirs)
+
+
+def _importing(run: Run) -> None:
+    table = Table("A new process that imports", "statement", "s", "against sklearn.svm")
+    seconds: dict[str, list[float]] = {
+        "import sklearn.svm": [],
+        "import gramian": [],
+        "from gramian import SVC": [],
+    }
+    for _ in range(run.repeats):
+        for statement, own in seconds.items():
+            start = partial(subprocess.check_call, [sys.executable, "-c", statement])
+            own.append(median_time(start, 1)[0])
+    for statement, own in seconds.items():
+        table.row(statement, median(own), median(own) / median(seconds["import sklearn.svm"]))
 
 
 def _compiling() -> None:
@@ -75,6 +92,8 @@ def _search(run: Run) -> None:
 def main(run: Run) -> None:
     if run.wants("iris"):
         _small()
+    if run.wants("import"):
+        _importing(run)
     # Compiling afresh takes as long whatever the size, so a quick run has to ask for it.
     if run.wants("compile") and (run.only or not run.quick):
         _compiling()

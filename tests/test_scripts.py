@@ -1,6 +1,7 @@
 """The examples run, and so does the benchmark command."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +12,11 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example_runs(path, tmp_path):
-    assert subprocess.check_output([sys.executable, path], cwd=tmp_path).strip()
+def test_example_runs(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(path)])
+    runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out.strip()
 
 
 def test_a_benchmark_runs_without_data():

@@ -23,7 +23,7 @@ from gramian.structured import (
 
 
 def linear() -> None:
-    """linear and hashed models, and the svmlight reader"""
+    """linear and hashed models"""
     X = points(300, 5)
     two, three, sparse = classes(X), classes(X, 3), sparse_rows(len(X))
     for rows in (X, X.astype(np.float32), 1000 * X, sparse, sparse.astype(np.float32)):
@@ -40,7 +40,6 @@ def linear() -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.svm")
         dump_svmlight_file(X, two, str(path), zero_based=False)
-        read_svmlight(path)
         for loss in ("hinge", "squared_hinge"):
             # The file is larger than the cache, so it is read again and again.
             LinearSVC(loss=loss, max_iter=3, cache_size=0.01).fit_stream(path)
@@ -50,6 +49,13 @@ def linear() -> None:
     use(MultitaskHasher(12, ngram_range=(1, 2), char_ngram_range=(2, 3), max_edits=1), mail)
     for labels in (two, three):
         use(HashedMultitaskClassifier(12), mail, labels).partial_fit(mail, labels)
+
+
+def files() -> None:
+    """the reader of svmlight files"""
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.svm")).write_text("1 1:0.5 3:2\n-1 2:1e-3\n")
+        read_svmlight(path)
 
 
 def structured() -> None:

@@ -27,6 +27,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "graphs": objects.graphs,
     "tables": vectors.tables,
     "trees": objects.trees,
+    "files": predictors.files,
 }
 # Each process holds the compiler, which is some hundreds of megabytes.
 _PROCESS_BYTES = 2**30
