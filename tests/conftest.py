@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -25,6 +26,8 @@ settings.load_profile("seeded")
 # A shell's background jobs ignore Ctrl-C, and the tests that send it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["MPLBACKEND"] = "agg"
+# With so many libraries loaded, frequent collections take a tenth of the time to compile.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Running the parts side by side, and saying what that did."""
 
+import gc
 import multiprocessing
 import os
 import time
@@ -45,6 +46,8 @@ def _run(name: str) -> Outcome:
     records = MachineCode.loaded, MachineCode.saved, MachineCode.lost
     for record in records:
         record.clear()
+    # The compiler makes so many objects that collecting them often would take a tenth of the time.
+    gc.set_threshold(50_000)
     start = time.perf_counter()
     # The jobs are made to reach code, not to give good models.
     with warnings.catch_warnings(action="ignore"):
