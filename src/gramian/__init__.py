@@ -4,6 +4,7 @@ from gramian import approximation as approximation
 from gramian import auto as auto
 from gramian import density as density
 from gramian import distributed as distributed
+from gramian import export as export
 from gramian import graph as graph
 from gramian import hashing as hashing
 from gramian import io as io

@@ -18,6 +18,7 @@ from gramian._estimator.kernel_choice import (
     warn_beside_function,
 )
 from gramian._estimator.kernel_model import KernelModel
+from gramian._estimator.known_columns import KnownColumns, widened
 from gramian._estimator.monitor import Callbacks, Estimator, Monitor, fitting
 from gramian._estimator.targets import (
     check_labels,

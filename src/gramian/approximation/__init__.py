@@ -8,6 +8,7 @@ from gramian.approximation._nystroem import Nystroem
 from gramian.approximation._pca import KernelPCA
 from gramian.approximation._reduction import reduce_set
 from gramian.approximation._ridge import KernelRidge, KernelRidgeClassifier
+from gramian.approximation._ridge import assemble_ridge as assemble_ridge
 from gramian.approximation._ridge_steps import RidgeFit as RidgeFit
 from gramian.approximation._ridge_steps import RidgeSettings as RidgeSettings
 from gramian.approximation._ridge_steps import report_ridge as report_ridge

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, Fields, one_of
+from gramian._base import ARRAY_LIKE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, Fields, adopt, one_of
+from gramian._data import Samples
 from gramian._estimator import (
     KernelLike,
     check_labels,
@@ -191,6 +192,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseRidge):
     def predict(self, X: object) -> Array:
         """Return the fitted function's values, with a column for each that y had."""
         return self._values(X)
+
+
+def assemble_ridge(
+    model: KernelRidge, kernel: KernelLike, samples: Samples, coefficients: Array, columns: Fields
+) -> KernelRidge:
+    """Make a model a fitted one, from an exact solution that was found elsewhere."""
+    fields = {"kernel_": kernel, "X_fit_": samples, "dual_coef_": coefficients, "n_iter_": 1}
+    return adopt(model, {**columns, **fields, "support_": np.arange(len(coefficients))})
 
 
 class KernelRidgeClassifier(ClassifierMixin, BaseRidge):

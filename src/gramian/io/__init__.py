@@ -12,6 +12,7 @@ from gramian.io._svmlight import as_paths as as_paths
 from gramian.io._svmlight import iter_svmlight, read_svmlight
 from gramian.io._svmlight_parser import Lines as Lines
 from gramian.io._svmlight_parser import parse_file as parse_file
+from gramian.io._svmlight_parser import parse_part as parse_part
 from gramian.io._text import FilePath as FilePath
 from gramian.io._text import file_error as file_error
 from gramian.io._text import read_lines as read_lines

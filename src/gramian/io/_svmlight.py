@@ -1,7 +1,7 @@
 """Readers of the svmlight (LIBSVM) format."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -82,7 +82,11 @@ class Layout:
         self, path: FilePath, size: int = 1 << 20, multilabel: bool = False
     ) -> Iterator[Lines]:
         """Parse a file, and refuse indices that don't fit."""
-        for lines in parse_file(path, size, multilabel):
+        return self.checked(path, parse_file(path, size, multilabel))
+
+    def checked(self, path: FilePath, blocks: Iterable[Lines]) -> Iterator[Lines]:
+        """Take note of the indices in these blocks of a file, as they pass."""
+        for lines in blocks:
             if lines.zero_based is not None:
                 self.declare(lines.zero_based, path)
             if len(lines.indices):

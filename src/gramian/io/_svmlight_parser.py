@@ -322,3 +322,10 @@ def parse_file(path: FilePath, size: int = 1 << 20, multilabel: bool = False) ->
         for lines in parser.blocks(source):
             if len(lines.labels):
                 yield lines
+
+
+def parse_part(path: FilePath, text: str, first_line: int) -> Iterator[Lines]:
+    """Yield the samples in a part of a file, whose other parts are in another format."""
+    parser = _Parser(path, min(len(text) + 16, 1 << 20), False)
+    parser.line = first_line
+    return (lines for lines in parser.blocks(io.BytesIO(text.encode())) if len(lines.labels))

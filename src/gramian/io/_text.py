@@ -72,12 +72,13 @@ def open_unpacked(
 
 
 def read_lines(
-    path: FilePath, *, encoding: str = "utf-8", longest: int = LONGEST_LINE
+    path: FilePath, *, encoding: str = "utf-8", longest: int = LONGEST_LINE, ends: bool = False
 ) -> Iterator[Line]:
     """Yield the number and text of every line, blank ones too, without its ending.
 
     The file may be compressed with gzip, bzip2, xz or Zstandard. A byte order mark overrides
     `encoding`. Lines end in LF, CRLF or CR, and one of more than `longest` characters is refused.
+    With `ends`, a line that has an ending keeps it, as LF.
     """
     number = 1
     with open_unpacked(path, lambda: number) as (stream, marked):
@@ -85,8 +86,8 @@ def read_lines(
         try:
             # The decoder works ahead of the lines, so only escaping can place a bad byte.
             text = io.TextIOWrapper(stream, encoding, "surrogateescape")
-            while line := text.readline(longest + 1):
-                line = line.removesuffix("\n")
+            while whole := text.readline(longest + 1):
+                line = whole.removesuffix("\n")
                 if number == 1 and _CONTROL.search(line, 0, 1000):
                     cause = (
                         f"this is a zip archive or other binary data, or its text is not {encoding}"
@@ -101,7 +102,7 @@ def read_lines(
                         raise file_error(path, number, f"byte {byte:#x} is not valid {encoding}.")
                     # Files that were joined end to end have marks on later lines too.
                     line = line.removeprefix("\ufeff")
-                yield number, line
+                yield number, line + "\n" if ends and whole[-1] == "\n" else line
                 number += 1
         except UnicodeError as error:
             raise file_error(path, number, f"the text is not valid {encoding}.") from error

@@ -3,6 +3,9 @@
 from gramian._base import publish
 from gramian.linear._base import BaseLinear as BaseLinear
 from gramian.linear._classification import LinearSVC
+from gramian.linear._parts import assemble_linear as assemble_linear
+from gramian.linear._parts import corrects_odds as corrects_odds
+from gramian.linear._parts import linear_parts as linear_parts
 from gramian.linear._problem import Classes as Classes
 from gramian.linear._problem import Description as Description
 from gramian.linear._problem import Result as Result

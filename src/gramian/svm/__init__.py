@@ -18,6 +18,10 @@ from gramian.svm._pairs import Pair as Pair
 from gramian.svm._pairs import PairGrams as PairGrams
 from gramian.svm._pairs import PairTable as PairTable
 from gramian.svm._pairs import pair_fields as pair_fields
+from gramian.svm._parts import Indexing as Indexing
+from gramian.svm._parts import Parts as Parts
+from gramian.svm._parts import assemble_svm as assemble_svm
+from gramian.svm._parts import parts_of as parts_of
 from gramian.svm._perceptron import KernelPerceptron
 from gramian.svm._probability import Calibration as Calibration
 from gramian.svm._probability import Seed as Seed

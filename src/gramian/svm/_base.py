@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from gramian._base import BOOLEAN, POSITIVE, VERBOSE, derived, interval
 from gramian._data import Samples, dense
-from gramian._estimator import KernelModel, Support, TrainingSet
+from gramian._estimator import KernelModel, KnownColumns, Support, TrainingSet, encode, widened
 from gramian._gram import Encoding, brought_near, far_point
 from gramian._runtime import Array, Resources
 from gramian.kernels import Linear
@@ -81,6 +81,12 @@ class BaseSVM(SupportModel):
     fit_status_: int
     communication_: dict[str, int]
     shape_fit_: tuple[int, ...]
+    # For a model from a file, which need not tell the number of features or where they start.
+    zero_based_: bool
+    _base_is_certain: bool
+    _width_is_certain: bool = True
+    # As in scikit-learn, a decision of exactly 0 means the pair's second class, or an outlier.
+    _zero_loses: bool = False
 
     _free_intercept: ClassVar[bool] = True
     _constraints = {
@@ -136,7 +142,26 @@ class BaseSVM(SupportModel):
         if fold and X is fold.X:
             return fold.rows, sums, fold.resources
         resources = Resources.of(self.n_jobs)
+        if not self._width_is_certain:
+            return self._read_any_width(X, resources)
         return self._encode_test(X, resources), self._sums(resources), resources
+
+    def _read_any_width(self, X: object, resources: Resources) -> tuple[Encoding, Sums, Resources]:
+        """A feature that one side lacks is 0 there."""
+        kernel, vectors = self.kernel_, self.support_vectors_
+        known = KnownColumns(self.n_features_in_, self.zero_based_, self._base_is_certain)
+        samples = known.completed(kernel, X)
+        width, sums = self._derived.get("widened", (0, None))
+        if width != samples.shape[1]:
+            width = samples.shape[1]
+            support = Support(kernel, widened(vectors, width), self.support_, width)
+            sums = support.sums(self._sums_over, dense(self.dual_coef_), resources)
+            self._derived["widened"] = width, sums
+        return encode(kernel, samples, resources), sums, resources
+
+    def _for_signs(self, decisions: Array) -> Array:
+        """The decisions, negative wherever they lose."""
+        return np.where(decisions == 0, -1.0, decisions) if self._zero_loses else decisions
 
     def _decide(self, X: object) -> Array:
         """The values of a machine that has one decision function."""

@@ -39,6 +39,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     _present: Array
     # In format 1, the likeliest class is made to be the predicted one.
     _favours_prediction: bool = False
+    # For a model from elsewhere: the classes in the order in which they win a tied vote, and
+    # whether its probabilities come from LIBSVM's iteration.
+    _class_order: Array | None = None
+    _couples_by_sweeps: bool = False
 
     _constraints = {
         "probability": [BOOLEAN, one_of("deprecated")],
@@ -75,11 +79,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _winners(self, decisions: Array) -> Array:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        if self.break_ties and len(self.classes_) > 2:
+            return self._against_rest(decisions).argmax(axis=1)
+        decisions = self._for_signs(decisions)
         if len(self.classes_) == 2:
             return (decisions[:, 0] < 0).astype(np.intp)
-        if self.break_ties:
-            return self._against_rest(decisions).argmax(axis=1)
-        return tally(decisions, len(self.classes_))[0].argmax(axis=1)
+        votes, order = tally(decisions, len(self.classes_))[0], self._class_order
+        return votes.argmax(axis=1) if order is None else order[votes[:, order].argmax(axis=1)]
 
     def decision_function(self, X: object) -> Array:
         """Return the decision values.
@@ -116,6 +122,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if not len(self.probA_):
             raise NotFittedError("predict_proba needs a fit with probability=True.")
         odds = -(self.probA_ * decisions + self.probB_)
+        if self._couples_by_sweeps:
+            order = self._class_order
+            order = np.arange(len(self.classes_)) if order is None else order
+            return platt.couple_by_sweeps(odds, order)
         if self._present.all():
             probabilities = platt.couple(odds, len(self.classes_))
         else:

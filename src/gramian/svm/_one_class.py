@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
 
 from gramian._estimator import KernelLike, fitting
 from gramian._gram import LazyGram
@@ -33,7 +34,7 @@ class BaseOneClass(OutlierMixin, BaseSVM):
 
     def predict(self, X: object) -> Array:
         """Return -1 for outliers and 1 for the rest."""
-        return np.where(self._decide(X) < 0, -1, 1)
+        return np.where(self._for_signs(self._decide(X)) < 0, -1, 1)
 
 
 class OneClassSVM(BaseOneClass, SingleSVM):
@@ -58,6 +59,8 @@ class OneClassSVM(BaseOneClass, SingleSVM):
     >>> OneClassSVM(gamma=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
     array([ 1, -1])
     """
+
+    prob_density_marks_: Array
 
     _constraints = {"nu": NU_RANGE}
 
@@ -94,6 +97,16 @@ class OneClassSVM(BaseOneClass, SingleSVM):
     def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the machine. X and `sample_weight` are as for `SVC.fit`, and y is ignored."""
         return self._fit(partial(_enclose, nu=self.nu), no_targets, X, y, sample_weight)
+
+    @available_if(lambda model: hasattr(model, "prob_density_marks_"))
+    def predict_proba(self, X: object) -> Array:
+        """Return LIBSVM's probabilities of an outlier and of an inlier, in steps of a tenth.
+
+        Only a model that was read from a file with `prob_density_marks` has them.
+        """
+        passed = np.searchsorted(self.prob_density_marks_, self._decide(X), side="right")
+        inlier = np.clip(passed / len(self.prob_density_marks_), 0.001, 0.999)
+        return np.column_stack([1 - inlier, inlier])
 
 
 def no_targets(y: object, n_samples: int) -> Array:

@@ -21,6 +21,9 @@ class BaseSVR(RegressorMixin, BaseSVM):
 
 
 class _SVR(BaseSVR, SingleSVM):
+    # A LIBSVM file may give the scale of a Laplace distribution of the errors.
+    probA_: Array
+
     def _solver(self) -> Solve:
         raise NotImplementedError
 

@@ -99,6 +99,38 @@ def couple(log_odds: Array, n_classes: int) -> Array:
     return solution / solution.sum(axis=1, keepdims=True)
 
 
+def couple_by_sweeps(log_odds: Array, order: Array) -> Array:
+    """`couple` as LIBSVM solves it: by coordinate descent over the classes in this order.
+
+    It stops some thousandths short of the solution. Only models from elsewhere do this, so that
+    they predict as they did there.
+    """
+    n_rows, n_classes = len(log_odds), len(order)
+    wins = np.zeros((n_rows, n_classes, n_classes))
+    first, second = np.triu_indices(n_classes, 1)
+    wins[:, first, second] = expit(log_odds).clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+    wins[:, second, first] = 1 - wins[:, first, second]
+    systems = -wins * wins.transpose(0, 2, 1)
+    systems[:, order, order] = np.square(wins).sum(axis=1)[:, order]
+    out, rows = np.full((n_rows, n_classes), 1 / n_classes), np.arange(n_rows)
+    for _ in range(max(100, n_classes)):
+        slopes = np.einsum("nij,nj->ni", systems, out[rows])
+        levels = (slopes * out[rows]).sum(axis=1, keepdims=True)
+        going = abs(slopes - levels).max(axis=1) >= 0.005 / n_classes
+        if not going.any():
+            break
+        rows, systems, slopes = rows[going], systems[going], slopes[going]
+        shares = out[rows]
+        for at in order:
+            step = ((slopes * shares).sum(axis=1) - slopes[:, at]) / systems[:, at, at]
+            shares[:, at] += step
+            slopes += step[:, None] * systems[:, at]
+            shares /= 1 + step[:, None]
+            slopes /= 1 + step[:, None]
+        out[rows] = shares
+    return out
+
+
 def favour(probabilities: Array, winners: Array) -> Array:
     """Make each row's winner the most probable class, by the smallest change that does.
 
