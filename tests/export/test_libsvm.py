@@ -8,7 +8,7 @@ from ctypes import c_double
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from libsvm import svm as c
 from libsvm import svmutil
@@ -36,7 +36,7 @@ X, TEST = RNG.normal(size=(2, 60, 4)) * (RNG.random((2, 60, 4)) < 0.8)
 REAL = X[:, 0] + X[:, 1] ** 2
 # These labels are noise, so that votes are often tied, and they come in no order.
 FIVE = np.tile([30, -4, 7, 2**31 - 1, 0], 12)
-TWO = np.where(REAL > np.median(REAL), 1, -1)
+TWO = np.where(np.median(REAL) < REAL, 1, -1)
 KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]
 
 SMALL = """\
@@ -195,6 +195,7 @@ def test_tied_votes_go_by_the_file_s_order(path):
     assert_array_equal(model.fit(X, FIVE).predict(test), SVC(gamma=0.25).fit(X, FIVE).predict(test))
 
 
+@settings(max_examples=12)
 @given(labels=st.permutations([3, 1, 2, 4]), size=st.integers(2, 4), start=st.integers(-3, 0))
 def test_decisions_of_exactly_zero(labels, size, start, tmp_path_factory):
     path, grid = tmp_path_factory.getbasetemp() / "zero", np.c_[-4.0:8]

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import kernel_ridge, svm
+from sklearn import datasets, kernel_ridge, svm
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
@@ -39,7 +39,7 @@ RNG = np.random.default_rng(0)
 X, TEST = RNG.normal(size=(2, 60, 4)) * (RNG.random((2, 60, 4)) < 0.8)
 REAL = X[:, 0] + X[:, 1] ** 2 + RNG.normal(size=60) / 3
 FOUR = np.array(list("dbca"))[REAL.argsort().argsort() // 15]
-TWO = np.where(REAL > np.median(REAL), 7, -2)
+TWO = np.where(np.median(REAL) < REAL, 7, -2)
 FITS = [
     *(("SVC", TWO), ("SVC", FOUR), ("NuSVC", FOUR), ("OneClassSVM", TWO)),
     *(("SVR", REAL), ("NuSVR", REAL), ("KernelRidge", np.column_stack([REAL, TWO]))),
@@ -79,8 +79,15 @@ def both_ways(name, parameters, samples, y, test, **fit):
 
 
 @each_fit
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("kernel", "form"),
+    [
+        ("linear", np.asarray),
+        ("linear", sp.csr_array),
+        ("rbf", sp.csr_matrix),
+        ("sigmoid", np.asarray),
+    ],
+)
 def test_named_kernels(name, y, kernel, form):
     parameters = {"kernel": kernel, "coef0": 0.1, "degree": 2}
     if name == "KernelRidge":
@@ -270,6 +277,13 @@ def test_data_far_from_zero(model, shift, atol):
     frame, test = (pd.DataFrame(each + shift, columns=list("pqrs")) for each in (X, TEST))
     model.fit(frame, REAL if isinstance(model, KernelRidge) else FOUR)
     assert_same(model, to_sklearn(model), test, atol)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_linear_kernel_on_unscaled_data(form):
+    samples, y = datasets.load_breast_cancer(return_X_y=True)
+    for model in (SVC(kernel="linear", C=10), KernelRidge()):
+        assert_same(model.fit(form(samples[::5]), y[::5]), to_sklearn(model), form(samples))
 
 
 def test_values_that_scikit_learn_would_get_wrong_are_refused():

@@ -64,7 +64,7 @@ class Header:
     def __init__(self, path: FilePath, lines: Iterator[tuple[int, str]]) -> None:
         self.path, self.end = path, 1
         self._entries: dict[str, tuple[int, list[str]]] = {}
-        for self.end, text in lines:  # noqa: B020 - it ends as the number of the last line
+        for self.end, text in lines:
             if not (words := text.split()):
                 continue
             if text.strip().lower() == "sv":

@@ -43,7 +43,7 @@ def _labels(classes: Array) -> list[int]:
 
 def _header(machine: str, kernel: Named, parts: Parts) -> Iterator[str]:
     name, keys = next((name, keys) for name, (ours, keys) in KERNELS.items() if ours == kernel.name)
-    entries = {key: kernel.arguments[key] for key in keys} | {
+    entries: dict[str, Any] = {key: kernel.arguments[key] for key in keys} | {
         "nr_class": max(len(parts.n_support), 2),
         "total_sv": len(parts.support),
         "rho": 0.0 - parts.intercepts,
@@ -135,7 +135,7 @@ def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool | str = "
     if type(model := best_of(model)) not in (*_TYPES, SVCCV, SVRCV):
         raise WrongKindError(
             "A LIBSVM file holds one of gramian's SVC, NuSVC, OneClassSVM, SVR and NuSVR, with no "
-            f"other steps. Got {kind_of(model)}. For one of scikit-learn's, call from_sklearn first."
+            f"other steps. Got {kind_of(model)}. For scikit-learn's, call from_sklearn first."
         )
     check_is_fitted(model)
     if not ((kernel := named(model.kernel_)) and kernel.in_libsvm):

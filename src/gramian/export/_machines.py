@@ -29,7 +29,6 @@ from gramian.svm import (
     OneClassSVM,
     Parts,
     RampSVC,
-    all_pairs,
     assemble_svm,
     parts_of,
 )
@@ -44,12 +43,13 @@ OUR_MACHINES: dict[type, type] = {
 THEIR_MACHINES = {ours: theirs for theirs, ours in OUR_MACHINES.items()} | {RampSVC: svm.SVC}
 
 # A weight vector for each pair takes a coefficient for each class, which is cubic in the classes.
-_MOST_CLASSES_COLLAPSED = 256
+_MOST_COLLAPSED = 256
 
 
 def _fill(target: Any, parts: Parts) -> Any:
     """Make scikit-learn's estimator, whose kernel parameters are set, a fitted one."""
-    size, classes, records = len(parts.support), parts.classes, deepcopy(dict(parts.records))
+    size, classes = len(parts.support), parts.classes
+    records: dict[str, Any] = deepcopy(dict(parts.records))
     vectors, support, coefficients = parts.vectors, parts.support, parts.coefficients.copy("C")
     state: dict[str, Any] = {}
     if callable(target.kernel):
@@ -92,23 +92,6 @@ def _fill(target: Any, parts: Parts) -> Any:
     return target
 
 
-def _collapsed(kind: type, parts: Parts) -> Parts | None:
-    """A linear machine with each pair's weight vector as its one support vector."""
-    n_classes = len(parts.n_support)
-    if n_classes > _MOST_CLASSES_COLLAPSED:
-        return None
-    weights = assemble_svm(kind(), parts).coef_.copy()
-    first, second = all_pairs(max(n_classes, 2))
-    coefficients = np.zeros((len(parts.coefficients), len(first)))
-    coefficients[second - 1, np.arange(len(first))] = 1.0
-    return parts._replace(
-        support=np.arange(len(first)),
-        vectors=weights,
-        n_support=np.bincount(first, minlength=n_classes),
-        coefficients=coefficients,
-    )
-
-
 def _checked(kind: type, parts: Parts, library: str, collapse: bool) -> Parts:
     """Hold LIBSVM's arithmetic to ours. Only the unbounded kernels can lose their digits in it."""
     kernel = named(parts.kernel)
@@ -131,8 +114,10 @@ def _checked(kind: type, parts: Parts, library: str, collapse: bool) -> Parts:
         lambda some: values(_fill(THEIR_MACHINES[kind](**options), some)),
         abs(parts.intercepts[0]) if one_class else float(parts.classes is not None),
     )
-    collapse = collapse and kernel.name == "linear"
-    return trial.settle(library, parts, lambda: _collapsed(kind, parts) if collapse else None)
+    collapse = collapse and kernel.name == "linear" and len(parts.n_support) <= _MOST_COLLAPSED
+    return trial.settle(
+        library, parts, lambda: parts.collapsed(not one_class) if collapse else None
+    )
 
 
 def portable_parts(model: Any, kernel: Named, library: str) -> Parts:
@@ -213,9 +198,9 @@ def machine_from_sklearn(model: Any) -> Any:
     n_support = np.array([len(support)]) if classes is None else state["_n_support"]
     if classes is not None and len(n_support) != len(classes):
         raise ValueError(
-            f"This model has {len(classes)} classes but machines for {len(n_support)}: scikit-learn "
-            "dropped a class whose weights were all 0, and may predict the wrong labels. Fit it "
-            "again, with gramian or without those samples."
+            f"This model has {len(classes)} classes but machines for {len(n_support)}: "
+            "scikit-learn dropped a class whose weights were all 0, and may predict the wrong "
+            "labels. Fit it again, with gramian or without those samples."
         )
     if callable(model.kernel):
         kernel, given = choose_kernel(target), state["_BaseLibSVM__Xfit"]

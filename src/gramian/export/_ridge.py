@@ -84,9 +84,8 @@ def ridge_from_sklearn(model: Any) -> KernelRidge:
     parameters = parameters_for(KernelRidge, model)
     # Leave out what scikit-learn ignores, and ours would use or warn of.
     unused = ("gamma", "degree", "coef0") if callable(model.kernel) else ("kernel_params",)
-    target = KernelRidge(
-        **parameters | {name: kernel_defaults(KernelRidge)[name] for name in unused}
-    )
+    parameters.update((name, kernel_defaults(KernelRidge)[name]) for name in unused)
+    target = KernelRidge(**parameters)
     if not hasattr(model, "dual_coef_"):
         return target
     kernel = choose_kernel(target)

@@ -13,7 +13,7 @@ from gramian._estimator import KernelModel, KnownColumns, Support, TrainingSet, 
 from gramian._gram import Encoding, brought_near, far_point
 from gramian._runtime import Array, Resources
 from gramian.kernels import Linear
-from gramian.svm._layout import PairSums, linear_weights, sum_to_zero
+from gramian.svm._layout import PairSums, linear_weights, measured_from, sum_to_zero
 
 C_RANGE = [interval(Real, 0, None, closed="right")]
 NU_RANGE = [interval(Real, 0, 1, closed="right")]
@@ -106,10 +106,7 @@ class BaseSVM(SupportModel):
         vectors = self.support_vectors_
         support = self._support().encode(Resources.of(self.n_jobs))
         if self._brought_near(support) is not support:
-            origin = far_point(support)
-            if sp.issparse(vectors):
-                origin = sp.csr_array(np.ones((len(support), 1))) @ sp.csr_array([origin])
-            vectors = vectors - origin
+            vectors = measured_from(far_point(support), vectors)
         coef = linear_weights(vectors, self.dual_coef_, self.n_support_)
         if sp.issparse(coef):
             # SciPy would do this in place at the first use, which read-only values forbid.

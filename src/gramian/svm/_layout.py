@@ -218,9 +218,17 @@ def sum_to_zero(coefficients: Array, n_support: Array) -> bool:
     return bool((np.abs(_by_pair(sums)) <= 1e-9 * _by_pair(sizes)).all())
 
 
-def linear_weights(vectors: Samples, coefficients: Any, n_support: Array) -> Any:
+def measured_from(origin: Any, vectors: Samples) -> Samples:
+    if sp.issparse(vectors):
+        origin = sp.csr_array(np.ones((vectors.shape[0], 1))) @ sp.csr_array([origin])
+    return vectors - origin
+
+
+def linear_weights(
+    vectors: Samples, coefficients: Any, n_support: Array, exact: bool = False
+) -> Any:
     """Each pair's Σ_j coefficient_j vectors[j], for dense or sparse matrices."""
-    if vectors.shape[0] and _cancels(coefficients, row_norms(vectors, squared=True)):
+    if vectors.shape[0] and (exact or _cancels(coefficients, row_norms(vectors, squared=True))):
         parts = _pair_weights(dense(coefficients), n_support)
         rows = [weighted_sums(weights, vectors[some]) for some, weights in parts]
         return type(coefficients)(sp.vstack(rows)) if sp.issparse(coefficients) else np.vstack(rows)

@@ -9,10 +9,11 @@ from sklearn import get_config
 from gramian._base import Fields, adopt, fields_of
 from gramian._data import Samples, dense, take
 from gramian._estimator import KernelLike, is_precomputed
-from gramian._runtime import Array
-from gramian.kernels import Kernel
+from gramian._gram import far_point
+from gramian._runtime import SERIAL, Array
+from gramian.kernels import Kernel, Linear
 from gramian.svm._base import BaseSVM
-from gramian.svm._layout import all_pairs
+from gramian.svm._layout import all_pairs, linear_weights, measured_from, sum_to_zero
 
 Model = TypeVar("Model", bound=BaseSVM)
 
@@ -69,7 +70,7 @@ class Parts(NamedTuple):
         return self._replace(intercepts=intercepts, zero_loses=zero_loses)
 
     def rearranged(self, order: Array, zero_loses: bool) -> Self:
-        """The same classifier, with the classes at these positions as its first, second and so on."""
+        """The same classifier, with the classes at these positions first, second and so on."""
         assert self.classes is not None
         size, starts = len(order), np.append(0, np.cumsum(self.n_support))
         ids = np.concatenate([np.arange(starts[old], starts[old + 1]) for old in order])
@@ -97,6 +98,24 @@ class Parts(NamedTuple):
             sigmoids=sigmoids,
             class_order=ties if (np.diff(ties) < 0).any() else None,
         ).settling_zero(zero_loses, signs < 0)
+
+    def collapsed(self, free_intercept: bool) -> Self:
+        """A linear machine with each pair's weight vector as its one support vector.
+
+        The weights are those that our predictions use, so no sum is left that could cancel.
+        """
+        vectors, weights = Linear().check_samples(self.vectors), self.coefficients
+        origin = far_point(Linear().encode_samples(vectors, SERIAL)) if free_intercept else None
+        if origin is not None and sum_to_zero(weights, self.n_support):
+            vectors = measured_from(origin, vectors)
+        given = type(vectors)(weights) if sp.issparse(vectors) else weights
+        first, second = all_pairs(len(weights) + 1)
+        return self._replace(
+            support=np.arange(len(first)),
+            vectors=linear_weights(vectors, given, self.n_support, exact=True),
+            n_support=np.bincount(first, minlength=len(self.n_support)),
+            coefficients=np.eye(len(weights))[:, second - 1],
+        )
 
 
 def _sign(classes: Array | None) -> float:
