@@ -300,9 +300,10 @@ def test_serial_numbers(path):
         SMALL.replace("\n", "\r").encode(),
         ("\n" + SMALL.replace("\n", "\n\t\n\n")).encode("utf-16"),
         SMALL.replace(" \n", "\n").replace(" ", "\t").upper().encode(),
+        SMALL.replace(" \n", "\n").strip().encode(),
         gzip.compress(SMALL.encode()),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_ways_of_saving_change_nothing(content, path):
     path.write_text(SMALL)

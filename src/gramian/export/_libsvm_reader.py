@@ -22,6 +22,8 @@ class _Body(NamedTuple):
     coefficients: Array
     blocks: list[Lines]
     last: tuple[int, str]
+    edited: bool
+    """Whether the lines before it lack the space that LIBSVM writes at their end."""
 
 
 def _kernel(header: Header) -> Named:
@@ -82,11 +84,13 @@ def _body(header: Header, lines: Iterator[tuple[int, str]], size: int, width: in
     """Read `size` lines that each start with `width` coefficients."""
     path, last, n_read = header.path, (header.end, "\n"), 0
     coefficients, rows = array("d"), []
+    spaced = False
     for number, text in lines:
         if not (words := text.split(None, width)):
             rows.append("")
             continue
         last, n_read = (number, text), n_read + 1
+        spaced = spaced or text.endswith(" \n")
         if n_read > size:
             raise file_error(path, number, f"there are more support vectors than total_sv={size}.")
         if (found := sum(":" not in word for word in words[:width])) < width:
@@ -102,16 +106,19 @@ def _body(header: Header, lines: Iterator[tuple[int, str]], size: int, width: in
         cause = f"the file is cut off: it ends after {n_read:,} of {size:,} support vectors."
         raise file_error(path, last[0], cause)
     blocks = list(parse_part(path, "\n".join(rows), header.end + 1))
-    return _Body(np.array(coefficients).reshape(size, width).T.copy(), blocks, last)
+    return _Body(
+        np.array(coefficients).reshape(size, width).T.copy(), blocks, last, size > 1 and not spaced
+    )
 
 
 def _check_ending(path: FilePath, body: _Body) -> None:
     """LIBSVM ends every line, so a last one with no ending must prove in another way to be whole.
 
-    It does if a space follows its last value, and that has the index at which most lines end.
+    It does if a space follows its last value, and that has the index at which most lines end. An
+    editor may drop the ending, so in a file that has been through one, its lack tells nothing.
     """
     number, text = body.last
-    if text[-1] == "\n":
+    if text[-1] == "\n" or body.edited:
         return
     tops = np.concatenate(
         [
