@@ -4,6 +4,7 @@ from . import approximation as approximation
 from . import auto as auto
 from . import density as density
 from . import distributed as distributed
+from . import export as export
 from . import graph as graph
 from . import hashing as hashing
 from . import io as io
