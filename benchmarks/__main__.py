@@ -22,6 +22,7 @@ BENCHMARKS = {
     "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
     "trees": "tree kernels, beside plain Python",
     "graphs": "graph kernels beside GraKeL, and learning on large graphs",
+    "molecules": "Tanimoto beside RDKit, and Gaussian processes on Photoswitch and ESOL",
     "lowrank": "approximations, beside scikit-learn's",
     "density": "KernelDensity beside scikit-learn's, and its growth to a million points",
     "gp": "Gaussian processes that learn their kernels, beside scikit-learn and GPyTorch",

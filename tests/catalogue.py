@@ -51,4 +51,6 @@ CASES = [
     (k.Diffusion(NETWORK, 2.0), NODES),
     (k.PStepRandomWalk(NETWORK, p=3), NODES),
     (k.Spectral(NETWORK, np.cosh), NODES),
+    (k.Tanimoto(), VECTORS > 0.5),
+    (k.MinMax(), (4 * VECTORS).astype(np.uint8)),
 ]

@@ -18,8 +18,10 @@ from gramian._data.columns import (
     table_width,
     take_table,
 )
+from gramian._data.fingerprints import is_fingerprint, plain_row
 from gramian._data.graph import Graph, GraphArrays, as_column
 from gramian._data.labelled import labelled_matrix
+from gramian._data.molecules import Molecule, is_molecule
 from gramian._data.samples import (
     Copier,
     Samples,
@@ -27,12 +29,14 @@ from gramian._data.samples import (
     as_python,
     as_samples,
     as_vectors,
+    check_parsed,
     concatenate,
     copy_of,
     count,
     dense,
     each,
     find_missing,
+    holds_vector,
     is_missing,
     is_table,
     take,

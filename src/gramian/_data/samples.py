@@ -1,7 +1,8 @@
 """Collections of samples, in whatever container the user chose."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set, Sized
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from sklearn.utils import check_array
 from gramian._arrays import Ids
 from gramian._base import is_frame
 from gramian._data import frames
+from gramian._data.fingerprints import is_fingerprint, stacked
+from gramian._data.molecules import is_molecule
 
 Samples = Any
 """A list, an array, a CSR matrix or a data frame."""
 Copier = Callable[[Any], Any]
 
 _UNCHANGING = {str, bytes, int, float, bool, type(None), object}
+_NARROW = [np.float32, np.bool, *(np.dtype(f"{kind}{size}") for kind in "iu" for size in "1248")]
 
 
 def is_table(X: object) -> bool:
@@ -71,10 +75,72 @@ def as_samples(X: Samples) -> Samples:
     raise ValueError(f"Expected a list or an array of samples, but got {type(X).__name__}.")
 
 
-def as_vectors(X: Samples, *, keep_single: bool = False) -> Samples:
+def check_parsed(samples: list[Any], what: str, advice: str) -> None:
+    """Refuse what stands where molecules were not parsed: a missing value, or the text itself."""
+    for position, sample in enumerate(samples):
+        if is_missing(sample):
+            raise ValueError(
+                f"Sample {position} is {sample!r} ({type(sample).__name__}), not {what}. RDKit "
+                "gives None for a SMILES string that doesn't parse: repair or drop that row."
+            )
+        if isinstance(sample, str):
+            raise ValueError(
+                f"Sample {position} is the string {str(sample)[:40]!r}, not {what}. If it is "
+                f"SMILES, parse it with RDKit's Chem.MolFromSmiles{advice}."
+            )
+
+
+def holds_vector(cell: object) -> bool:
+    # NumPy would list all the four billion bits of an unfolded fingerprint.
+    return is_fingerprint(cell) or np.ndim(cell) > 0  # type: ignore[arg-type]
+
+
+def _cells(X: Samples) -> list[Any]:
+    """The samples of a list or of a single column of objects. Any other table has none."""
+    if is_frame(X):
+        types = [*getattr(X, "dtypes", ())] if X.shape[1] == 1 else []
+        objects = types and str(types[0]).lower() in ("object", "str", "string")
+        return frames.cells(X, 0) if objects else []
+    if isinstance(X, np.ndarray):
+        single = X.dtype.kind in "OUT" and X.ndim and X.shape[1:] in ((), (1,))
+        return X.ravel().tolist() if single else []
+    if not isinstance(X, list | tuple):
+        return []
+    if all(isinstance(row, list | tuple) and len(row) == 1 for row in X):
+        return [] if X and _is_number(X[0][0]) else [row[0] for row in X]
+    return list(X)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Number | np.bool) and not is_missing(value)
+
+
+def _from_fingerprints(X: Samples, expected: bool) -> Samples:
+    """X as a matrix if it holds fingerprints or a model's copies of them, and else as it is."""
+    if is_fingerprint(X):
+        raise ValueError("Expected a list of fingerprints, but got a single one. Put it in a list.")
+    cells = _cells(X)
+    examples = dict(zip(map(type, cells), cells, strict=True)).values()
+    found = any(is_fingerprint(cell) or sp.issparse(cell) for cell in examples)
+    # NumPy can't read a column whose cells are vectors.
+    nested = cells and isinstance(cells[0], np.ndarray) and (is_table(X) or X[0] is not cells[0])
+    if not (found or nested or expected) or all(map(_is_number, examples)):
+        return X
+    advice = "fingerprint it with a generator from rdFingerprintGenerator"
+    check_parsed(cells, "a fingerprint", f", and {advice}")
+    if any(map(is_molecule, examples)):
+        position = list(map(is_molecule, cells)).index(True)
+        raise ValueError(f"Sample {position} is a molecule. Use a graph kernel, or {advice}.")
+    if found or len({len(cell) for cell in cells if isinstance(cell, Sized)}) > 1:
+        return stacked(cells)
+    return np.asarray(cells) if cells else X
+
+
+def as_vectors(X: Samples, *, keep_single: bool = False, keep_narrow: bool = False) -> Samples:
     """Return finite float64 rows: an array, or a CSR matrix with sorted, distinct indices.
 
-    With `keep_single`, a dense table of float32 stays in that type.
+    With `keep_single`, a dense table of float32 stays in that type. `keep_narrow` is for kernels on
+    fingerprints: booleans and integers keep their types too, and errors speak of molecules.
     """
     dtypes = [np.float64, np.float32] if keep_single else [np.float64]
     if type(X) is np.ndarray and X.dtype in dtypes and X.ndim == 2 and X.size:
@@ -84,8 +150,9 @@ def as_vectors(X: Samples, *, keep_single: bool = False) -> Samples:
             X = as_samples(X)
         elif isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
             X = X.tolist()
-        dtype = dtypes if keep_single else np.float64
-        return check_array(with_gaps(X), dtype=dtype, input_name="X")
+        if not sp.issparse(X := _from_fingerprints(X, keep_narrow)):
+            dtype = [np.float64, *_NARROW] if keep_narrow else dtypes if keep_single else np.float64
+            return check_array(with_gaps(X), dtype=dtype, input_name="X")
     if not (X.format == "csr" and X.dtype == np.float64 and X.has_canonical_format):
         # SciPy sorts and merges in place, even to change the type.
         X = check_array(X.copy(), accept_sparse="csr", dtype=np.float64, input_name="X")

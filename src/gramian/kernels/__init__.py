@@ -61,6 +61,7 @@ from gramian.kernels._vectors import (
     Laplacian,
     Linear,
     Matern,
+    MinMax,
     Periodic,
     Polynomial,
     PowerSeries,
@@ -68,6 +69,7 @@ from gramian.kernels._vectors import (
     RationalQuadratic,
     Sigmoid,
     Sinc,
+    Tanimoto,
     Vovk,
 )
 from gramian.kernels._vectors import numbers as numbers
@@ -93,6 +95,7 @@ __all__ = [
     "LocalAlignment",
     "Matern",
     "MercerReport",
+    "MinMax",
     "Mismatch",
     "Multitask",
     "Normalized",
@@ -120,6 +123,7 @@ __all__ = [
     "Subsequence",
     "SuffixArray",
     "Sum",
+    "Tanimoto",
     "Vovk",
     "WeightedDegree",
     "WeisfeilerLehman",

@@ -8,7 +8,14 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from gramian._base import validate
-from gramian._data import Samples, column_positions, column_values, is_single_column, take_table
+from gramian._data import (
+    Samples,
+    column_positions,
+    column_values,
+    holds_vector,
+    is_single_column,
+    take_table,
+)
 from gramian._estimator import NAMED, is_precomputed
 from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
@@ -104,7 +111,7 @@ def _cut(samples: Samples, positions: list[int], single: bool, kind: str) -> Sam
         return column_values(samples, positions[0])
     if single and not sp.issparse(samples):
         values = column_values(samples, positions[0])
-        if np.ndim(values[0]):  # Each cell holds a whole vector.
+        if holds_vector(values[0]):
             return list(values)
     return take_table(samples, positions)
 

@@ -14,6 +14,7 @@ from gramian._data import (
     copy_of,
     count,
     each,
+    holds_vector,
     in_order,
     names_of,
     take,
@@ -116,7 +117,7 @@ class Convolution(FunctionKernel):
             return None, counts
         if self.kernel.sample_kind == "vectors" and sp.issparse(parts[0]):
             return self.kernel.check_samples(sp.vstack(parts, format="csr")), counts
-        if self.kernel.sample_kind == "vectors" and np.ndim(parts[0]) == 0:
+        if self.kernel.sample_kind == "vectors" and not holds_vector(parts[0]):
             parts = [[part] for part in parts]
         return self.kernel.check_samples(parts), counts
 

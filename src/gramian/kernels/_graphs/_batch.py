@@ -12,10 +12,12 @@ import scipy.sparse as sp
 from gramian._arrays import content_key, offsets_of
 from gramian._data import (
     Graph,
+    Molecule,
     Neighbours,
     check_adjacency,
     group_arcs,
     is_missing,
+    is_molecule,
     is_networkx,
     node_data,
 )
@@ -96,6 +98,12 @@ class Networkx:
         return f"edge {tuple(self.nodes[end] for end in self.pairs[at])!r}"
 
 
+def _part(graph: object, with_edge_data: bool) -> _Arrays | Networkx | Molecule:
+    if is_networkx(graph):
+        return Networkx(graph, with_edge_data)
+    return Molecule(graph) if is_molecule(graph) else _Arrays(graph)
+
+
 class _Keys(dict[Hashable, int]):
     """Hashes each distinct label once."""
 
@@ -124,10 +132,10 @@ class Batch:
     """Graphs end to end, with their nodes numbered throughout."""
 
     def __init__(self, graphs: list[Any], with_edge_data: bool) -> None:
-        self.parts: list[_Arrays | Networkx] = []
+        self.parts: list[_Arrays | Networkx | Molecule] = []
         for position, graph in enumerate(graphs):
             try:
-                part = Networkx(graph, with_edge_data) if is_networkx(graph) else _Arrays(graph)
+                part = _part(graph, with_edge_data)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"Sample {position} is not a usable graph. {error}") from None
             self.parts.append(part)
@@ -163,6 +171,7 @@ class Batch:
             raise ValueError(
                 f"{parameter}={name!r}, but no {kind} has that attribute. "
                 + (f"The {kind}s have {found}." if found else f"The {kind}s have none.")
+                + Molecule.OTHER_NAMES * any(isinstance(part, Molecule) for part in self.parts)
             )
         absent = 1.0 if kind == "edge" and name == WEIGHT else None
         return list(

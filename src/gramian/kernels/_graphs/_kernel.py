@@ -11,12 +11,16 @@ from gramian._data import (
     Copier,
     Graph,
     GraphArrays,
+    Molecule,
     Samples,
     as_column,
     as_samples,
     check_adjacency,
+    check_parsed,
     copy_of,
     each,
+    is_missing,
+    is_molecule,
     is_networkx,
     is_table,
     node_data,
@@ -54,32 +58,33 @@ class GraphKernel(Kernel):
             self.node_label = None
 
     def check_samples(self, X: object) -> Samples:
-        single = isinstance(X, Graph) or is_networkx(X) or sp.issparse(X)
-        if not single and is_table(samples := as_samples(X)):
-            rows = each(samples)
-            if samples.shape[1] == 1 and not any(np.isscalar(row[0]) for row in rows):
-                return [row[0] for row in rows]
-            single = True
+        single = isinstance(X, Graph) or is_networkx(X) or is_molecule(X) or sp.issparse(X)
+        graphs = [] if single else each(samples := as_samples(X))
+        if not single and is_table(samples):
+            single = samples.shape[1] != 1 or any(_is_entry(row[0]) for row in graphs)
+            graphs = [] if single else [row[0] for row in graphs]
         if single:
             raise ValueError(
                 f"Expected a list of graphs, but got a single {type(X).__name__}. "
                 "If it is one sample, put it in a list."
             )
-        return each(samples)
+        check_parsed(graphs, "a graph", "")
+        return graphs
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         return self._with(**fields) if (fields := self._labelling(X)) else self
 
-    def _labelling(self, X: Samples) -> dict[str, bool]:
-        """The field `_labelled`, if it is still open and some graph has nodes."""
-        for graph in X if self.node_label == LABEL and self._labelled is None else ():
-            if is_networkx(graph) and len(graph):
-                return {"_labelled": any(LABEL in data for data in node_data(graph).values())}
-            if isinstance(graph, Graph) and graph.n_nodes:
-                return {"_labelled": graph.node_labels is not None}
-            if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph):
-                return {"_labelled": False}
-        return {}
+    def _labelling(self, X: Samples) -> dict[str, object]:
+        """What these graphs settle about labels, of that which is still open."""
+        fields: dict[str, object] = {}
+        if self.node_label == LABEL and self._labelled is None:
+            known = (labelled for labelled in map(_has_labels, X) if labelled is not None)
+            if (labelled := next(known, None)) is not None:
+                fields["_labelled"] = labelled
+        # Bonds are as much a part of a molecule as atoms. Without node labels, it is a skeleton.
+        if self.edge_label is None and self.node_label is not None and any(map(is_molecule, X)):
+            fields["edge_label"] = LABEL
+        return fields
 
     def _read(self, X: Samples, edge_weight: str | None) -> tuple[Batch, Arcs]:
         batch = Batch(X, self.edge_label is not None or edge_weight is not None)
@@ -138,17 +143,36 @@ class GraphKernel(Kernel):
         by_edge |= dict.fromkeys(wanted("edge_label"), False)
 
         def copy(graph: object) -> object:
-            if is_networkx(graph):
+            if is_networkx(graph) or is_molecule(graph):
                 return _as_graph(graph, by_node, by_edge)
             return np.array(check_adjacency(graph)) if is_frame(graph) else copy_of(graph)
 
         return copy
 
 
+def _is_entry(cell: object) -> bool:
+    """Whether this belongs in an adjacency matrix, and not in a column of graphs."""
+    return np.isscalar(cell) and not isinstance(cell, str) and not is_missing(cell)
+
+
+def _has_labels(graph: Any) -> bool | None:
+    """None if it has no nodes."""
+    if is_networkx(graph):
+        return any(LABEL in data for data in node_data(graph).values()) if len(graph) else None
+    if is_molecule(graph):
+        return True if graph.GetNumAtoms() else None
+    if isinstance(graph, Graph):
+        return graph.node_labels is not None if graph.n_nodes else None
+    return (
+        False if any(getattr(graph, "shape", ())) or (isinstance(graph, list) and graph) else None
+    )
+
+
 def _as_graph(graph: Any, by_node: dict[str, bool], by_edge: dict[str, bool]) -> Graph:
-    """A networkx graph with just these attributes."""
-    part, directed = Networkx(graph, bool(by_edge)), graph.is_directed()
-    once = slice(None) if directed else part.pairs[:, 0] <= part.pairs[:, 1]
+    """A networkx graph or a molecule with just these attributes."""
+    part = Molecule(graph) if is_molecule(graph) else Networkx(graph, bool(by_edge))
+    directed = not part.both_ways and graph.is_directed()
+    once = slice(None) if directed or part.both_ways else part.pairs[:, 0] <= part.pairs[:, 1]
 
     def columns(kind: str, wanted: dict[str, bool]) -> dict[str, Array]:
         found = {}

@@ -13,3 +13,4 @@ from gramian.kernels._vectors._histogram import Chi2, HistogramIntersection
 from gramian.kernels._vectors._periodic import Periodic
 from gramian.kernels._vectors._radial import RBF, Laplacian, Matern, RadialKernel, RationalQuadratic
 from gramian.kernels._vectors._separable import BSpline, Sinc
+from gramian.kernels._vectors._tanimoto import MinMax, Tanimoto

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian._arrays import read_only, simd
-from gramian._data import Copier, Samples, as_vectors, copy_of, is_table
+from gramian._data import Copier, Samples, as_vectors, copy_of, is_fingerprint, is_table, plain_row
 from gramian._gram import WIDE, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources, jit
 from gramian.kernels._base import Kernel, Takes, overrides
@@ -32,6 +32,8 @@ class VectorKernel(Kernel):
 
     def _copier(self, readers: list[Any]) -> Copier:
         def copy(sample: Any) -> Any:
+            if is_fingerprint(sample):
+                return plain_row(sample)
             is_array = hasattr(sample, "__array__") and not np.isscalar(sample)
             return np.array(sample) if is_array else copy_of(sample)
 
