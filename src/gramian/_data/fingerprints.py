@@ -18,8 +18,8 @@ def is_fingerprint(value: object) -> bool:
 
 
 def _is_explicit(value: object) -> bool:
-    """Whether this is an `ExplicitBitVect`, the one kind that stores its zeros."""
-    return hasattr(type(value), "ToBitString")
+    """Whether this is the one kind that stores its zeros. `SparseBitVect` has all its methods."""
+    return type(value).__name__ == "ExplicitBitVect"
 
 
 def _length(row: Any, position: int) -> int:
