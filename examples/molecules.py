@@ -1,53 +1,60 @@
-"""Classify molecules, and see which patterns decide.
+"""Predict a property of molecules, and see which groups decide. It needs RDKit.
 
-It runs on generated molecules, or on a data set in the TU format: python molecules.py MUTAG.zip
+It runs on generated molecules, or on two columns of a CSV file:
+python molecules.py ESOL.csv smiles "measured log solubility in mols per litre"
 """
 
 import sys
 
-import networkx as nx
 import numpy as np
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+import pandas as pd
+from rdkit import Chem
+from rdkit.Chem import Crippen, rdFingerprintGenerator
+from sklearn.linear_model import Ridge
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
-from gramian import SVC
-from gramian.io import read_tu
-from gramian.kernels import KernelFeatures, RandomWalk, ShortestPath, WeisfeilerLehman
+from gramian import KernelGPRegressor
+from gramian.kernels import KernelFeatures, MinMax, Tanimoto, WeisfeilerLehman
 
 
-def molecule(rng, nitro):
-    """A carbon skeleton with one N and two O, which form a nitro group or lie apart."""
-    size = int(rng.integers(8, 16))
-    graph = nx.cycle_graph(6)
-    graph.add_edges_from((atom, int(rng.integers(atom - 3, atom))) for atom in range(6, size))
-    nx.set_node_attributes(graph, "C", "label")
-    graph.add_nodes_from([("n", {"label": "N"}), ("o1", {"label": "O"}), ("o2", {"label": "O"})])
-    sites = rng.choice(size, 3, replace=False).tolist()
-    anchors = [sites[0], "n", "n"] if nitro else sites
-    graph.add_edges_from(zip(["n", "o1", "o2"], anchors, strict=True))
-    return graph
+def generated():
+    """Chains of groups and rings, with their computed log P."""
+    rng = np.random.default_rng(0)
+    links = ["C", "C(O)", "C(Cl)", "C(=O)N", "N(C)", "c1ccc(cc1)", "C1CCC(CC1)"]
+    smiles = ["".join(rng.choice(links, rng.integers(2, 7))) for _ in range(200)]
+    molecules = [Chem.MolFromSmiles(text) for text in smiles]
+    return molecules, [Crippen.MolLogP(molecule) for molecule in molecules]
 
 
-def main(path=None):
-    if path:
-        graphs, y = read_tu(path)
-    else:
-        rng, y = np.random.default_rng(0), np.arange(200) % 2
-        graphs = [molecule(rng, nitro) for nitro in y]
+def read(path, smiles, target):
+    frame = pd.read_csv(path).dropna(subset=[smiles, target])
+    frame["molecule"] = frame[smiles].map(Chem.MolFromSmiles)
+    # A string that doesn't parse gives None.
+    frame = frame.dropna(subset="molecule")
+    return frame["molecule"].tolist(), frame[target].tolist()
 
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    # With n_iter=0 the kernel only counts atoms.
-    for kernel in [WeisfeilerLehman(0), WeisfeilerLehman(), ShortestPath(), RandomWalk(n_steps=4)]:
-        accuracy = cross_val_score(SVC(kernel=kernel, C=10), graphs, y, cv=folds).mean()
-        print(f"{accuracy:6.1%}  {kernel!r}")
 
-    model = make_pipeline(KernelFeatures(WeisfeilerLehman(1)), LinearSVC(C=10)).fit(graphs, y)
-    names, weights = model[0].get_feature_names_out(), model[1].coef_[-1]
-    print(f"\nThe patterns that speak most for class {model.classes_[-1]}:")
-    for column in np.argsort(-weights)[:3]:
-        print(f"{weights[column]:6.2f}  {names[column]}")
+def main(*source):
+    molecules, y = read(*source) if source else generated()
+    morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2)
+    for name, kernel, X in [
+        ("bits", Tanimoto(), morgan.GetFingerprints(molecules)),
+        ("counts", MinMax(), morgan.GetSparseCountFingerprints(molecules)),
+        ("molecules", WeisfeilerLehman(2, optimal_assignment=True), molecules),
+    ]:
+        train, test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+        predicted = KernelGPRegressor(kernel).fit(train, y_train).predict(test)
+        print(f"RMSE {root_mean_squared_error(y_test, predicted):6.2f}  {kernel!r} on {name}")
+
+    features = KernelFeatures(WeisfeilerLehman(1, normalize=False))
+    model = make_pipeline(features, Ridge()).fit(molecules, y)
+    names, weights = features.get_feature_names_out(), model[1].coef_
+    print("\nThe groups that change the property most:")
+    for column in np.argsort(-abs(weights))[:5]:
+        print(f"{weights[column]:+6.2f}  {names[column]}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main(*sys.argv[1:])

@@ -72,7 +72,7 @@ def stacked(rows: Sequence[Any]) -> Any:
     values = np.fromiter(chain.from_iterable(map(dict.values, entries)), np.float64, offsets[-1])
     # Saved models hold these columns, so the hash must never change.
     beyond = keys >= width
-    keys[beyond] = keys[beyond] * np.uint64(0x9E3779B97F4A7C15) % np.uint64(width)
+    keys[beyond] = (keys[beyond] * 0x9E3779B97F4A7C15 + 0xD1B54A32D192ED03) % width
     matrix = sp.csr_array((values, keys.view(np.int64), offsets), (len(rows), width))
     matrix.sum_duplicates()
     return matrix

@@ -91,11 +91,8 @@ def test_properties_and_bond_orders():
             atom.SetIntProp("place", atom.GetIdx())
     kernel = WeisfeilerLehman(node_label="place", edge_label="weight")
     assert_allclose(kernel(molecules), 1)
-    assert (
-        SVC(kernel=Propagation(node_attribute="place"))
-        .fit(molecules, [0, 1])
-        .score(molecules, [0, 1])
-    )
+    model = SVC(kernel=Propagation(node_attribute="place")).fit(molecules, [0, 1])
+    assert model.support_vectors_[0].by_node["place"].ravel().tolist() == [0, 1, 2]
     names = KernelFeatures(ShortestPath(edge_weight="order")).fit(molecules).get_feature_names_out()
     assert "(C, O, 3)" in names
     molecules[1].GetAtomWithIdx(2).ClearProp("place")

@@ -64,7 +64,7 @@ FINGERPRINTS = {
 
 
 def bulk(fingerprints):
-    return np.array([DataStructs.BulkTanimotoSimilarity(x, fingerprints) for x in fingerprints])
+    return np.array([DataStructs.BulkTanimotoSimilarity(x, [*fingerprints]) for x in fingerprints])
 
 
 def defined(X, Z, form):

@@ -143,8 +143,11 @@ class GraphKernel(Kernel):
         by_edge |= dict.fromkeys(wanted("edge_label"), False)
 
         def copy(graph: object) -> object:
-            if is_networkx(graph) or is_molecule(graph):
+            if is_networkx(graph):
                 return _as_graph(graph, by_node, by_edge)
+            if is_molecule(graph):
+                # A reader that isn't resolved yet doesn't say that it will read the bonds.
+                return _as_graph(graph, by_node, {LABEL: False} | by_edge)
             return np.array(check_adjacency(graph)) if is_frame(graph) else copy_of(graph)
 
         return copy
