@@ -35,9 +35,9 @@ def generated(size: int) -> list[Any]:
     return [Chem.MolFromSmiles(chain + rng.choice(_ENDS)) for chain in chains]
 
 
-def bulk(fingerprints: list[Any]) -> None:
+def bulk(queries: list[Any], fingerprints: list[Any]) -> None:
     """Only RDKit's own calls are timed, and not the making of a matrix from their lists."""
-    for each in fingerprints:
+    for each in queries:
         DataStructs.BulkTanimotoSimilarity(each, fingerprints)
 
 
@@ -60,10 +60,13 @@ def speed(run: Run) -> None:
         fingerprints = list(map(make, molecules))
         kernel(fingerprints)
         ours, matrix = median_time(partial(kernel, fingerprints), run.repeats)
-        theirs, _ = median_time(partial(bulk, fingerprints), min(run.repeats, 3))
+        queries = fingerprints[:: 10 if isinstance(kernel, MinMax) else 1]
+        theirs, _ = median_time(partial(bulk, queries, fingerprints), min(run.repeats, 3))
+        theirs *= len(fingerprints) / len(queries)
         step = len(matrix) // 50
         rows = [DataStructs.BulkTanimotoSimilarity(x, fingerprints) for x in fingerprints[::step]]
         table.row(name, ours, theirs, times(theirs / ours), np.abs(matrix[::step] - rows).max())
+    print("\nOn counts RDKit takes a minute, so its time is ten times that of every tenth row.")
 
 
 def fragprints(molecules: list[Any]) -> Any:

@@ -16,7 +16,6 @@ from gramian._data import (
     column_positions,
     column_values,
     find_missing,
-    holds_vector,
     is_missing,
     is_single_column,
     table_width,
@@ -61,7 +60,7 @@ def _read(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Sam
         return kernel.check_samples(column_values(X, positions[0]))
     if len(positions) == 1 and single and not sp.issparse(X):
         values = column_values(X, positions[0])
-        if len(values) and holds_vector(values[0]):
+        if len(values) and np.ndim(values[0]):  # Each cell holds a whole vector.
             return kernel.check_samples(list(values))
     return kernel.check_samples(take_table(X, positions))
 
