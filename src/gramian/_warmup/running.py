@@ -27,6 +27,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "density": vectors.density,
     "graphs": objects.graphs,
     "tables": vectors.tables,
+    "molecules": vectors.molecules,
     "trees": objects.trees,
     "files": predictors.files,
 }

@@ -69,6 +69,16 @@ def large() -> None:
     use(SVR(gamma=3000, epsilon=0.5), plane, numbers(plane))
 
 
+def molecules() -> None:
+    """Tanimoto and MinMax"""
+    counts = (points(600, 300) ** 20 * 4).astype(int)
+    labels = counts[:, :20].sum(axis=1) > 2
+    for rows in (counts > 0, counts, sparse_rows(len(counts)), points(len(counts), 12)):
+        for kernel in (k.Tanimoto("dot"), k.MinMax()):
+            use(SVC(kernel=kernel), rows, labels)
+            use(KernelGPRegressor(kernel), rows[:100], labels[:100])
+
+
 def ridge() -> None:
     """ridge regression, Gaussian processes, PCA, feature maps and fast sums"""
     X = points(800, 5)
