@@ -41,6 +41,7 @@ from gramian._base.saved import (
     Fields,
     Saved,
     adopt,
+    as_fitted_in,
     derived,
     fields_of,
     is_fitted,

@@ -81,12 +81,22 @@ class Saved(BaseEstimator, metaclass=Published):
 
     def _migrate(self, version: int) -> None:
         """Bring the attributes that were loaded from an earlier format up to the current one."""
+        for name in fields_of(type(self)) & vars(self).keys():
+            if "kernel" in name:
+                vars(self)[name] = as_fitted_in(vars(self)[name], version)
 
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
         # Inspecting the signature anew would be a tenth of a small fit's time.
         return list(super()._get_param_names())
+
+
+def as_fitted_in(value: Any, version: int) -> Any:
+    """A fitted kernel, or a list with some, as a model of an earlier format meant it."""
+    if type(value) in (list, tuple):
+        return type(value)(as_fitted_in(part, version) for part in value)
+    return value.as_fitted_in(version) if hasattr(value, "as_fitted_in") else value
 
 
 def _is_ours(cls: type) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from gramian._base import NON_NEGATIVE, Saved, is_frame
+from gramian._base import NON_NEGATIVE, Saved, as_fitted_in, is_frame
 from gramian._data import (
     Copier,
     Samples,
@@ -266,6 +266,18 @@ class Kernel(Saved):
     def _copier(self, readers: list[Self]) -> Copier:
         """How to copy a sample into a plain form, for kernels that all share this method."""
         return copy_of
+
+    def as_fitted_in(self, version: int) -> Self:
+        """What a fitted model of an earlier format meant by this kernel, whose defaults changed.
+
+        Only a model's fields are asked, so its parameters take today's defaults at the next fit.
+        """
+        changes = {
+            name: as_fitted_in(value, version)
+            for name, value in self.get_params(deep=False).items()
+            if "kernel" in name
+        }
+        return self._with(**changes) if changes else self
 
     def _with(self, **changes: object) -> Self:
         """A new kernel that shares these parameters and fields, apart from some."""

@@ -1,20 +1,23 @@
 """Kernels on strings, bytes and lists of tokens."""
 
 from gramian.kernels._strings._alignment import LocalAlignment
-from gramian.kernels._strings._gapped import GappedKmer
-from gramian.kernels._strings._kmers import Spectrum
-from gramian.kernels._strings._mismatch import Mismatch
 from gramian.kernels._strings._sequences import (
     DECAY,
+    CountingKernel,
+    SequenceEncoding,
     as_text,
     number_tokens,
+    parse,
+    spell,
     symbols_of,
     word_symbol,
 )
 from gramian.kernels._strings._subsequence import Subsequence
 from gramian.kernels._strings._substrings import SuffixArray
 from gramian.kernels._strings._suffix_sort import sort_suffixes
+from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel, coded
 from gramian.kernels._strings._weighted_degree import WeightedDegree
+from gramian.kernels._strings._windows import hash_windows, marks_in, pieces, windows
 from gramian.kernels._strings._words import (
     EDIT_BITS,
     BagOfWords,

@@ -12,7 +12,6 @@ from gramian._base import ARRAY_LIKE, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength
 from gramian._runtime import SERIAL, Array, Resources
-from gramian.kernels._strings._kmers import hash_windows, pieces, windows
 from gramian.kernels._strings._sequences import (
     BYTES,
     CountingKernel,
@@ -28,6 +27,7 @@ from gramian.kernels._strings._suffix_index import (
     self_matches,
     tabulate,
 )
+from gramian.kernels._strings._windows import hash_windows, pieces, windows
 
 # The columns of a matrix are indexed a block at a time, with one output for each.
 _BLOCK = 32

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from gramian._arrays import (
     Ragged,
     SparseRows,
     count_keys,
-    distinct,
     find,
     locate,
     mix,
@@ -24,7 +24,8 @@ from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightTable
 from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, panels, zeros
-from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, parse, spell
+from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, spell
+from gramian.kernels._strings._unknown import IgnoringKernel, clear_lengths, coded, letters_of
 
 # Nanoseconds to compare one position of one pair, and to look one feature up in a table.
 _POSITION_COST = 0.07
@@ -32,7 +33,7 @@ _LOOKUP_COST = 15.0
 _BATCH = 1 << 21
 
 
-class WeightedDegree(CountingKernel):
+class WeightedDegree(IgnoringKernel, CountingKernel):
     """k(x, y) = Σ_{d ≤ k} β_d Σ_i [x[i : i + d] = y[i : i + d]], β_d = 2 (k − d + 1) / (k (k + 1)).
 
     It is for aligned sequences, in which a motif counts only at the same position. Sequences of
@@ -43,6 +44,9 @@ class WeightedDegree(CountingKernel):
     ----------
     k : int
         The longest substring.
+    ignore : str or list of tokens, default=None
+        A substring that holds one of these symbols counts for nothing. None means the unknown
+        bases, "NnXx", if the training samples are nucleotides, and else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -55,20 +59,20 @@ class WeightedDegree(CountingKernel):
 
     _constraints = {"k": [POSITIVE_COUNT]}
 
-    def __init__(self, k: int, *, normalize: bool = True) -> None:
+    def __init__(self, k: int, *, ignore: Any = None, normalize: bool = True) -> None:
         self.k = k
+        self.ignore = ignore
         self.normalize = normalize
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        sequences = parse(X)
+        sequences = self.symbols(X)
         listed = partial(self._listed, resources=resources)
         encoding = _Aligned(self, sequences, listed, 1 + _POSITION_COST * sequences.mean_length)
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
     def _keys(self, sequences: Ragged, resources: Resources) -> tuple[Ragged, Array]:
         """The keys by position and then by length, and the number at each position."""
-        left = sequences.offsets[1:].repeat(sequences.lengths) - np.arange(len(sequences.items))
-        sizes = np.minimum(left, int(self.k))
+        sizes = np.minimum(clear_lengths(sequences), int(self.k))
         self._check_room(sizes.sum(), resources)
         firsts = offsets_of(sizes)
         keys = _placed_keys(sequences.items, sequences.offsets, firsts)
@@ -83,11 +87,11 @@ class WeightedDegree(CountingKernel):
         return SparseRows(keys.offsets[:-1], keys.offsets[1:], keys.items, values)
 
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
-        rows = self._listed(parse(X), resources)
+        rows = self._listed(self.symbols(X), resources)
         return count_keys(rows.keys, np.append(0, rows.stops), rows.values)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
-        sequences = parse(X)
+        sequences = self.symbols(X)
         every, sizes = self._keys(sequences, SERIAL)
         found, firsts = locate(every.items, keys), offsets_of(sizes)
         starts = firsts.searchsorted(found, "right") - 1
@@ -118,13 +122,14 @@ class _Aligned(SequenceEncoding):
     # `collapses` stays False although `scorer` does collapse: cached rows train more quickly.
 
     def diag(self) -> Array:
-        k, lengths = float(self.kernel.k), self.sequences.lengths
-        runs = np.minimum(np.arange(lengths.max(initial=0) + 1), k)
-        return (runs * (2 * k + 1 - runs)).cumsum()[lengths] / (k * (k + 1))
+        k = float(self.kernel.k)
+        runs = np.minimum(clear_lengths(self.sequences), k)
+        sums = np.bincount(self.sequences.owners(), runs * (2 * k + 1 - runs), len(self))
+        return sums / (k * (k + 1))
 
     def index(self) -> Fill:
-        alphabet, k = distinct(self.sequences.items), float(self.kernel.k)
-        every = panels(self.sequences.holding(find(alphabet, self.sequences.items)))
+        alphabet, k = letters_of(self.sequences), float(self.kernel.k)
+        every = panels(coded(self.sequences, alphabet))
 
         def fill(rows: _Aligned, out: Array) -> None:
             codes = find(alphabet, rows.sequences.items).astype(np.float64)

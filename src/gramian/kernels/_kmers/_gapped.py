@@ -2,41 +2,21 @@
 
 import math
 from itertools import combinations
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
 from gramian._arrays import Ragged, SparseRows, count_keys, join, locate, offsets_of
-from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
-from gramian._gram import Dot, Encoding, Form, UnitLength, Vectors, WeightedSum
+from gramian._gram import Dot, Encoding, Form, Vectors, WeightedSum
 from gramian._runtime import SERIAL, Array, Resources
-from gramian.kernels._strings._hamming import BARRIER, BATCH, Hamming, mask_groups, masked_keys
-from gramian.kernels._strings._kmers import pieces, spell_canonical, strands, windows
-from gramian.kernels._strings._sequences import CountingKernel, as_text, parse, spell
+from gramian.kernels._kmers._base import InexactKernel, WindowForm
+from gramian.kernels._kmers._hamming import BATCH, Hamming, mask_groups, masked_keys
+from gramian.kernels._kmers._strands import spell_canonical, strands
+from gramian.kernels._strings import BARRIER, CountingKernel, as_text, pieces, spell, windows
 
 
-class InexactKernel(CountingKernel):
-    """A kernel on k-mers that may differ in m places."""
-
-    k: int
-    m: int
-
-    _constraints: ClassVar[Constraints] = {
-        "k": [POSITIVE_COUNT],
-        "m": [COUNT],
-    }
-
-    def _validate_params(self) -> None:
-        super()._validate_params()
-        if self.m > self.k:
-            raise ValueError(
-                f"{type(self).__name__} needs m <= k, since m of a k-mer's k places may differ. "
-                f"Got k={self.k} and m={self.m}."
-            )
-
-
-class GappedKmer(InexactKernel):
+class GappedKmer(InexactKernel, CountingKernel):
     """k(x, y) = Σ_g n_g(x) n_g(y), where n_g counts the k-mers that fit g, which masks m places.
 
     The value is exact. It takes O(k |x| |y|) steps on hundreds of k-mers at once, or
@@ -51,6 +31,10 @@ class GappedKmer(InexactKernel):
         The number of masked places.
     reverse_complement : bool, default=False
         Whether a masked k-mer of DNA and its reverse complement are one feature, as in `Spectrum`.
+    ignore : str or list of tokens, default=None
+        A k-mer that holds one of these symbols counts for nothing. None means the unknown bases,
+        "NnXx", if the training samples are nucleotides or `reverse_complement` is set, and
+        else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -61,34 +45,41 @@ class GappedKmer(InexactKernel):
     array([[3., 1., 0.]])
     """
 
-    _constraints = {
-        "reverse_complement": [BOOLEAN],
-    }
-
     def __init__(
-        self, k: int, m: int, *, reverse_complement: bool = False, normalize: bool = True
+        self,
+        k: int,
+        m: int,
+        *,
+        reverse_complement: bool = False,
+        ignore: Any = None,
+        normalize: bool = True,
     ) -> None:
         self.k = k
         self.m = m
         self.reverse_complement = reverse_complement
+        self.ignore = ignore
         self.normalize = normalize
 
-    def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        k, m, sequences = int(self.k), int(self.m), parse(X)
-        weights = [math.comb(k - d, m - d) for d in range(m + 1)]
+    def window_form(self) -> WindowForm:
+        k, m, both = int(self.k), int(self.m), bool(self.reverse_complement)
+        weights = tuple(math.comb(k - d, m - d) for d in range(m + 1))
+        return WindowForm(k, weights, both, k - m if both else None)
+
+    def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
+        k, weights, *_ = self.window_form()
         encoding: Encoding
         if self.reverse_complement:
             forward, complement = strands(sequences)
             mirrored = Ragged(complement.items[::-1], len(forward.items) - forward.offsets[::-1])
-            barriers = Ragged(np.full(len(X), BARRIER), np.arange(len(X) + 1))
-            probes = join([forward, barriers, mirrored.take(np.arange(len(X))[::-1])])
+            barriers = Ragged(np.full(len(sequences), BARRIER), np.arange(len(sequences) + 1))
+            probes = join([forward, barriers, mirrored.take(np.arange(len(sequences))[::-1])])
             # A pattern that is its own reverse complement is met on both strands, but counts once.
             palindromes = self._palindromes(sequences, resources)
             parts = [Hamming.of(self, k, weights, forward, probes), palindromes]
             encoding = WeightedSum(self, parts, [1.0, -1.0])
         else:
             encoding = Hamming.of(self, k, weights, sequences, sequences)
-        return UnitLength.of(self, encoding) if self.normalize else encoding
+        return encoding
 
     def _strand_keys(self, sequences: Ragged, masks: Array) -> tuple[Ragged, Array]:
         """The keys of the masked k-mers, and those of their reverse complements."""
@@ -129,11 +120,11 @@ class GappedKmer(InexactKernel):
         return Ragged(keys, starts.offsets * n_masks), masks
 
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
-        keys, _ = self._keys(parse(X), resources)
+        keys, _ = self._keys(self.symbols(X), resources)
         return count_keys(keys.items, keys.offsets)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
-        sequences = parse(X)
+        sequences = self.symbols(X)
         every, masks = self._keys(sequences, SERIAL)
         found = locate(every.items, keys)
         owners = every.offsets.searchsorted(found, "right") - 1

@@ -37,7 +37,7 @@ class Scanner(NamedTuple):
     slopes: Array  # (group, ramp); each group's ramps stop rising where the next group's start
 
     @classmethod
-    def of(cls, k: int, weights: Sequence[int], n_codes: int) -> "Scanner":
+    def of(cls, k: int, weights: Sequence[float], n_codes: int) -> "Scanner":
         """For `weights` by distance."""
         dtype = np.dtype(np.uint8 if k < 256 else np.uint32)
         shape = (n_codes, k, simd.VECTOR_BYTES // dtype.itemsize)

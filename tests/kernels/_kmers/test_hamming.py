@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gramian._runtime import SERIAL
 from gramian.kernels import GappedKmer, Mismatch, Spectrum
-from gramian.kernels._strings import _hamming
+from gramian.kernels._kmers import _hamming
 from tests.kernels._strings import naive
 
 METHODS = st.sampled_from(["scan", "masks"])
@@ -30,7 +30,9 @@ def using(method, batch=40):
 def test_gapped_kmers_match_their_definition(X, Y, shape, both_strands, method):
     pairs = partial(naive.gram, lambda x: naive.gapped(x, *shape, both_strands))
     with using(method):
-        naive.assert_matches(GappedKmer(*shape, reverse_complement=both_strands), pairs, X, Y)
+        naive.assert_matches(
+            GappedKmer(*shape, reverse_complement=both_strands, ignore=""), pairs, X, Y
+        )
 
 
 @given(naive.texts("abcx", 8), naive.texts("abcy", 8), SHAPES, st.integers(1, 3), METHODS)

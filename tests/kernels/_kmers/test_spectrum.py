@@ -20,7 +20,7 @@ def test_spectrum_matches_its_definition(X, Y, k):
 @given(naive.texts("ACGTN"), naive.texts("ACGTN"), st.integers(1, 4))
 def test_both_strands_match_their_definition(X, Y, k):
     pairs = partial(naive.gram, lambda x: naive.gapped(x, k, 0, both_strands=True))
-    naive.assert_matches(Spectrum(k, reverse_complement=True), pairs, X, Y)
+    naive.assert_matches(Spectrum(k, reverse_complement=True, ignore=""), pairs, X, Y)
 
 
 def test_complements_cover_lower_case_rna_and_ambiguity_codes():

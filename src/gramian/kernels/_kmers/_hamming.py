@@ -21,16 +21,12 @@ from gramian._arrays import (
     distinct,
     find,
     mix,
-    offsets_of,
     simd,
 )
 from gramian._gram import Dot, Encoding, Fill, Form, Score, Vectors, WeightTable
 from gramian._runtime import SERIAL, Array, jit, stop_if_cancelled
-from gramian.kernels._strings._kmers import windows
-from gramian.kernels._strings._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
-
-BARRIER = -1
-"""A symbol that no k-mer may contain."""
+from gramian.kernels._kmers._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
+from gramian.kernels._strings import windows
 
 BATCH = 1 << 21
 """How many masked k-mers to list at a time."""
@@ -45,18 +41,6 @@ _LOOKUP_COST = 10.0
 _LARGE_INDEX = 1 << 24
 _LARGE_PENALTY = 20
 _LONGEST_CALL = 1e8
-
-
-def barriers_in(sequences: Ragged, starts: Array, k: int) -> Array:
-    before = offsets_of(sequences.items == BARRIER)
-    return before[starts + k] - before[starts]
-
-
-def clear_windows(sequences: Ragged, k: int) -> Ragged:
-    starts = windows(sequences, k)
-    if not len(starts.items) or BARRIER not in sequences.items:
-        return starts
-    return starts.where(barriers_in(sequences, starts.items, k) == 0)
 
 
 def mask_groups(k: int, n_masked: int, size: int) -> Iterator[Array]:
@@ -96,7 +80,7 @@ class Hamming(Encoding):
 
     kernel: object
     k: int
-    weights: Sequence[int]
+    weights: Sequence[float]
     sequences: Ragged
     probes: Ragged
     n_symbols: int
@@ -107,7 +91,7 @@ class Hamming(Encoding):
 
     @classmethod
     def of(
-        cls, kernel: object, k: int, weights: Sequence[int], sequences: Ragged, probes: Ragged
+        cls, kernel: object, k: int, weights: Sequence[float], sequences: Ragged, probes: Ragged
     ) -> Self:
         self = cls(kernel, k, weights, sequences, probes, len(distinct(sequences.items)))
         times = min(self.scan_time(), self.index_time())
@@ -122,9 +106,9 @@ class Hamming(Encoding):
         probes = sequences if self.probes is self.sequences else self.probes.take(ids)
         return replace(self, sequences=sequences, probes=probes)
 
-    def _coefficients(self) -> dict[int, int]:
+    def _coefficients(self) -> dict[int, float]:
         """The factor, by the number of masked places, with which masked k-mers give `weights`."""
-        found: dict[int, int] = {}
+        found: dict[int, float] = {}
         for d in reversed(range(len(self.weights))):
             reached = sum(c * math.comb(self.k - d, j - d) for j, c in found.items())
             if self.weights[d] != reached:
@@ -168,7 +152,7 @@ class Hamming(Encoding):
         return _STEP_COST * (self.k + RAMPS) * math.ceil(len(self.weights) / RAMPS)
 
     def _kmers(self, sequences: Ragged, alphabet: Array) -> Kmers:
-        starts = clear_windows(sequences, self.k)
+        starts = windows(sequences, self.k)
         codes = find(alphabet, sequences.items)
         return Kmers(codes, starts.items, starts.offsets)
 
@@ -179,7 +163,7 @@ class Hamming(Encoding):
                 yield float(coefficient), masks
 
     def _masked(self, sequences: Ragged, masks: Array) -> tuple[Array, Array]:
-        starts = clear_windows(sequences, self.k)
+        starts = windows(sequences, self.k)
         keys = masked_keys(sequences.items, starts.items, starts.offsets, masks, np.arange(self.k))
         return keys, starts.offsets * len(masks)
 

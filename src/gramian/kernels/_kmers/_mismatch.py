@@ -4,30 +4,37 @@ import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations, product
+from itertools import combinations, compress, product
 from typing import Any, Self
 
 import numpy as np
 
-from gramian._arrays import Ragged, SparseRows, count_keys, distinct, find, locate, mix
+from gramian._arrays import Ragged, SparseRows, count_keys, distinct, locate, mix
 from gramian._data import Samples
-from gramian._gram import Encoding, Fill, Score, UnitLength, WeightedSum
+from gramian._gram import Encoding, Fill, Score, WeightedSum
 from gramian._runtime import SERIAL, Array, Resources, jit
-from gramian.kernels._strings._gapped import InexactKernel
-from gramian.kernels._strings._hamming import BARRIER, Hamming, barriers_in
-from gramian.kernels._strings._kmers import windows
-from gramian.kernels._strings._scan import Kmers
-from gramian.kernels._strings._sequences import (
+from gramian.kernels._kmers._base import InexactKernel, WindowForm
+from gramian.kernels._kmers._hamming import Hamming
+from gramian.kernels._kmers._scan import Kmers
+from gramian.kernels._strings import (
+    BARRIER,
+    CountingKernel,
     SequenceEncoding,
     as_text,
+    coded,
+    marks_in,
     number_tokens,
     parse,
     spell,
     symbols_of,
+    windows,
 )
 
+# The code of a symbol that is neither in the alphabet nor ignored.
+_FOREIGN = -2
 
-class Mismatch(InexactKernel):
+
+class Mismatch(InexactKernel, CountingKernel):
     """k(x, y) = Σ_w N_w(x) N_w(y), where N_w counts the k-mers within m mismatches of w.
 
     The sum is over all k-mers w of the alphabet, but they are never listed: what two k-mers
@@ -41,8 +48,11 @@ class Mismatch(InexactKernel):
     m : int
         The most places in which a k-mer may differ from w.
     alphabet : str or list of tokens, default=None
-        None means the symbols of the training samples. Any other symbol mismatches every letter,
-        and the k-mers that hold one are compared by a slower method, pair by pair.
+        None means the symbols of the training samples that are not ignored. Any other symbol
+        mismatches every letter, and the k-mers that hold one are compared by a slower method.
+    ignore : str or list of tokens, default=None
+        A k-mer that holds one of these symbols counts for nothing. None means the unknown bases,
+        "NnXx", if the training samples are nucleotides, and else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -57,19 +67,30 @@ class Mismatch(InexactKernel):
         "alphabet": [None, Sequence, Set, np.ndarray],
     }
 
-    def __init__(self, k: int, m: int, *, alphabet: Any = None, normalize: bool = True) -> None:
+    def __init__(
+        self, k: int, m: int, *, alphabet: Any = None, ignore: Any = None, normalize: bool = True
+    ) -> None:
         self.k = k
         self.m = m
         self.alphabet = alphabet
+        self.ignore = ignore
         self.normalize = normalize
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        kernel = super()._resolve(X, weights)
         if self.alphabet is not None:
-            return self
-        samples = list(map(as_text, X))
+            # A letter of the user's own alphabet is known, whatever the samples look like.
+            if self.ignore is None:
+                own = {token for token in as_text(self.alphabet) if isinstance(token, str)}
+                return self._with(ignore="".join(s for s in kernel.ignore if s not in own))
+            return kernel
+        samples, ignored = list(map(as_text, X)), kernel.ignored_symbols()
         if all(isinstance(sample, str) for sample in samples):
-            return self._with(alphabet="".join(map(chr, distinct(parse(samples).items))))
-        return self._with(alphabet=sorted(number_tokens(samples)[0], key=repr))
+            letters = np.setdiff1d(distinct(parse(samples).items), ignored, assume_unique=True)
+            return self._with(ignore=kernel.ignore, alphabet="".join(map(chr, letters)))
+        tokens = number_tokens(samples)[0]
+        kept = compress(tokens, ~np.isin(symbols_of(tokens), ignored))
+        return self._with(ignore=kernel.ignore, alphabet=sorted(kept, key=repr))
 
     def _letters(self) -> tuple[Array, list[Any]]:
         """The alphabet's distinct symbols in ascending order, and their tokens."""
@@ -77,32 +98,37 @@ class Mismatch(InexactKernel):
         symbols, places = np.unique(symbols_of(tokens), return_index=True)
         return symbols, [tokens[place] for place in places]
 
-    def _coded(self, X: Samples) -> tuple[Ragged, int]:
-        """The samples as numbers of letters, with barriers for other symbols; how many letters."""
-        sequences, (letters, _) = parse(X), self._letters()
-        codes = find(letters, sequences.items)
-        return sequences.holding(np.where(codes < len(letters), codes, BARRIER)), len(letters)
+    def _coded(self, sequences: Ragged) -> tuple[Ragged, int]:
+        """The symbols as numbers of letters, barriers or `_FOREIGN`; how many letters there are."""
+        letters, _ = self._letters()
+        codes = coded(sequences, letters)
+        codes.items[codes.items == len(letters)] = _FOREIGN
+        return codes, len(letters)
 
-    def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        k, m = int(self.k), int(self.m)
-        codes, n_letters = self._coded(X)
-        weights = [_n_shared(k, m, n_letters, 0, 0, 0, d) for d in range(min(2 * m, k) + 1)]
-        parts = [Hamming.of(self, k, weights, codes, codes), _Foreign(self, codes, k, m, n_letters)]
-        encoding = WeightedSum(self, parts, [1.0, 1.0])
-        return UnitLength.of(self, encoding) if self.normalize else encoding
+    def window_form(self) -> WindowForm:
+        """It holds for the windows whose symbols are all in the alphabet."""
+        k, m, n_letters = int(self.k), int(self.m), len(self._letters()[0])
+        distances = range(min(2 * m, k) + 1)
+        return WindowForm(k, tuple(_n_shared(k, m, n_letters, 0, 0, 0, d) for d in distances))
+
+    def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
+        (k, weights, *_), (codes, n_letters) = self.window_form(), self._coded(sequences)
+        own = codes.holding(np.maximum(codes.items, BARRIER))
+        foreign = _Foreign(self, codes, k, int(self.m), n_letters)
+        return WeightedSum(self, [Hamming.of(self, k, weights, own, own), foreign], [1.0, 1.0])
 
     def _neighbours(self, X: Samples, resources: Resources) -> tuple[Ragged, Array]:
         """The keys of each sample's neighbours, and for each the place and change that made it."""
         k, m = int(self.k), int(self.m)
-        codes, n_letters = self._coded(X)
+        codes, n_letters = self._coded(self.symbols(X))
         starts = windows(codes, k)
         size = sum(math.comb(k, j) * n_letters**j for j in range(m + 1))
         self._check_room(size * (len(starts.items) + k), resources)
-        changes = np.full((size, k), -1)
+        changes = np.full((size, k), _FOREIGN)
         done = 0
         for places in (list(c) for j in range(m + 1) for c in combinations(range(k), j)):
             letters = list(product(range(n_letters), repeat=len(places)))
-            changes[done : done + len(letters), places] = letters or -1
+            changes[done : done + len(letters), places] = letters or _FOREIGN
             done += len(letters)
         keys = _neighbour_keys(codes.items, starts.items, changes, self._letters()[0])
         return Ragged(keys, starts.offsets * size), changes
@@ -114,7 +140,7 @@ class Mismatch(InexactKernel):
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         every, changes = self._neighbours(X, SERIAL)
-        (codes, _), (_, tokens) = self._coded(X), self._letters()
+        (codes, _), (_, tokens) = self._coded(self.symbols(X)), self._letters()
         kmers, which = np.divmod(locate(every.items, keys), len(changes))
         places = windows(codes, int(self.k)).items[kmers, None] + np.arange(self.k)
         rows = np.where(changes[which] < 0, codes.items[places], changes[which]).tolist()
@@ -124,14 +150,14 @@ class Mismatch(InexactKernel):
 
 @jit
 def _neighbour_keys(codes: Array, starts: Array, changes: Array, symbols: Array) -> Array:
-    """Each k-mer's key after each change, or 0 if that repeats a letter or leaves a barrier."""
+    """Each k-mer's key after each change, or 0 if that repeats a letter or keeps a foreign one."""
     keys = np.zeros(starts.size * changes.shape[0], np.int64)
     for kmer in range(starts.size):
         for change in range(changes.shape[0]):
             key = 0
             for place in range(changes.shape[1]):
                 old, new = codes[starts[kmer] + place], changes[change, place]
-                # A place that stays is marked as a barrier is, so one test covers both faults.
+                # A place that stays is marked as foreign, so one test covers both faults.
                 if old == new:
                     key = 0
                     break
@@ -186,13 +212,13 @@ class _Foreign(SequenceEncoding):
     n_letters: int
 
     def __post_init__(self) -> None:
-        self.n_foreign = np.count_nonzero(self.sequences.items == BARRIER)
+        self.n_foreign = np.count_nonzero(self.sequences.items == _FOREIGN)
         self.cost = 2 * self.k**2 * self.sequences.mean_length * self.n_foreign / max(len(self), 1)
 
     def kmers(self) -> tuple[Kmers, Kmers]:
         """The clear k-mers, and the others that still have neighbours."""
         starts = windows(self.sequences, self.k)
-        foreign = barriers_in(self.sequences, starts.items, self.k)
+        foreign = marks_in(self.sequences.items == _FOREIGN, starts.items, self.k)
         clear, marked = (
             starts.where(foreign == 0),
             starts.where((foreign > 0) & (foreign <= self.m)),
