@@ -15,6 +15,12 @@ GRAPHS = [nx.gnm_random_graph(8, 6 + i % 9, seed=i) for i in range(N)]
 for graph, labels, vectors in zip(GRAPHS, STRINGS, VECTORS, strict=True):
     nx.set_node_attributes(graph, dict(enumerate(labels)), "label")
     nx.set_node_attributes(graph, dict(enumerate(vectors[:, None])), "attributes")
+READS = [
+    k.Automaton.from_choices([*text[:9], {"A": 0.5, "C": 0.3, None: 0.2}, *text[9:16]])
+    if i % 3
+    else text
+    for i, text in enumerate(STRINGS)
+]
 NETWORK = nx.to_scipy_sparse_array(nx.gnm_random_graph(600, 2400, seed=0))
 NODES = RNG.permutation(600)[:N]
 ROWS = [
@@ -42,6 +48,7 @@ CASES = [
         (kernel, STRINGS)
         for kernel in (k.SuffixArray(), k.Subsequence(3, 0.5), k.WeightedDegree(3))
     ],
+    (k.Rational(k.Transducer.ngrams(2)) + k.Spectrum(), READS),
     (k.LocalAlignment((2, -1), 3, 1, 0.5), STRINGS),
     *[(kernel, TEXTS) for kernel in (k.BagOfWords(weights="idf"), k.FuzzyWords())],
     *[(k.ParseTree(fragments=name), TREES) for name in ("subset", "subtree", "partial")],

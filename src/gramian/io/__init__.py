@@ -3,6 +3,7 @@
 from gramian._base import publish
 from gramian.io._conll import read_conll
 from gramian.io._edge_list import read_edge_list
+from gramian.io._fst import read_fst
 from gramian.io._labels import EXACT as EXACT
 from gramian.io._labels import join_classes as join_classes
 from gramian.io._labels import join_labels as join_labels
@@ -22,6 +23,7 @@ __all__ = [
     "read_conll",
     "read_edge_list",
     "read_fasta",
+    "read_fst",
     "read_svmlight",
     "read_trees",
     "read_tu",

@@ -2,6 +2,8 @@
 
 from gramian._base import publish
 from gramian._data import Graph
+from gramian.kernels._automata import Automaton, Transducer
+from gramian.kernels._automata import DivergenceError as DivergenceError
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
@@ -33,6 +35,7 @@ from gramian.kernels._nodes import freeze as freeze
 from gramian.kernels._nodes import laplacian_of as laplacian_of
 from gramian.kernels._overlap import Overlap as Overlap
 from gramian.kernels._overlap import counts as counts
+from gramian.kernels._rational import Rational
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
 from gramian.kernels._strings import (
     BagOfWords,
@@ -72,6 +75,7 @@ from gramian.kernels._vectors import numbers as numbers
 
 __all__ = [
     "RBF",
+    "Automaton",
     "BSpline",
     "BagOfWords",
     "Blockwise",
@@ -106,6 +110,7 @@ __all__ = [
     "Propagation",
     "RadialKernel",
     "RandomWalk",
+    "Rational",
     "RationalQuadratic",
     "RegularizedLaplacian",
     "Scaled",
@@ -118,6 +123,7 @@ __all__ = [
     "Subsequence",
     "SuffixArray",
     "Sum",
+    "Transducer",
     "Vovk",
     "WeightedDegree",
     "WeisfeilerLehman",

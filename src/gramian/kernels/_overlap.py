@@ -9,6 +9,7 @@ from gramian._base import warn
 from gramian._data import Samples
 from gramian._gram import Bags, Encoding, Fill, Multiplied, UnitLength, WeightedSum, evaluate
 from gramian._runtime import SERIAL, Array, Resources
+from gramian.kernels._automata import Automaton
 
 # On ordinary data, a few samples of each side show that the two have features in common.
 _FEW_ROWS, _FEW_COLUMNS = 2, 16
@@ -33,6 +34,8 @@ def _spread(size: int, wanted: int) -> Array:
 
 
 def _letters(sample: object) -> str:
+    if isinstance(sample, Automaton):
+        sample = sample.symbols
     if isinstance(sample, bytes):
         return sample.decode("latin-1")
     if isinstance(sample, list | tuple):

@@ -1,16 +1,29 @@
 """The spectrum kernel."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gramian._arrays import Ragged, SparseRows, count_keys, locate
+from gramian._arrays import Ragged, SparseRows, count_keys, find, offsets_of, wide
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources
+from gramian.kernels._automata import Automaton, as_floats, for_each
 from gramian.kernels._kmers._base import KmerKernel, WindowForm
 from gramian.kernels._kmers._strands import spell_canonical, strands
-from gramian.kernels._strings import CountingKernel, hash_windows, pieces, spell, windows
+from gramian.kernels._strings import (
+    CountingKernel,
+    as_text,
+    automata_in,
+    hash_windows,
+    parse,
+    pieces,
+    plain_of,
+    spell,
+    symbols_of,
+    windows,
+)
 
 
 class Spectrum(KmerKernel, CountingKernel):
@@ -18,6 +31,11 @@ class Spectrum(KmerKernel, CountingKernel):
 
     The k-mers are hashed, so that time and memory are linear in the length whatever k and the
     alphabet are. A fitted model collapses to one table of k-mers.
+
+    A sample may also be an `Automaton`. Its n_w is the sum over its paths of weight times count,
+    so that the kernel is Σ_p Σ_q w(p) w(q) k(p, q). That takes a step for each arc and each
+    distinct k-mer that ends there, however many paths there are. An automaton with more than 2²²
+    distinct k-mers, and more than four for each arc, is refused.
 
     Parameters
     ----------
@@ -40,6 +58,8 @@ class Spectrum(KmerKernel, CountingKernel):
     >>> Spectrum(2, reverse_complement=True)(["ACACA"], ["TGT"]).round(4)
     array([[1.]])
     """
+
+    _takes_automata = True
 
     def __init__(
         self,
@@ -78,11 +98,65 @@ class Spectrum(KmerKernel, CountingKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Vectors.from_rows(self, Form(Dot()), self.scaled_features(X, resources), None)
 
+    def _symbols(self, X: Samples, weights: Array | None) -> tuple[Array, Array | None]:
+        if not (automata := automata_in(X)):
+            return super()._symbols(X, weights)
+        weights = np.ones(len(X)) if weights is None else weights
+        sequences = parse(plain_of(X))
+        symbols, amounts = [sequences.items], [weights.repeat(sequences.lengths)]
+        for i in automata:
+            own = symbols_of(X[i].symbols)
+            for grams, sums in X[i].walk.grams(1, np.ones(len(own), bool)):
+                symbols.append(own[grams.items])
+                amounts.append(weights[i] * np.exp(wide.to_logs(sums) + X[i].total_cost))
+        return np.concatenate(symbols), np.concatenate(amounts)
+
+    def _grams(self, automaton: Automaton) -> Iterator[tuple[Ragged, Array, Array]]:
+        """Batches of its k-mers, as places in its symbols, with their keys and wide counts."""
+        symbols = symbols_of(automaton.symbols)
+        usable = ~np.isin(symbols, self.ignored_symbols())
+        for grams, sums in automaton.walk.grams(int(self.k), usable):
+            yield grams, self._keys(grams.holding(symbols[grams.items]), grams.offsets[:-1]), sums
+
+    def _expected(self, automaton: Automaton) -> SparseRows:
+        """Its expected counts. If the kernel is normalised, only their ratios are kept."""
+        batches = [(keys, sums) for _, keys, sums in self._grams(automaton)]
+        nothing = np.empty(0, np.int64), np.empty(0, complex)
+        keys, sums = map(np.concatenate, zip(nothing, *batches, strict=True))
+        counts, _ = as_floats(sums, bool(self.normalize))
+        kept = counts > 0
+        return count_keys(keys[kept], np.array([0, kept.sum()]), counts[kept])
+
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
-        return self._counted(self.symbols(X))
+        if not (automata := automata_in(X)):
+            return self._counted(self.symbols(X))
+        plain = self._counted(self.symbols(plain_of(X)))
+        rows = [(plain.keys[a:b], plain.values[a:b]) for a, b in zip(*plain[:2], strict=True)]
+        sizes = np.zeros(len(X), np.int64)
+
+        def task(i: int) -> None:
+            rows[i] = self._expected(X[i])[2:]
+            sizes[i] = len(rows[i][0])
+            self._check_room(sizes.sum(), resources)
+
+        for_each(self, task, automata, [X[i].n_arcs for i in automata], resources)
+        offsets = offsets_of([len(keys) for keys, _ in rows])
+        return SparseRows(offsets[:-1], offsets[1:], *map(np.concatenate, zip(*rows, strict=True)))
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
-        sequences = self.symbols(X)
-        starts = windows(sequences, int(self.k)).items
-        found = pieces(X, sequences, starts[locate(self._keys(sequences, starts), keys)], self.k)
-        return list(map(spell_canonical if self.reverse_complement else spell, found))
+        k, sequences = int(self.k), self.symbols(plain := plain_of(X))
+        starts = windows(sequences, k).items
+        places, firsts = np.unique(find(keys, self._keys(sequences, starts)), return_index=True)
+        found = dict(zip(places.tolist(), pieces(plain, sequences, starts[firsts], k), strict=True))
+        for i in automata_in(X):
+            tokens = list(map(as_text, X[i].symbols))
+            letters = all(isinstance(token, str) and len(token) == 1 for token in tokens)
+            for grams, own, _ in self._grams(X[i]):
+                for place, gram in zip(
+                    find(keys, own).tolist(), grams.items.reshape(-1, k), strict=True
+                ):
+                    if place not in found:
+                        piece = [tokens[at] for at in gram]
+                        found[place] = "".join(piece) if letters else piece
+        name = spell_canonical if self.reverse_complement else spell
+        return [name(found[place]) for place in range(len(keys))]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from gramian._base import interval
 from gramian._data import Copier, Samples, as_list, as_python, copy_of, is_missing
 from gramian._gram import Encoding
 from gramian._runtime import Array, Resources, helper, jit
+from gramian.kernels._automata import Automaton
 from gramian.kernels._base import Kernel, Takes
 from gramian.kernels._features import FeatureKernel
 
@@ -32,6 +33,7 @@ class SequenceKernel(Kernel):
 
     normalize: bool
     _counts = True
+    _takes_automata: ClassVar[bool] = False
 
     @property
     def sample_kind(self) -> Takes:
@@ -41,6 +43,11 @@ class SequenceKernel(Kernel):
         samples = as_list(X, "strings")
         if set(map(type, samples)) <= {str, bytes}:
             return samples
+        if not self._takes_automata and (automata := automata_in(samples)):
+            raise ValueError(
+                f"Sample {automata[0]} is an Automaton, which {type(self).__name__} doesn't take. "
+                "Use Spectrum or Rational. Rational(Transducer.gappy(k, decay)) is Subsequence."
+            )
         return [_checked(sample, position) for position, sample in enumerate(samples)]
 
     def _copier(self, readers: list[Self]) -> Copier:
@@ -70,8 +77,20 @@ class SequenceEncoding(Encoding):
         return replace(self, sequences=self.sequences.take(ids))
 
 
+def automata_in(samples: list[Any]) -> list[int]:
+    """The positions of the samples that are automata."""
+    if not any(issubclass(kind, Automaton) for kind in set(map(type, samples))):
+        return []
+    return [position for position, sample in enumerate(samples) if isinstance(sample, Automaton)]
+
+
+def plain_of(samples: list[Any]) -> list[Any]:
+    """The samples, with an empty string in place of each automaton."""
+    return ["" if isinstance(sample, Automaton) else sample for sample in samples]
+
+
 def _checked(sample: object, position: int) -> Any:
-    if isinstance(sample := as_python(sample), (str, *BYTES)):
+    if isinstance(sample := as_python(sample), (str, *BYTES, Automaton)):
         return sample
     if isinstance(sample, np.ndarray):
         sample = sample.tolist()
