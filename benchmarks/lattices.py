@@ -57,7 +57,7 @@ def growth(run: Run) -> None:
         "Spectrum(3) on 10 lattices of 50 words, building them included",
         *("arcs each", "paths each", "ms", "µs an arc"),
     )
-    for length in [10, 100, 1000] if run.quick else [10, 100, 1000, 10_000]:
+    for length in [10, 100] if run.quick else [10, 100, 1000, 10_000]:
         lattices = [lattice(length, 50, seed) for seed in range(10)]
         seconds, _ = median_time(partial(ours, Spectrum(3), lattices), run.repeats)
         counted = Automaton([arc[:3] for arc in lattices[0]], [length])

@@ -19,7 +19,7 @@ _NUMBER = re.compile(
     r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I
 ).fullmatch
 _WITH_COMMAS = re.compile(r"([-+]?[0-9][-+.0-9e]*|inf\w*),[-+.,_0-9einfty]+", re.I).fullmatch
-_SPACE_AS_LABEL = re.compile(r"[0-9]+\t[0-9]+\t([^ \t]+\t)? \t").match
+_BLANK_LABEL = re.compile(r"[0-9]+\t[0-9]+\t(([^ \t]+\t)? \t|\t-?[0-9]*\.[0-9])").match
 _GREEK = re.compile("[α-δζ-ω]").fullmatch
 _EPSILONS = {"<eps>", "<epsilon>", "<ε>", "@0@", "@_epsilon_symbol_@", "!null", "*eps*"}
 
@@ -137,10 +137,8 @@ def _rows(path: FilePath, encoding: str) -> Iterator[Row]:
         if not (fields := _FIELDS(line)) or fields[0][0] == "#":
             continue
         if _WHOLE(fields[0]) and (len(fields) < 3 or _WHOLE(fields[1])):
-            if "\t \t" in line and _SPACE_AS_LABEL(line):
-                raise file_error(
-                    path, number, "a label is a space. Give it a name, such as <space>."
-                )
+            if _BLANK_LABEL(line):
+                raise file_error(path, number, "a label is blank. Name it, as in <eps> or <space>.")
             begun, has_arcs = True, has_arcs or len(fields) > 2
             yield number, fields
             continue
@@ -177,13 +175,22 @@ def _cost(path: FilePath, row: Row, column: int) -> float:
 
 
 def _is_acceptor(path: FilePath, arcs: list[Row], wants_transducer: bool) -> bool:
-    for _, fields in arcs:
-        if len(fields) != 4:
-            return len(fields) == 3
-    differing = [row for row in arcs if row[1][2] != row[1][3]]
-    words = [row for row in arcs if not (_NUMBER(row[1][3]) or _WITH_COMMAS(row[1][3]))]
+    other = next((row for row in arcs if len(row[1]) != 4), None)
+    if other and len(other[1]) == 3:
+        return True
+    fours = [row for row in arcs if len(row[1]) == 4]
+    differing = [row for row in fours if row[1][2] != row[1][3]]
+    words = [row for row in fours if not (_NUMBER(row[1][3]) or _WITH_COMMAS(row[1][3]))]
     skipped = {number for number, _ in words}
     weighted = [row for row in differing if row[0] not in skipped and not _WHOLE(row[1][3])]
+    if other:
+        if 2 * len(weighted) <= len(fours):
+            return False
+        cause = (
+            f"this arc has {len(other[1])} fields, but line {weighted[0][0]} looks like an "
+            "acceptor's. A symbol can't contain spaces. If it is a transducer, pass acceptor=False."
+        )
+        raise file_error(path, other[0], cause)
     if words:
         # A few numbers among words are words, but a few words among numbers are faulty costs.
         if len(weighted) < len(words):

@@ -168,6 +168,11 @@ def test_other_kernels_say_which_take_one(kernel):
         kernel(["ACGT", read("ACGT")])
 
 
+def test_an_automaton_has_no_positions():
+    with pytest.raises(ValueError, match="Sample 1 is an Automaton, which has no positions"):
+        Spectrum(ignore="").symbols(["ACGT", read("ACGT")])
+
+
 def test_in_a_frame_in_a_search_and_saved():
     reads = [read([{base: 0.8, "G": 0.2}] * n) for n in range(3, 7) for base in "AC"]
     frame, y = pd.DataFrame({"read": reads, "size": 1}), [0, 1] * 4

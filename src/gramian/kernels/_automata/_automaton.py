@@ -34,8 +34,9 @@ class _Content(NamedTuple):
     final_costs: Array
 
     def machine(self) -> Machine:
-        arcs = Arcs(len(self.final_costs), *np.array(self.ends, np.int64), _weights(self.costs))
-        labels = np.array(self.labels, np.int64)
+        sources, targets = np.array(self.ends, np.int64, order="C")
+        arcs = Arcs(len(self.final_costs), sources, targets, _weights(self.costs))
+        labels = np.array(self.labels, np.int64, order="C")
         return Machine(arcs, labels[0], labels[-1], _weights(self.final_costs))
 
 

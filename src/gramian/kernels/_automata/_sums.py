@@ -12,8 +12,8 @@ from scipy.sparse.linalg import spilu
 from gramian._arrays import ONE, ZERO, plus, times, wide
 from gramian._runtime import Array, jit, stop_if_cancelled
 
-# Closer to 1 than this, the weight of returning to a state can't be told from 1.
-_LEAST_PIVOT = 1e-13
+# A weight of returning to a state that is closer to 1 may be 1, with the rounding of large costs.
+_LEAST_PIVOT = 1e-11
 # Up to so many states on cycles are eliminated as they come.
 _FEW_STATES = 64
 _QUICK_STEPS, MOST_STEPS = 1 << 24, 1 << 30

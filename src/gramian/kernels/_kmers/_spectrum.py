@@ -98,6 +98,14 @@ class Spectrum(KmerKernel, CountingKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Vectors.from_rows(self, Form(Dot()), self.scaled_features(X, resources), None)
 
+    def symbols(self, X: Samples) -> Ragged:
+        if automata := automata_in(X):
+            raise ValueError(
+                f"Sample {automata[0]} is an Automaton, which has no positions. KernelFeatures "
+                "gives its k-mers' expected counts."
+            )
+        return super().symbols(X)
+
     def _symbols(self, X: Samples, weights: Array | None) -> tuple[Array, Array | None]:
         if not (automata := automata_in(X)):
             return super()._symbols(X, weights)
