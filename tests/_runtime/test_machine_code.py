@@ -111,5 +111,8 @@ def test_a_cache_that_has_become_read_only_is_still_read(install):
     assert run(install) == "6 compiled"
     # First with nowhere to write, and then with only a home folder.
     for locator in ("UserProvidedCacheLocator", "UserWideCacheLocator"):
-        variables = {"NUMBA_CACHE_LOCATOR_CLASSES": locator, "XDG_CACHE_HOME": str(install / "home")}
+        variables = {
+            "NUMBA_CACHE_LOCATOR_CLASSES": locator,
+            "XDG_CACHE_HOME": str(install / "home"),
+        }
         assert run(install, **variables) == "6 loaded"

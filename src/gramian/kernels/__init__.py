@@ -2,6 +2,8 @@
 
 from gramian._base import publish
 from gramian._data import Graph
+from gramian.kernels._automata import Automaton, Transducer
+from gramian.kernels._automata import DivergenceError as DivergenceError
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
@@ -14,6 +16,7 @@ from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._kmers import GappedKmer, Mismatch, Spectrum
 from gramian.kernels._learning import Fixed as Fixed
 from gramian.kernels._learning import Parameter as Parameter
 from gramian.kernels._learning import Traced as Traced
@@ -32,14 +35,12 @@ from gramian.kernels._nodes import freeze as freeze
 from gramian.kernels._nodes import laplacian_of as laplacian_of
 from gramian.kernels._overlap import Overlap as Overlap
 from gramian.kernels._overlap import counts as counts
+from gramian.kernels._rational import Rational
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
 from gramian.kernels._strings import (
     BagOfWords,
     FuzzyWords,
-    GappedKmer,
     LocalAlignment,
-    Mismatch,
-    Spectrum,
     Subsequence,
     SuffixArray,
     WeightedDegree,
@@ -76,6 +77,7 @@ from gramian.kernels._vectors import numbers as numbers
 
 __all__ = [
     "RBF",
+    "Automaton",
     "BSpline",
     "BagOfWords",
     "Blockwise",
@@ -111,6 +113,7 @@ __all__ = [
     "Propagation",
     "RadialKernel",
     "RandomWalk",
+    "Rational",
     "RationalQuadratic",
     "RegularizedLaplacian",
     "Scaled",
@@ -124,6 +127,7 @@ __all__ = [
     "SuffixArray",
     "Sum",
     "Tanimoto",
+    "Transducer",
     "Vovk",
     "WeightedDegree",
     "WeisfeilerLehman",
