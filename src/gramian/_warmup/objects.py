@@ -40,6 +40,20 @@ def strings() -> None:
         _use_kernel(words, letters)
 
 
+def lattices() -> None:
+    """Spectrum and Rational on automata"""
+    reads = [
+        k.Automaton.from_choices([{a: 0.9, "G": 0.1} for a in s]) for s in texts(12, 12, "ACT")
+    ]
+    ring = [(0, 1, "A", 0.5), (1, 2, None, 0.5), (2, 0, "C", 0.5), (2, 1, None, 0.5)]
+    X = [*reads, k.Automaton(ring, [0]), "ACGT"]
+    edits = k.Transducer([(0, 0, ..., ...), (0, 0, ..., None, 0.2), (0, 0, None, "A", 0.1)], [0])
+    for kernel in (k.Spectrum(), k.Spectrum(reverse_complement=True)):
+        _use_kernel(kernel, X)
+    for transducer in (k.Transducer.gappy(2, 0.5), edits):
+        use(SVC(kernel=k.Rational(transducer)), X, np.arange(len(X)) % 2)
+
+
 def trees() -> None:
     """ParseTree"""
     X = [f"(S (A ({s[0]} {s[1:3]}) (B {s[3:5]})) ({s[5]} (C {s[6:]})))" for s in texts(30, 9)]

@@ -27,6 +27,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "density": vectors.density,
     "graphs": objects.graphs,
     "tables": vectors.tables,
+    "lattices": objects.lattices,
     "molecules": vectors.molecules,
     "trees": objects.trees,
     "files": predictors.files,

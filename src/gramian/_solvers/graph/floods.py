@@ -35,7 +35,7 @@ class _Nodes(Protocol):
 
 
 def _are_nodes(samples: object) -> TypeGuard[_Nodes]:
-    return hasattr(samples, "pool")
+    return hasattr(samples, "nodes") and hasattr(samples, "pool")
 
 
 def _terms(samples: Encoding) -> list[Encoding]:
