@@ -7,6 +7,7 @@ from gramian._data.column_order import (
     both_in_order,
     check_row_order,
     in_order,
+    name_order,
     names_of,
     squared_up,
 )

@@ -1,5 +1,6 @@
 """What the estimators share: their kernel, their inputs, and how a fit is run."""
 
+from gramian._estimator.formula import Formula
 from gramian._estimator.inputs import (
     Inputs,
     Support,

@@ -72,6 +72,10 @@ class KernelModel(Estimator):
         warn_beside_function(self)
         return adopt(self, fields)
 
+    def column_order(self) -> list[str] | None:
+        # The names by which a frame's columns are put in order, where scikit-learn has none.
+        return self._column_names
+
     def _support(self) -> Support:
         """The samples that it kept. Mark it `derived`."""
         raise NotImplementedError

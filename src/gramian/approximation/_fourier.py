@@ -108,6 +108,10 @@ class RandomFourierFeatures(Transformer):
         monitor.finish()
         return self
 
+    def waves(self) -> tuple[float, float]:
+        # The amplitude, and the last wave's phase in turns, for code that writes them elsewhere.
+        return self._amplitude, self._last_turn
+
     def _turns(self, sparse: bool, dtype: type) -> Array | RightFactor:
         """The frequencies in whole turns, as padded columns, laid out for a product."""
         if (key := f"turns {sparse} {dtype.__name__}") not in self._derived:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from gramian._base import ARRAY_LIKE, BOOLEAN, POSITIVE, POSITIVE_COUNT, REAL, Fields, one_of
-from gramian._estimator import Callbacks, KernelLike, fitting, is_precomputed
+from gramian._estimator import Callbacks, Formula, KernelLike, fitting, is_precomputed
 from gramian._gram import Encoding, diagonal, evaluate
 from gramian._runtime import Array, Resources
 from gramian._solvers.lowrank import Posterior
@@ -283,6 +283,10 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
             normal = vectors.T @ rng.standard_normal((len(own), n_samples))
             draws.append((vectors * np.sqrt(np.maximum(values, 0))) @ normal)
         return mean[..., None] + np.stack(draws, axis=1).reshape(*mean.shape, n_samples)
+
+    def formula(self) -> Formula:
+        coefficients = np.atleast_2d(self.dual_coef_.T)
+        return Formula(self.kernel_, self.X_fit_, coefficients, self.mean_, self._origin)
 
     def _sums(self, rows: Encoding, resources: Resources) -> Array:
         if self._krigings:

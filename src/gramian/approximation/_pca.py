@@ -14,6 +14,7 @@ from gramian._base import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE_COUNT, Fields, 
 from gramian._data import as_vectors
 from gramian._estimator import (
     Callbacks,
+    Formula,
     KernelLike,
     TrainingSet,
     encode,
@@ -207,6 +208,9 @@ class KernelPCA(Centring, Transformer):
         scores = self._times("_weights", self._encode_test(X, resources), resources)
         scores -= self._offset
         return scores.astype(output_dtype(X), copy=False)
+
+    def formula(self) -> Formula:
+        return Formula(self.kernel_, self.X_fit_, self._weights.T, -self._offset, self._origin)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Map components back to approximate samples. It needs `fit_inverse_transform`."""

@@ -262,6 +262,10 @@ class KernelRidgeClassifier(ClassifierMixin, BaseRidge):
     def _mended(self, problem: RidgeProblem, fit: RidgeFit) -> RidgeFit:
         return without_flood(problem, fit)
 
+    def weighted_classes(self) -> Array:
+        # For code that writes `decision_function` in another form.
+        return self._present
+
     def decision_function(self, X: object) -> Array:
         """Return each class's score, or for two classes one that is positive for `classes_[1]`."""
         scores = self._values(X)

@@ -129,6 +129,10 @@ class BaseAuto(Estimator):
     def _scorer(self) -> Scorer:
         return Scorer(Metric(**self.kernel_.metric), Experts(**self._experts))
 
+    def experts(self) -> tuple[Experts, Array, float]:
+        # What `_values` reads, for code that writes it in another form.
+        return Experts(**self._experts), self._centre, self._unit
+
     def _values(self, X: Samples) -> Array:
         check_is_fitted(self)
         table = as_table(in_order(X, self.kernel_.names))
@@ -185,6 +189,9 @@ class AutoKernelClassifier(ClassifierMixin, BaseAuto):
             return {"classes_": classes, "_present": present, "_link": found._asdict()}
 
         return (np.cumsum(present) - 1)[codes], int(present.sum()), link
+
+    def link(self) -> tuple[Link, Array]:
+        return Link(**self._link), self._present
 
     def predict_log_proba(self, X: Samples) -> Array:
         """Return the logarithms of `predict_proba`."""
@@ -251,6 +258,9 @@ class AutoKernelRegressor(RegressorMixin, BaseAuto):
         targets = check_targets(type(self).__name__, y, len(weights))
         fields = {"_range": np.quantile(targets[weights > 0], [0, 1], method="nearest")}
         return targets, 0, lambda *_: fields
+
+    def target_range(self) -> Array:
+        return self._range
 
     def predict(self, X: Samples) -> Array:
         """Return the fitted function's values."""

@@ -71,6 +71,7 @@ from gramian.kernels._vectors import (
     Vovk,
 )
 from gramian.kernels._vectors import numbers as numbers
+from gramian.kernels._vectors import spline_pieces as spline_pieces
 
 __all__ = [
     "RBF",

@@ -176,6 +176,9 @@ class BaseLinear(Estimator):
             )
         validate_data(self, table, reset=False, skip_check_array=True)
 
+    def column_order(self) -> list[str] | None:
+        return self._column_names
+
     def _vectors(self, X: object) -> Samples:
         if is_frame(X):
             self._check_columns(standard(X := in_order(X, self._column_names)))

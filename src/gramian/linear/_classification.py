@@ -147,6 +147,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             raise AttributeError("predict_proba needs loss='logistic' and multi_class='ovr'.")
         return True
 
+    def logit_shifts(self) -> Array | None:
+        # What `predict_proba` takes from the scores, for code that writes it in another form.
+        return self._logit_shifts
+
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse array, which is smaller after an L1 penalty."""
         check_is_fitted(self)

@@ -9,6 +9,7 @@ from gramian.svm._fitting import CheckY as CheckY
 from gramian.svm._fitting import Settings as Settings
 from gramian.svm._fitting import report as report
 from gramian.svm._layout import all_pairs as all_pairs
+from gramian.svm._layout import linear_weights as linear_weights
 from gramian.svm._one_class import BaseOneClass as BaseOneClass
 from gramian.svm._one_class import OneClassSVM
 from gramian.svm._one_class import no_targets as no_targets

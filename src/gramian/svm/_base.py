@@ -9,9 +9,9 @@ import scipy.sparse as sp
 
 from gramian._base import BOOLEAN, POSITIVE, VERBOSE, derived, interval
 from gramian._data import Samples, dense
-from gramian._estimator import KernelModel, Support, TrainingSet
-from gramian._gram import Encoding, brought_near, far_point
-from gramian._runtime import Array, Resources
+from gramian._estimator import Formula, KernelModel, Support, TrainingSet
+from gramian._gram import Encoding, brought_near, centred, far_point
+from gramian._runtime import SERIAL, Array, Resources
 from gramian.kernels import Linear
 from gramian.svm._layout import PairSums, linear_weights, sum_to_zero
 
@@ -43,6 +43,9 @@ class SupportModel(KernelModel):
 
     def _sums_over(self, support: Encoding) -> Sums:
         raise NotImplementedError
+
+    def formula(self) -> Formula:
+        return Formula(self.kernel_, self.support_vectors_, dense(self.dual_coef_), self.intercept_)
 
 
 class HeldOut(NamedTuple):
@@ -121,6 +124,19 @@ class BaseSVM(SupportModel):
         # The intercepts of a moved model make up for the rounding of the expansions.
         moved = self._brought_near(support)
         return PairSums(moved, dense(self.dual_coef_), self.n_support_, moved is not support)
+
+    def formula(self) -> Formula:
+        formula = super().formula()._replace(n_support=self.n_support_)
+        support = self._support().encode(SERIAL)
+        if self._brought_near(support) is support:
+            return formula
+        # The intercepts make up for our own rounding far from 0, which other code won't repeat.
+        near, origin = centred(support)
+        own = self._sums_over(support)(support.take(slice(0, 1)), SERIAL)
+        theirs = PairSums(near, formula.coefficients, self.n_support_)(
+            near.take(slice(0, 1)), SERIAL
+        )
+        return formula._replace(intercepts=self.intercept_ + own[0] - theirs[0], origin=origin)
 
     def _held_out_sums(self, fold: HeldOut) -> Sums:
         positions = np.searchsorted(fold.training.kept, self.support_)

@@ -112,6 +112,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def coupling(self) -> tuple[Array, bool]:
+        # What `_probabilities` reads, for code that writes it in another form.
+        return self._present, self._favours_prediction
+
     def _probabilities(self, decisions: Array) -> Array:
         if not len(self.probA_):
             raise NotFittedError("predict_proba needs a fit with probability=True.")

@@ -8,7 +8,7 @@ from gramian._runtime import Array, borrowing, helper, jit
 N_FOLDS = 5
 # The flattest sigmoid allowed, in log-odds over the range of the decision values.
 _LEAST_SLOPE = 1e-3
-_SMALLEST_PROBABILITY = 1e-7
+SMALLEST_PROBABILITY = 1e-7
 
 
 def fit_sigmoid(decisions: Array, targets: Array, weights: Array) -> tuple[float, float]:
@@ -78,7 +78,7 @@ def _fill_systems(log_odds: Array, systems: Array) -> None:
         for i in range(len(system)):
             for j in range(i + 1, len(system)):
                 wins = _expit(log_odds[row, pair])[0]
-                wins = min(max(wins, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
+                wins = min(max(wins, SMALLEST_PROBABILITY), 1 - SMALLEST_PROBABILITY)
                 system[i, j] = system[j, i] = 1 - wins * (1 - wins)
                 system[i, i] += (1 - wins) ** 2
                 system[j, j] += wins**2
@@ -95,7 +95,7 @@ def couple(log_odds: Array, n_classes: int) -> Array:
     system = np.empty((len(log_odds), n_classes, n_classes))
     _fill_systems(np.ascontiguousarray(log_odds), system)
     solution = np.linalg.solve(system, np.ones((len(system), n_classes, 1)))[:, :, 0]
-    solution = np.maximum(solution, _SMALLEST_PROBABILITY**2)
+    solution = np.maximum(solution, SMALLEST_PROBABILITY**2)
     return solution / solution.sum(axis=1, keepdims=True)
 
 

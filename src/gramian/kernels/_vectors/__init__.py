@@ -12,4 +12,4 @@ from gramian.kernels._vectors._dot import (
 from gramian.kernels._vectors._histogram import Chi2, HistogramIntersection
 from gramian.kernels._vectors._periodic import Periodic
 from gramian.kernels._vectors._radial import RBF, Laplacian, Matern, RadialKernel, RationalQuadratic
-from gramian.kernels._vectors._separable import BSpline, Sinc
+from gramian.kernels._vectors._separable import BSpline, Sinc, spline_pieces

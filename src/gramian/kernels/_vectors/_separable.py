@@ -55,7 +55,7 @@ class BSpline(VectorKernel):
         return int(self.degree)
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        return _Products.of(self, X, _spline_pieces(self._odd_degree()), self.width)
+        return _Products.of(self, X, spline_pieces(self._odd_degree()), self.width)
 
     def spectrum(self, n_frequencies: int, n_features: int, random_state: Any = None) -> Array:
         """Draw rows w for which k(x, y) = E cos⟨w, x − y⟩.
@@ -106,7 +106,7 @@ class Sinc(VectorKernel):
 
 
 @cache
-def _spline_pieces(degree: int) -> Array:
+def spline_pieces(degree: int) -> Array:
     """Row m has the coefficients in u of B / B(0) at m + u from the edge of its support.
 
     The sums alternate and cancel, so they are done in whole numbers.
