@@ -1,74 +1,51 @@
 """Vector math, sparse and ragged rows, and hashing."""
 
-from gramian._arrays.simd import DOUBLE_LANES
-from gramian._arrays.ragged import Ids
-from gramian._arrays.triples import LARGEST_TRIPLE
-from gramian._arrays.lines import LINE
-from gramian._arrays.rows import MAX_WIDTH
-from gramian._arrays.wide import ONE
-from gramian._arrays.ragged import Ragged
-from gramian._arrays.rows import Rows
-from gramian._arrays.rows import SLICE
-from gramian._arrays.triples import SPARE_BYTES
-from gramian._arrays.sparse import SparseRows
-from gramian._arrays.wide import ZERO
-from gramian._arrays.integers import add
-from gramian._arrays.rows import add_row
-from gramian._arrays.dense import add_rows
-from gramian._arrays.compensated import add_sparse_rows
-from gramian._arrays.compensated import add_weighted_rows
-from gramian._arrays.simd import aligned_zeros
-from gramian._arrays.rows import as_rows
-from gramian._arrays.integers import at_most
-from gramian._arrays.rows import combine
-from gramian._arrays.rows import compact
-from gramian._arrays.hashing import content_key
+from gramian._arrays import simd, wide
+from gramian._arrays.choosing import partition, scrambled
+from gramian._arrays.compensated import add_sparse_rows, add_weighted_rows, weighted_sums
+from gramian._arrays.dense import add_rows, gather, inner, read_only, times_transposed
+from gramian._arrays.elementary import log1p, overload_for_vectors
+from gramian._arrays.hashing import content_key, mix
+from gramian._arrays.integers import add, at_most, count_bits, excess, where_equal
+from gramian._arrays.lines import LINE, load_line, prefetch, transpose_square, zero_line
+from gramian._arrays.ragged import Ids, Ragged, distinct, find, join, locate, offsets_of, ranges
+from gramian._arrays.rows import (
+    MAX_WIDTH,
+    SLICE,
+    Rows,
+    add_row,
+    as_rows,
+    combine,
+    compact,
+    dot_row,
+    fetch_row,
+    multiply,
+    slices,
+    sparse_rows,
+    square_norms,
+)
+from gramian._arrays.simd import (
+    DOUBLE_LANES,
+    aligned_zeros,
+    element,
+    fma,
+    load,
+    load_double,
+    magnitude,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_greater,
+)
+from gramian._arrays.sparse import SparseRows, count_keys
+from gramian._arrays.triples import (
+    LARGEST_TRIPLE,
+    SPARE_BYTES,
+    read_number,
+    read_numbers,
+    write_number,
+)
 from gramian._arrays.waves import cos_sin
-from gramian._arrays.integers import count_bits
-from gramian._arrays.sparse import count_keys
-from gramian._arrays.ragged import distinct
-from gramian._arrays.rows import dot_row
-from gramian._arrays.simd import element
-from gramian._arrays.integers import excess
-from gramian._arrays.rows import fetch_row
-from gramian._arrays.ragged import find
-from gramian._arrays.simd import fma
-from gramian._arrays.dense import gather
-from gramian._arrays.dense import inner
-from gramian._arrays.ragged import join
-from gramian._arrays.simd import load
-from gramian._arrays.simd import load_double
-from gramian._arrays.lines import load_line
-from gramian._arrays.ragged import locate
-from gramian._arrays.elementary import log1p
-from gramian._arrays.simd import magnitude
-from gramian._arrays.simd import maximum
-from gramian._arrays.simd import minimum
-from gramian._arrays.hashing import mix
-from gramian._arrays.rows import multiply
-from gramian._arrays.ragged import offsets_of
-from gramian._arrays.elementary import overload_for_vectors
-from gramian._arrays.choosing import partition
-from gramian._arrays.wide import plus
-from gramian._arrays.lines import prefetch
-from gramian._arrays.ragged import ranges
-from gramian._arrays.triples import read_number
-from gramian._arrays.triples import read_numbers
-from gramian._arrays.dense import read_only
-from gramian._arrays.choosing import scrambled
-from gramian._arrays import simd
-from gramian._arrays.rows import slices
-from gramian._arrays.rows import sparse_rows
-from gramian._arrays.simd import splat
-from gramian._arrays.rows import square_norms
-from gramian._arrays.simd import store
-from gramian._arrays.wide import times
-from gramian._arrays.dense import times_transposed
-from gramian._arrays.simd import total
-from gramian._arrays.lines import transpose_square
-from gramian._arrays.compensated import weighted_sums
-from gramian._arrays.integers import where_equal
-from gramian._arrays.simd import where_greater
-from gramian._arrays import wide
-from gramian._arrays.triples import write_number
-from gramian._arrays.lines import zero_line
+from gramian._arrays.wide import ONE, ZERO, plus, times

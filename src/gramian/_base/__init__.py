@@ -1,44 +1,49 @@
 """What kernels and estimators have in common as scikit-learn objects."""
 
-from gramian._base.params import ARRAY_LIKE
-from gramian._base.params import BOOLEAN
-from gramian._base.params import CALLABLE
-from gramian._base.params import COUNT
-from gramian._base.params import Choices
-from gramian._base.params import Constraints
-from gramian._base.saved import FORMAT_VERSION
-from gramian._base.params import FRACTION
-from gramian._base.saved import Fields
-from gramian._base.frames import Frame
-from gramian._base.params import GAMMA
-from gramian._base.params import InvalidParameterError
-from gramian._base.params import NON_NEGATIVE
-from gramian._base.params import N_JOBS
-from gramian._base.params import POSITIVE
-from gramian._base.params import POSITIVE_COUNT
-from gramian._base.names import Published
-from gramian._base.params import RANDOM_STATE
-from gramian._base.params import REAL
-from gramian._base.params import SPLITTING
-from gramian._base.saved import Saved
-from gramian._base.params import VERBOSE
-from gramian._base.saved import adopt
-from gramian._base.params import check_parameters
-from gramian._base.params import constraints_of
-from gramian._base.saved import derived
-from gramian._base.saved import fields_of
-from gramian._base.params import interval
-from gramian._base.saved import is_fitted
-from gramian._base.frames import is_frame
-from gramian._base.frames import object_columns
-from gramian._base.params import one_of
-from gramian._base.names import publish
-from gramian._base.frames import put_together
-from gramian._base.extras import require
 from gramian._base import saved
-from gramian._base.frames import standard
-from gramian._base.frames import take_apart
-from gramian._base.saved import validate
+from gramian._base.extras import require
+from gramian._base.frames import (
+    Frame,
+    is_frame,
+    object_columns,
+    put_together,
+    standard,
+    take_apart,
+    with_objects,
+    wrapped,
+)
+from gramian._base.names import Published, publish
+from gramian._base.params import (
+    ARRAY_LIKE,
+    BOOLEAN,
+    CALLABLE,
+    COUNT,
+    FRACTION,
+    GAMMA,
+    N_JOBS,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNT,
+    RANDOM_STATE,
+    REAL,
+    SPLITTING,
+    VERBOSE,
+    Choices,
+    Constraints,
+    InvalidParameterError,
+    check_parameters,
+    constraints_of,
+    interval,
+    one_of,
+)
+from gramian._base.saved import (
+    FORMAT_VERSION,
+    Fields,
+    Saved,
+    adopt,
+    derived,
+    fields_of,
+    is_fitted,
+    validate,
+)
 from gramian._base.warning import warn
-from gramian._base.frames import with_objects
-from gramian._base.frames import wrapped

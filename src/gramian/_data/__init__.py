@@ -1,48 +1,45 @@
 """The containers that users pass: lists, arrays, frames and graphs."""
 
-from gramian._data.samples import Copier
-from gramian._data.graph import Graph
-from gramian._data.graph import GraphArrays
-from gramian._data.molecules import Molecule
-from gramian._data.arcs import Neighbours
-from gramian._data.samples import Samples
-from gramian._data.arcs import are_symmetric
-from gramian._data.graph import as_column
-from gramian._data.samples import as_list
-from gramian._data.samples import as_python
-from gramian._data.samples import as_samples
-from gramian._data.samples import as_vectors
-from gramian._data.column_order import both_in_order
-from gramian._data.adjacency import check_adjacency
-from gramian._data.samples import check_parsed
-from gramian._data.column_order import check_row_order
-from gramian._data.columns import column_name
-from gramian._data.columns import column_positions
-from gramian._data.columns import column_values
-from gramian._data.samples import concatenate
-from gramian._data.samples import copy_of
-from gramian._data.samples import count
-from gramian._data.samples import dense
-from gramian._data.samples import each
-from gramian._data.samples import find_missing
 from gramian._data import frames
-from gramian._data.arcs import group_arcs
-from gramian._data.samples import holds_vector
-from gramian._data.column_order import in_order
-from gramian._data.fingerprints import is_fingerprint
-from gramian._data.samples import is_missing
-from gramian._data.molecules import is_molecule
-from gramian._data.adjacency import is_networkx
-from gramian._data.columns import is_single_column
-from gramian._data.arcs import is_symmetric
-from gramian._data.samples import is_table
+from gramian._data.adjacency import check_adjacency, is_networkx
+from gramian._data.arcs import Neighbours, are_symmetric, group_arcs, is_symmetric, node_data
+from gramian._data.column_order import (
+    both_in_order,
+    check_row_order,
+    in_order,
+    name_order,
+    names_of,
+    squared_up,
+)
+from gramian._data.columns import (
+    column_name,
+    column_positions,
+    column_values,
+    is_single_column,
+    table_width,
+    take_table,
+)
+from gramian._data.fingerprints import is_fingerprint, plain_row
+from gramian._data.graph import Graph, GraphArrays, as_column
 from gramian._data.labelled import labelled_matrix
-from gramian._data.column_order import name_order
-from gramian._data.column_order import names_of
-from gramian._data.arcs import node_data
-from gramian._data.fingerprints import plain_row
-from gramian._data.column_order import squared_up
-from gramian._data.columns import table_width
-from gramian._data.samples import take
-from gramian._data.columns import take_table
-from gramian._data.samples import with_gaps
+from gramian._data.molecules import Molecule, is_molecule
+from gramian._data.samples import (
+    Copier,
+    Samples,
+    as_list,
+    as_python,
+    as_samples,
+    as_vectors,
+    check_parsed,
+    concatenate,
+    copy_of,
+    count,
+    dense,
+    each,
+    find_missing,
+    holds_vector,
+    is_missing,
+    is_table,
+    take,
+    with_gaps,
+)

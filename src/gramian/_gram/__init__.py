@@ -1,78 +1,55 @@
 """Where kernels meet solvers: encodings, the Gram operator, and what makes them fast."""
 
-from gramian._gram.loops import Absolute
-from gramian._gram.combined import Bags
-from gramian._gram.loops import CANCELLATION
-from gramian._gram.loops import ChiSquared
-from gramian._gram.multipole import Demand
-from gramian._gram.loops import Dot
-from gramian._gram.encoding import Encoding
-from gramian._gram.evaluate import Expansion
-from gramian._gram.multipole import FastGram
-from gramian._gram.encoding import Fill
-from gramian._gram.loops import Form
-from gramian._gram.multipole import GaussianField
-from gramian._gram.operator import GramOperator
-from gramian._gram.lazy import LazyGram
-from gramian._gram.matrix import Matrix
-from gramian._gram.combined import Multiplied
-from gramian._gram.nearby import NearGram
-from gramian._gram.origin import Origin
-from gramian._gram.multipole import Plan
-from gramian._gram.projection import Projection
-from gramian._gram.nearby import Radial
-from gramian._gram.combined import Raised
-from gramian._gram.nearby import Region
-from gramian._gram.cache import RowCache
-from gramian._gram.encoding import SINGLE_RANGE
-from gramian._gram.encoding import SINGLE_ROUNDING
-from gramian._gram.encoding import Score
-from gramian._gram.loops import Smaller
-from gramian._gram.nearby import Sources
-from gramian._gram.loops import Squared
-from gramian._gram.multipole import Stationary
-from gramian._gram.loops import Term
-from gramian._gram.triangle import TriangleCache
-from gramian._gram.combined import UnitLength
-from gramian._gram.vectors import Vectors
-from gramian._gram.vectors import WIDE
-from gramian._gram.loops import WeightTable
-from gramian._gram.combined import WeightedSum
-from gramian._gram.loops import WideIndex
-from gramian._gram.vectors import WideVectors
-from gramian._gram.loops import add_term
-from gramian._gram.origin import brought_near
-from gramian._gram.vectors import came_in_single
-from gramian._gram.origin import centred
-from gramian._gram.multipole import chebyshev
-from gramian._gram.evaluate import check_finite
-from gramian._gram.vectors import check_same_width
-from gramian._gram.evaluate import check_symmetric
-from gramian._gram.multipole import coordinates
-from gramian._gram.features import count_features
-from gramian._gram.evaluate import diagonal
-from gramian._gram.projection import empty_features
 from gramian._gram import evaluate
-from gramian._gram.features import explicit_features
-from gramian._gram.origin import far_point
-from gramian._gram.multipole import fast_product
-from gramian._gram.evaluate import fill_checked
-from gramian._gram.multipole import finest_error
-from gramian._gram.loops import forms
-from gramian._gram.multipole import has_fast_sums
-from gramian._gram.combined import inverse_roots
-from gramian._gram.units import kernel_order
-from gramian._gram.units import kernel_spread
-from gramian._gram.origin import moved
-from gramian._gram.evaluate import negligible
-from gramian._gram.loops import next_pair
-from gramian._gram.units import order_of
-from gramian._gram.units import probes
-from gramian._gram.multipole import product_within
-from gramian._gram.loops import self_overlaps
-from gramian._gram.nearby import sort_in_space
-from gramian._gram.projection import split_finely
-from gramian._gram.evaluate import split_rows
+from gramian._gram.cache import RowCache
+from gramian._gram.combined import Bags, Multiplied, Raised, UnitLength, WeightedSum, inverse_roots
 from gramian._gram.distances import squared_distances
-from gramian._gram.units import target_scale
-from gramian._gram.projection import tiles
+from gramian._gram.encoding import SINGLE_RANGE, SINGLE_ROUNDING, Encoding, Fill, Score
+from gramian._gram.evaluate import (
+    Expansion,
+    check_finite,
+    check_symmetric,
+    diagonal,
+    fill_checked,
+    negligible,
+    split_rows,
+)
+from gramian._gram.features import count_features, explicit_features
+from gramian._gram.lazy import LazyGram
+from gramian._gram.loops import (
+    CANCELLATION,
+    Absolute,
+    ChiSquared,
+    Dot,
+    Form,
+    Smaller,
+    Squared,
+    Term,
+    WeightTable,
+    WideIndex,
+    add_term,
+    forms,
+    next_pair,
+    self_overlaps,
+)
+from gramian._gram.matrix import Matrix
+from gramian._gram.multipole import (
+    Demand,
+    FastGram,
+    GaussianField,
+    Plan,
+    Stationary,
+    chebyshev,
+    coordinates,
+    fast_product,
+    finest_error,
+    has_fast_sums,
+    product_within,
+)
+from gramian._gram.nearby import NearGram, Radial, Region, Sources, sort_in_space
+from gramian._gram.operator import GramOperator
+from gramian._gram.origin import Origin, brought_near, centred, far_point, moved
+from gramian._gram.projection import Projection, empty_features, split_finely, tiles
+from gramian._gram.triangle import TriangleCache
+from gramian._gram.units import kernel_order, kernel_spread, order_of, probes, target_scale
+from gramian._gram.vectors import WIDE, Vectors, WideVectors, came_in_single, check_same_width

@@ -1,46 +1,38 @@
 """Kernels: similarities that any estimator in gramian accepts."""
 
-from gramian.kernels._nodes import laplacian_of as laplacian_of
-from gramian.kernels._nodes import EPSILON as EPSILON
-from gramian.kernels._nodes import Numbering as Numbering
-from gramian.kernels._nodes import OnGraph as OnGraph
-from gramian.kernels._nodes import as_nodes as as_nodes
-from gramian.kernels._strings import number_tokens as number_tokens
-from gramian.kernels._strings import symbols_of as symbols_of
-from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
-from gramian.kernels._strings import fragment_keys as fragment_keys
-from gramian.kernels._strings import n_fragments as n_fragments
-from gramian.kernels._strings import spell_fragments as spell_fragments
-from gramian.kernels._vectors import spline_pieces as spline_pieces
-from gramian.kernels._named import with_names as with_names
-from gramian.kernels._vectors import numbers as numbers
-from gramian.kernels._base import overrides as overrides
-from gramian.kernels._learning import Parameter as Parameter
-from gramian.kernels._learning import trace as trace
-from gramian.kernels._learning import Fixed as Fixed
-from gramian.kernels._learning import Traced as Traced
-from gramian.kernels._nodes import NodeKernel as NodeKernel
-from gramian.kernels._nodes import freeze as freeze
-from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
-from gramian.kernels._overlap import Overlap as Overlap
-from gramian.kernels._overlap import counts as counts
-from gramian.kernels._kept import kept_samples as kept_samples
-from gramian.kernels._graphs import ATTRIBUTES as ATTRIBUTES
-from gramian.kernels._graphs import LABEL as LABEL
-from gramian.kernels._graphs import Batch as Batch
-from gramian.kernels._nodes import Pool as Pool
-from gramian.kernels._nodes import Recurrence as Recurrence
-from gramian.kernels._strings import sort_suffixes as sort_suffixes
 from gramian._base import publish
 from gramian._data import Graph
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
+from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
 from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns, Power
 from gramian.kernels._custom import Blockwise, Pairwise, Stationary
 from gramian.kernels._features import FeatureKernel
+from gramian.kernels._function import FunctionOfSamples as FunctionOfSamples
+from gramian.kernels._graphs import ATTRIBUTES as ATTRIBUTES
+from gramian.kernels._graphs import LABEL as LABEL
+from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
+from gramian.kernels._kept import kept_samples as kept_samples
+from gramian.kernels._learning import Fixed as Fixed
+from gramian.kernels._learning import Parameter as Parameter
+from gramian.kernels._learning import Traced as Traced
 from gramian.kernels._learning import gradient
+from gramian.kernels._learning import trace as trace
+from gramian.kernels._named import with_names as with_names
+from gramian.kernels._nodes import EPSILON as EPSILON
 from gramian.kernels._nodes import Diffusion, PStepRandomWalk, RegularizedLaplacian, Spectral
+from gramian.kernels._nodes import NodeKernel as NodeKernel
+from gramian.kernels._nodes import Numbering as Numbering
+from gramian.kernels._nodes import OnGraph as OnGraph
+from gramian.kernels._nodes import Pool as Pool
+from gramian.kernels._nodes import Recurrence as Recurrence
+from gramian.kernels._nodes import as_nodes as as_nodes
+from gramian.kernels._nodes import freeze as freeze
+from gramian.kernels._nodes import laplacian_of as laplacian_of
+from gramian.kernels._overlap import Overlap as Overlap
+from gramian.kernels._overlap import counts as counts
+from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
 from gramian.kernels._strings import (
     BagOfWords,
     FuzzyWords,
@@ -52,6 +44,12 @@ from gramian.kernels._strings import (
     SuffixArray,
     WeightedDegree,
 )
+from gramian.kernels._strings import fragment_keys as fragment_keys
+from gramian.kernels._strings import n_fragments as n_fragments
+from gramian.kernels._strings import number_tokens as number_tokens
+from gramian.kernels._strings import sort_suffixes as sort_suffixes
+from gramian.kernels._strings import spell_fragments as spell_fragments
+from gramian.kernels._strings import symbols_of as symbols_of
 from gramian.kernels._transformer import KernelFeatures
 from gramian.kernels._trees import ParseTree
 from gramian.kernels._vectors import (
@@ -74,6 +72,8 @@ from gramian.kernels._vectors import (
     Tanimoto,
     Vovk,
 )
+from gramian.kernels._vectors import numbers as numbers
+from gramian.kernels._vectors import spline_pieces as spline_pieces
 
 __all__ = [
     "RBF",

@@ -1,39 +1,32 @@
 """Linear machines, solved through the conjugates of their loss and their penalty."""
 
-from gramian._solvers.linear.machines import Block
-from gramian._solvers.linear.stream import COPIES
+from gramian._solvers.linear import descent, hashed, newton, solver
 from gramian._solvers.linear.cache import Cache
-from gramian._solvers.linear.machines import Coding
-from gramian._solvers.linear.consensus import Columns
-from gramian._solvers.linear.consensus import Consensus
-from gramian._solvers.linear.stream import DualCachedLoops
-from gramian._solvers.linear.hashed import Examples
+from gramian._solvers.linear.consensus import Columns, Consensus, Part, Reply, Request, balanced
+from gramian._solvers.linear.free_intercept import solve_free
+from gramian._solvers.linear.hashed import (
+    N_KEYS,
+    Examples,
+    Progress,
+    Table,
+    learn_batch,
+    score,
+    solve_together,
+    stiffen,
+    undone_on_failure,
+)
 from gramian._solvers.linear.intercept import FreeIntercept
 from gramian._solvers.linear.losses import Loss
-from gramian._solvers.linear.hashed import N_KEYS
-from gramian._solvers.linear.consensus import Part
-from gramian._solvers.linear.problem import Penalty
-from gramian._solvers.linear.problem import Problem
-from gramian._solvers.linear.hashed import Progress
-from gramian._solvers.linear.consensus import Reply
-from gramian._solvers.linear.consensus import Request
-from gramian._solvers.linear.problem import Solution
-from gramian._solvers.linear.hashed import Table
-from gramian._solvers.linear.consensus import balanced
-from gramian._solvers.linear.problem import check_width
-from gramian._solvers.linear import descent
-from gramian._solvers.linear import hashed
-from gramian._solvers.linear.hashed import learn_batch
-from gramian._solvers.linear.systems import moments
-from gramian._solvers.linear import newton
-from gramian._solvers.linear.problem import relative_gap
-from gramian._solvers.linear.problem import require_weights
-from gramian._solvers.linear.hashed import score
-from gramian._solvers.linear.solver import solve
-from gramian._solvers.linear.free_intercept import solve_free
+from gramian._solvers.linear.machines import Block, Coding
 from gramian._solvers.linear.multiclass import solve_joint
-from gramian._solvers.linear.systems import solve_positive
-from gramian._solvers.linear.hashed import solve_together
-from gramian._solvers.linear import solver
-from gramian._solvers.linear.hashed import stiffen
-from gramian._solvers.linear.hashed import undone_on_failure
+from gramian._solvers.linear.problem import (
+    Penalty,
+    Problem,
+    Solution,
+    check_width,
+    relative_gap,
+    require_weights,
+)
+from gramian._solvers.linear.solver import solve
+from gramian._solvers.linear.stream import COPIES, DualCachedLoops
+from gramian._solvers.linear.systems import moments, solve_positive

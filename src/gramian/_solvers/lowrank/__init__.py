@@ -1,30 +1,34 @@
 """Partial Cholesky factors, ridge regression and Gaussian processes."""
 
-from gramian._solvers.lowrank.centers import Basis
-from gramian._solvers.lowrank.cholesky import CLEARLY_NEGATIVE
-from gramian._solvers.lowrank.iterative import MANY_SAMPLES
-from gramian._solvers.lowrank.iterative import NoisySystem
-from gramian._solvers.lowrank.cholesky import PartialCholesky
-from gramian._solvers.lowrank.posterior import Posterior
-from gramian._solvers.lowrank.posterior import Problem
-from gramian._solvers.lowrank.ridge import Solution
-from gramian._solvers.lowrank.reduction import Sum
-from gramian._solvers.lowrank.pivoting import best_pivots
-from gramian._solvers.lowrank.ridge import centre_matrix
-from gramian._solvers.lowrank.preconditioner import condition
-from gramian._solvers.lowrank.posterior import exact_posterior
-from gramian._solvers.lowrank.pivoting import greedy_pivots
-from gramian._solvers.lowrank.ridge import iterate_on_centers
 from gramian._solvers.lowrank import iterative
-from gramian._solvers.lowrank.pivoting import largest_pivots
-from gramian._solvers.lowrank.cholesky import noise_level
-from gramian._solvers.lowrank.centers import passes
-from gramian._solvers.lowrank.posterior import posterior_on_centers
-from gramian._solvers.lowrank.pivoting import random_pivots
-from gramian._solvers.lowrank.reduction import reduce
-from gramian._solvers.lowrank.cholesky import rounding
-from gramian._solvers.lowrank.ridge import solve_directly
-from gramian._solvers.lowrank.ridge import solve_exact
-from gramian._solvers.lowrank.ridge import solve_on_centers
-from gramian._solvers.lowrank.iterative import solve_on_samples
-from gramian._solvers.lowrank.ridge import whole_matrix
+from gramian._solvers.lowrank.centers import Basis, passes
+from gramian._solvers.lowrank.cholesky import (
+    CLEARLY_NEGATIVE,
+    PartialCholesky,
+    noise_level,
+    rounding,
+)
+from gramian._solvers.lowrank.iterative import MANY_SAMPLES, NoisySystem, solve_on_samples
+from gramian._solvers.lowrank.pivoting import (
+    best_pivots,
+    greedy_pivots,
+    largest_pivots,
+    random_pivots,
+)
+from gramian._solvers.lowrank.posterior import (
+    Posterior,
+    Problem,
+    exact_posterior,
+    posterior_on_centers,
+)
+from gramian._solvers.lowrank.preconditioner import condition
+from gramian._solvers.lowrank.reduction import Sum, reduce
+from gramian._solvers.lowrank.ridge import (
+    Solution,
+    centre_matrix,
+    iterate_on_centers,
+    solve_directly,
+    solve_exact,
+    solve_on_centers,
+    whole_matrix,
+)

@@ -1,41 +1,16 @@
 """Working-set SMO, and the support vector machines as its problems."""
 
-from gramian._solvers.smo.sharded import Coordinator
-from gramian._solvers.smo.sharded import Entries
-from gramian._solvers.smo.solving import FEWEST_LOCAL
+from gramian._solvers.smo import machines, platt, selection, solver, solving, working_set
 from gramian._solvers.smo.interior import InteriorPoint
-from gramian._solvers.smo.quick_machines import LARGEST_QUICK
-from gramian._solvers.smo.machines import Labels
-from gramian._solvers.smo.local import LocalSolver
-from gramian._solvers.smo.machines import Machine
-from gramian._solvers.smo.small_pairs import Members
-from gramian._solvers.smo.platt import N_FOLDS
-from gramian._solvers.smo.sharded import Offer
-from gramian._solvers.smo.machines import Options
-from gramian._solvers.smo.sharded import Order
-from gramian._solvers.smo.sharded import Piece
-from gramian._solvers.smo.problem import Problem
-from gramian._solvers.smo.machines import Progress
-from gramian._solvers.smo.quick_machines import QuickPath
-from gramian._solvers.smo.search import Settings
-from gramian._solvers.smo.small_pairs import SmallPairs
-from gramian._solvers.smo.solver import Solver
-from gramian._solvers.smo.problem import Status
-from gramian._solvers.smo.solver import WORKING_SET_SIZE
-from gramian._solvers.smo.platt import couple
-from gramian._solvers.smo.local import dormancy
-from gramian._solvers.smo.machines import enclosing_offset
+from gramian._solvers.smo.local import LocalSolver, dormancy, neighbourhoods, rounds
+from gramian._solvers.smo.machines import Labels, Machine, Options, Progress, enclosing_offset
 from gramian._solvers.smo.newton import factorise
-from gramian._solvers.smo.platt import favour
-from gramian._solvers.smo.platt import fit_sigmoid
-from gramian._solvers.smo.quick_machines import is_in_memory
-from gramian._solvers.smo import machines
-from gramian._solvers.smo.local import neighbourhoods
-from gramian._solvers.smo import platt
-from gramian._solvers.smo.local import rounds
 from gramian._solvers.smo.perceptron import run_epoch
-from gramian._solvers.smo import selection
-from gramian._solvers.smo.solving import solve
-from gramian._solvers.smo import solver
-from gramian._solvers.smo import solving
-from gramian._solvers.smo import working_set
+from gramian._solvers.smo.platt import N_FOLDS, couple, favour, fit_sigmoid
+from gramian._solvers.smo.problem import Problem, Status
+from gramian._solvers.smo.quick_machines import LARGEST_QUICK, QuickPath, is_in_memory
+from gramian._solvers.smo.search import Settings
+from gramian._solvers.smo.sharded import Coordinator, Entries, Offer, Order, Piece
+from gramian._solvers.smo.small_pairs import Members, SmallPairs
+from gramian._solvers.smo.solver import WORKING_SET_SIZE, Solver
+from gramian._solvers.smo.solving import FEWEST_LOCAL, solve

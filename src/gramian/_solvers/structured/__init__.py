@@ -1,45 +1,42 @@
 """Minimising ½‖w‖² + Σᵢ Cᵢ ξᵢ(w), where an oracle finds the output that sets each ξᵢ."""
 
-from gramian._solvers.structured.graduated import Arcs
-from gramian._solvers.structured.chain import Chains
-from gramian._solvers.structured.solvers import CuttingPlanes
-from gramian._solvers.structured.matching import FREE
-from gramian._solvers.structured.solvers import FrankWolfe
-from gramian._solvers.structured.matching import LABEL
-from gramian._solvers.structured.matching import MATCHED
-from gramian._solvers.structured.matching import Matchings
-from gramian._solvers.structured.oracle import Oracle
-from gramian._solvers.structured.lattice import PADDING
-from gramian._solvers.structured.matching import PENALTY
-from gramian._solvers.structured.matching import Pairs
-from gramian._solvers.structured.oracle import Plane
-from gramian._solvers.structured.oracle import Problem
-from gramian._solvers.structured.matching import REWARD
-from gramian._solvers.structured.segments import Segments
-from gramian._solvers.structured.solvers import Solution
-from gramian._solvers.structured.solvers import Solver
-from gramian._solvers.structured.terms import StridedRows
-from gramian._solvers.structured.solvers import Subgradient
-from gramian._solvers.structured.terms import Terms
-from gramian._solvers.structured.terms import UNIT
-from gramian._solvers.structured.assignment import assign
-from gramian._solvers.structured.assignment import best_matching
-from gramian._solvers.structured.oracle import check_weights_fit
-from gramian._solvers.structured.chain import decode_chains
-from gramian._solvers.structured.segments import decode_segments
-from gramian._solvers.structured.assignment import descending
-from gramian._solvers.structured.graduated import edge_slopes
-from gramian._solvers.structured.terms import make_rows
-from gramian._solvers.structured.matching import match
-from gramian._solvers.structured.solvers import minimize
-from gramian._solvers.structured.chain import n_best
-from gramian._solvers.structured.matching import node_gains
-from gramian._solvers.structured.lattice import padded
-from gramian._solvers.structured.terms import plain
-from gramian._solvers.structured.terms import put
-from gramian._solvers.structured.terms import row_dot
-from gramian._solvers.structured.oracle import searches
-from gramian._solvers.structured.orderings import worst_for_auc
-from gramian._solvers.structured.orderings import worst_for_f1
-from gramian._solvers.structured.orderings import worst_for_precision
-from gramian._solvers.structured.orderings import worst_ranking
+from gramian._solvers.structured.assignment import assign, best_matching, descending
+from gramian._solvers.structured.chain import Chains, decode_chains, n_best
+from gramian._solvers.structured.graduated import Arcs, edge_slopes
+from gramian._solvers.structured.lattice import PADDING, padded
+from gramian._solvers.structured.matching import (
+    FREE,
+    LABEL,
+    MATCHED,
+    PENALTY,
+    REWARD,
+    Matchings,
+    Pairs,
+    match,
+    node_gains,
+)
+from gramian._solvers.structured.oracle import Oracle, Plane, Problem, check_weights_fit, searches
+from gramian._solvers.structured.orderings import (
+    worst_for_auc,
+    worst_for_f1,
+    worst_for_precision,
+    worst_ranking,
+)
+from gramian._solvers.structured.segments import Segments, decode_segments
+from gramian._solvers.structured.solvers import (
+    CuttingPlanes,
+    FrankWolfe,
+    Solution,
+    Solver,
+    Subgradient,
+    minimize,
+)
+from gramian._solvers.structured.terms import (
+    UNIT,
+    StridedRows,
+    Terms,
+    make_rows,
+    plain,
+    put,
+    row_dot,
+)

@@ -146,8 +146,12 @@ def _chi2(x: Value, y: Value) -> Value:
     return (x - y) * ((x - y) / (x + y).op("Max", _TINY))
 
 
-def _smaller(x: Value, y: Value) -> Value:
-    return x.op("Min", y)
+def _tanimoto(kernel: kernels.Tanimoto | kernels.MinMax, pairs: Pairs) -> Value:
+    def overlap(some: Pairs) -> Value:
+        return some.minima() if kernel.positive_only else some.dot()
+
+    (rows, columns), shared = pairs.sides(overlap), overlap(pairs)
+    return shared / (rows + columns - shared).op("Max", _TINY)
 
 
 def _series(coefficients: Sequence[Any], s: Value) -> Value:
@@ -204,7 +208,9 @@ _ON_VECTORS: Formulas = {
     kernels.BSpline: _spline,
     kernels.Sinc: _sinc,
     kernels.Chi2: lambda k, pairs: (pairs.over_features(_chi2) * -k.gamma).exp(),
-    kernels.HistogramIntersection: lambda k, pairs: pairs.over_features(_smaller),
+    kernels.HistogramIntersection: lambda k, pairs: pairs.minima(),
+    kernels.Tanimoto: _tanimoto,
+    kernels.MinMax: _tanimoto,
     kernels.Linear: lambda k, pairs: pairs.dot(),
     kernels.Polynomial: lambda k, pairs: (pairs.dot() * k.gamma + k.coef0).op("Pow", k.degree),
     kernels.Sigmoid: lambda k, pairs: (pairs.dot() * k.gamma + k.coef0).op("Tanh"),

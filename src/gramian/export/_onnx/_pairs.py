@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gramian._data import Samples, take_table
+from gramian._data import Samples, dense, take_table
 from gramian._runtime import Array
 from gramian.export._onnx._graph import BATCH_ENTRIES, Value
 
@@ -17,6 +17,8 @@ _CANCELLED = 1e-4
 _OVERFLOWING = 1e300
 # With so few features, subtracting is as quick as a matrix product.
 _FEW_FEATURES = 2
+# So many rows place the middle well enough.
+_CENTRE_ROWS = 128
 
 
 def _squares(x: Value) -> Value:
@@ -41,6 +43,10 @@ class Pairs:
 
     def dot(self) -> Value:
         return _squares(self.x)
+
+    def minima(self) -> Value:
+        """Σ_i min(x_i, y_i), for x, y >= 0."""
+        return self.over_features(lambda x, y: x.op("Min", y))
 
     def squared_distance(self, factors: Array | float = 1.0) -> Value:
         """‖factors ∘ (x − y)‖², as accurate as subtracting makes it."""
@@ -67,14 +73,18 @@ class AllPairs(Pairs):
     y: Value
     centre: Value
     size: int
+    bits: bool
+    """Whether the rows that it was made of hold only 0 and 1."""
 
     @classmethod
     def of(cls, x: Value, rows: Array, table: Samples = None) -> Self:
-        y = x.graph.matrix(rows)
-        some = rows[:: -(-rows.shape[0] // 128)]
-        some = some if isinstance(some, np.ndarray) else some.toarray()
-        centre = x.graph.constant(np.sort(some, axis=0)[len(some) // 2])
-        return cls(x, rows.shape[1], table, y, centre, rows.shape[0])
+        graph, (size, width) = x.graph, rows.shape
+        graph.check_room(8 * size * width)
+        rows = dense(rows)
+        bits = bool(((rows == 0) | (rows == 1)).all())
+        y = graph.constant(rows, np.uint8).cast() if bits else graph.constant(rows)
+        some = np.sort(rows[:: -(-size // _CENTRE_ROWS)], axis=0)
+        return cls(x, width, table, y, graph.constant(some[len(some) // 2]), size, bits)
 
     def mapped(self, function: Callable[[Value], Value], width: int) -> Self:
         moved = super().mapped(function, width)
@@ -82,6 +92,9 @@ class AllPairs(Pairs):
 
     def dot(self) -> Value:
         return self.x @ self.y.op("Transpose")
+
+    def minima(self) -> Value:
+        return replace(self, x=self.x.op("Min", 1)).dot() if self.bits else super().minima()
 
     def over_features(self, term: Term, how: str = "Sum", factors: Array | None = None) -> Value:
         columns = self.y.op("Transpose")

@@ -5,17 +5,18 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse as sp
 
 from gramian._base import is_frame, wrapped
 from gramian._data import Samples, as_samples, dense, names_of, take
 from gramian._runtime import Array
-from gramian.export._onnx._graph import Graph
+from gramian.export._onnx._graph import MOST_BYTES, Graph
 from gramian.export._onnx._models import METHODS
 from gramian.export._onnx._pipelines import output_names, steps_of, write_steps
 from gramian.export._onnx._running import compare
 from gramian.export._onnx._samples import as_labels, as_numbers
 
-_CHECKED_ROWS = 100
+_CHECKED_ROWS, _CHECKED_ENTRIES = 100, 1 << 24
 # The oldest that the opset allows. onnx's default is often newer than any runtime reads.
 _IR_VERSION = 8
 
@@ -95,7 +96,10 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
 def _read(X: Samples) -> tuple[Array, Samples]:
     """The first rows as the graph takes them, and in float64 for the model."""
     X = as_samples(X)
-    X = take(X, slice(0, _CHECKED_ROWS))
+    width = X.shape[1] if sp.issparse(X) else 1
+    if 8 * width > MOST_BYTES:
+        raise ValueError(f"A graph takes dense rows, and one of {width:,} features is over 2 GB.")
+    X = take(X, slice(0, min(_CHECKED_ROWS, -(-_CHECKED_ENTRIES // width))))
     rows = dense(as_numbers(X, "X_sample"))
     rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
     if not is_frame(X):

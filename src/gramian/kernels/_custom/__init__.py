@@ -1,5 +1,4 @@
 """Kernels that are made from a user's function."""
 
 from gramian.kernels._custom._blockwise import Blockwise
-from gramian.kernels._custom._functions import Pairwise
-from gramian.kernels._custom._functions import Stationary
+from gramian.kernels._custom._functions import Pairwise, Stationary

@@ -1,7 +1,6 @@
 """The estimators whose X is one matrix: for rankings, measures and invariances."""
 
-from gramian.structured._matrices._images import ImageTransform
+from gramian.structured._matrices._images import ImageTransform, image_transforms
 from gramian.structured._matrices._invariant import InvariantSVC
 from gramian.structured._matrices._multivariate import MultivariateSVC
 from gramian.structured._matrices._ranking import RankingSVM
-from gramian.structured._matrices._images import image_transforms

@@ -2,7 +2,5 @@
 
 from gramian.structured._tagging._segment import SegmentSVM
 from gramian.structured._tagging._segmentations import SegmentSettings
-from gramian.structured._tagging._sequence import SequenceSVM
-from gramian.structured._tagging._sequence import SequenceSettings
-from gramian.structured._tagging._spans import read_spans
-from gramian.structured._tagging._spans import span_f1
+from gramian.structured._tagging._sequence import SequenceSettings, SequenceSVM
+from gramian.structured._tagging._spans import read_spans, span_f1

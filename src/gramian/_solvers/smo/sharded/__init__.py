@@ -10,7 +10,4 @@ Arrays by direction have each group's rising variables, then its falling ones.
 """
 
 from gramian._solvers.smo.sharded.coordinator import Coordinator
-from gramian._solvers.smo.sharded.pieces import Entries
-from gramian._solvers.smo.sharded.pieces import Offer
-from gramian._solvers.smo.sharded.pieces import Order
-from gramian._solvers.smo.sharded.pieces import Piece
+from gramian._solvers.smo.sharded.pieces import Entries, Offer, Order, Piece
