@@ -21,7 +21,7 @@ from tests.export._onnx.common import CODES, NEW, X, Y, assert_same, run
 VIEWS = [("a", "rbf", [0, 1]), ("b", "linear", [1, 2, 3])]
 CLASSIFIERS = [
     g.SVC(probability=True, random_state=0),
-    g.NuSVC(nu=0.3, kernel="linear", decision_function_shape="ovo"),
+    g.NuSVC(decision_function_shape="ovo"),
     g.RampSVC(break_ties=True),
     g.SVCCV(Cs=[1.0], cv=2),
     g.KernelPerceptron(),
@@ -188,7 +188,8 @@ def test_regions_whose_planes_go_through_repeated_rows(rng, monkeypatch):
     rows = rng.integers(0, 4, (150, 3)).astype(float)
     model = g.AutoKernelRegressor().fit(rows, np.sin(rows).sum(axis=1) + rng.normal(0, 0.3, 150))
     assert len(model.experts()[0].children) == 4
-    assert_same(model, np.vstack([rows, rows + rng.normal(size=rows.shape)]))
+    proto = assert_same(model, np.vstack([rows, rows + rng.normal(size=rows.shape)]))
+    assert run(proto, rows[:0])["prediction"].shape == (0,)
 
 
 def test_a_column_of_categories_is_refused_even_if_they_are_numbers():

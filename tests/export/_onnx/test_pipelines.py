@@ -89,7 +89,9 @@ def test_skl2onnx_on_a_search_and_in_older_opsets(opset):
     assert_allclose(scores, model.decision_function(NEW))
 
 
-def test_skl2onnx_refuses_an_opset_that_is_too_old():
+def test_skl2onnx_refuses_an_old_opset_and_a_wrong_width():
+    with pytest.raises(ValueError, match="3 features, but SVR is expecting 4"):
+        converted(g.SVR().fit(X, Y), X[:, :3])
     with pytest.raises(ValueError, match="target_opset of 13"):
         converted(g.SVR().fit(X, Y), target_opset=12)
 

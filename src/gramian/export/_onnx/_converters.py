@@ -84,8 +84,7 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     # This is the parser that skl2onnx's manual tells other libraries to use.
     parse = vars(require("skl2onnx._parse", "onnx"))["_parse_sklearn_classifier"]
     outputs = parse(scope, model, inputs, custom_parsers=custom_parsers)
-    last = outputs[0].parent
-    label, matrix = last.outputs if last.raw_operator is model else last.inputs
+    label, matrix = [op for op in scope.operators.values() if op.raw_operator is model][-1].outputs
     is_text = _labels(model, options).dtype.hasobject
     label.type = (types.StringTensorType if is_text else types.Int64TensorType)([None])
     matrix.type = type(matrix.type)([None, n_columns])
@@ -112,6 +111,12 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             raise ValueError(
                 f"{type(model).__name__} takes numbers, but {each.raw_name!r} is text."
             )
+    widths = [each.get_second_dimension() for each in operator.inputs]
+    if None not in widths and sum(widths) != getattr(model, "n_features_in_", sum(widths)):
+        raise ValueError(
+            f"X has {sum(widths)} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_} features as input."
+        )
     first, *others = (graph.value(np.float64, each.full_name).cast() for each in operator.inputs)
     results = write(model, first.beside(*others), [each.raw_name for each in operator.inputs])
     if is_classifier(model):
@@ -130,7 +135,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         graph.add(kind, [value], [graph.value(value.dtype, output.full_name)], **attributes)
 
     # `add_initializer` would keep a second copy of each, and takes no strings in this form.
-    container.initializers += graph.tensors
+    container.initializers += graph.take_tensors()
     for node in graph.nodes:
         attributes = {a.name: graph.onnx.helper.get_attribute_value(a) for a in node.attribute}
         ends = list(node.input), list(node.output)

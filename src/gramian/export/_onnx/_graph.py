@@ -5,7 +5,7 @@ onnxruntime would fuse a scalar factor into a matrix product, and round it to fl
 """
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -22,6 +22,8 @@ OLDEST_OPSET, OPSET = 13, 18
 MOST_BYTES = 2**31 - 2**22
 # A batch's tensors have about so many entries, which keeps them in the processor's cache.
 BATCH_ENTRIES = 1 << 17
+# Fewer rows would not repay reading the support vectors.
+_FEWEST_ROWS = 32
 _RESULT_TYPES = {
     **dict.fromkeys(["Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less"], np.bool_),
     **dict.fromkeys(["ArgMax", "NonZero", "Shape"], np.int64),
@@ -160,10 +162,34 @@ class Value:
         return [each.op("Flatten", axis=2).between([0], n_rows.with_axis(0), 0) for each in stacks]
 
 
+def batch_size(width: int) -> int:
+    """How many rows to take at once, if each makes so many numbers."""
+    return max(BATCH_ENTRIES // width, _FEWEST_ROWS)
+
+
 def _is_nearly(constant: Any, number: int) -> bool:
     if isinstance(constant, Value) or np.size(constant) != 1 or np.ndim(constant) > 2:
         return False
     return bool(np.all(np.abs(constant - number) < (2e-7 if number else 1e-37)))
+
+
+def _rename(graph: Any, prefix: str) -> None:
+    """`onnx.compose.add_prefix` overlooks what a subgraph reads from around it."""
+    for each in (*graph.input, *graph.output, *graph.initializer, *graph.value_info, *graph.node):
+        each.name = each.name and prefix + each.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename(attribute.g, prefix)
+
+
+def _names_read(nodes: Iterable[Any]) -> Iterator[str]:
+    for node in nodes:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g.node)
 
 
 class Graph:
@@ -247,8 +273,15 @@ class Graph:
 
         return self.once((kind, *inputs, repr(attributes)), write)
 
-    def splice(self, model: Any) -> None:
-        """Take over another model's nodes and constants, whose names must all be new."""
+    def take_tensors(self) -> list[Any]:
+        """Hand over the constants that are read. onnxruntime would warn of any others."""
+        read, tensors, self.tensors = set(_names_read(self.nodes)), self.tensors, []
+        return [tensor for tensor in tensors if tensor.name in read]
+
+    def splice(self, model: Any, x: Value) -> None:
+        """Run another model on x. Its tensors are given new names, in place."""
+        _rename(model.graph, f"{next(self._names)}_")
+        self.add("Identity", [x], [self.value(x.dtype, model.graph.input[0].name)])
         self.check_room(n_bytes := model.ByteSize())
         self.n_bytes += n_bytes
         self.nodes += model.graph.node

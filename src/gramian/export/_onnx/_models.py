@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramian import approximation, auto, linear, mkl, svm
 from gramian._data import name_order
 from gramian._estimator import Formula
-from gramian.export._onnx._graph import BATCH_ENTRIES, Value
+from gramian.export._onnx._graph import Value, batch_size
 from gramian.export._onnx._kernels import check_expressible
 from gramian.export._onnx._sums import evaluate, n_outputs
 from gramian.export._onnx._tables import expert_scores
@@ -26,8 +26,6 @@ METHODS = {
     "prediction": "predict",
     "features": "transform",
 }
-# Fewer rows in a batch would not repay reading the support vectors.
-_FEWEST_ROWS = 32
 
 
 class Plan(NamedTuple):
@@ -138,7 +136,7 @@ def _automatic(model: Any) -> Plan:
         probabilities = spread(logits.op("Softmax", axis=1), present, f.zeros())
         return {"label": best(probabilities), "probabilities": probabilities}
 
-    return Plan(write, len(experts.points), len(centre))
+    return Plan(write, max(experts.points.shape[1], len(centre)), len(centre))
 
 
 def _best(search: Any) -> Plan:
@@ -208,5 +206,5 @@ def write(model: Any, x: Value, names: list[str] | None) -> Results:
         return list(results.values())
 
     width = max(plan.width, getattr(model, "n_features_in_", 1))
-    matrices = x.in_batches(batch, max(BATCH_ENTRIES // width, _FEWEST_ROWS))
+    matrices = x.in_batches(batch, batch_size(width))
     return dict(zip(keys, matrices, strict=True))

@@ -126,9 +126,7 @@ def _foreign(model: Any, x: Value, width: int, names: list[str]) -> Results:
         except Exception as error:
             raise ValueError(f"skl2onnx can't convert the step {name}: {error}") from error
         warn(f"skl2onnx has no float64 form of the step {name}, so that one runs in float32.")
-    proto = graph.onnx.compose.add_prefix(proto, f"{graph.value(x.dtype).name}_")
-    graph.add("Identity", [x], [graph.value(x.dtype, proto.graph.input[0].name)])
-    graph.splice(proto)
+    graph.splice(proto, x)
     # A transformer that also predicts, as a clustering does, has its features last.
     outputs = proto.graph.output[-1:] if names == ["features"] else proto.graph.output
     results = {}

@@ -1,11 +1,14 @@
 """The automatic estimators on numeric tables: their coordinates, kernel and regions."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from gramian._runtime import Array
 from gramian._solvers.metric import Experts, Metric
 from gramian.auto import TableKernel
-from gramian.export._onnx._graph import Value
+from gramian.export._onnx._graph import Value, batch_size
 from gramian.export._onnx._pairs import AllPairs, Pairs
 
 # Far above the rounding of a height over a hyperplane, and far below any real one.
@@ -58,19 +61,15 @@ def coordinates(kernel: TableKernel, x: Value) -> Value:
     return u.beside(v + v @ mixing)
 
 
-def _from_distances(shares: Array, manhattan: Value, squares: Value) -> Value:
-    t, tails = squares.op("Sqrt"), np.cumsum(shares[::-1])[::-1]
-    polynomial = (t * (tails[3] / 3) + tails[2]) * t + tails[1]
-    return (-manhattan).exp() * shares[0] + polynomial * (-t).exp()
-
-
 def table_kernel(metric: Metric, pairs: Pairs) -> Value:
     """On pairs of `coordinates`."""
     half = pairs.width // 2
     u = pairs.mapped(lambda side: side.between([0], [half]), half)
     v = pairs.mapped(lambda side: side.between([half], [2 * half]), half)
     manhattan = u.over_features(lambda x, y: abs(x - y))
-    return _from_distances(metric.shares, manhattan, v.squared_distance())
+    t, tails = v.squared_distance().op("Sqrt"), np.cumsum(metric.shares[::-1])[::-1]
+    polynomial = (t * (tails[3] / 3) + tails[2]) * t + tails[1]
+    return (-manhattan).exp() * metric.shares[0] + polynomial * (-t).exp()
 
 
 def _settled(metric: Metric, experts: Experts) -> Array:
@@ -107,29 +106,39 @@ def _depth(children: Array, node: int = 0) -> int:
     return 0 if node < 0 else 1 + max(_depth(children, child) for child in children[node])
 
 
+def _expansion(metric: Metric, pairs: AllPairs, weights: Value) -> Value:
+    def batch(rows: Value) -> list[Value]:
+        return [table_kernel(metric, replace(pairs, x=rows)) @ weights]
+
+    return pairs.x.in_batches(batch, batch_size(pairs.size))[0]
+
+
 def expert_scores(kernel: TableKernel, experts: Experts, x: Value) -> Value:
+    """x may have many rows, so that each region's points are fetched for several at once."""
     graph, metric, rows = x.graph, Metric(**kernel.metric), coordinates(kernel, x)
+    every, members = AllPairs.of(rows, experts.points), graph.integers(experts.members)
+    coefficients = graph.constant(experts.coefficients)
 
-    def expansion(terms: slice) -> Value:
-        pairs = AllPairs.of(rows, experts.points[experts.members[terms]])
-        return table_kernel(metric, pairs) @ experts.coefficients[terms]
+    def expansion(some: Value, start: Any, stop: Any, size: int) -> Value:
+        points = every.y.take(members.between(start, stop, axis=0), axis=0)
+        pairs = replace(every, x=some, y=points, size=size)
+        return _expansion(metric, pairs, coefficients.between(start, stop, axis=0))
 
+    n_terms, n_own = len(experts.members), int(experts.bounds[-1])
     if not len(experts.children):
-        return expansion(slice(None)) + experts.intercepts
-    regions, half = _regions(metric, experts, rows), experts.points.shape[1] // 2
-    own = slice(experts.bounds[-1])
+        return expansion(rows, [0], [n_terms], n_terms) + experts.intercepts
+    regions = _regions(metric, experts, rows).reshape(-1)
+    visited = regions.op("Unique")
 
-    def in_its_region(turn: Value) -> list[Value]:
-        region, row = (each.take(turn, axis=0) for each in (regions, rows))
-        ends = [graph.look_up(experts.bounds, region + side) for side in (0, 1)]
-        members = graph.integers(experts.members[own]).between(*ends, axis=0)
-        u, v = (
-            graph.constant(points).take(members, axis=0) - row.between([at], [at + half], axis=0)
-            for at, points in zip((0, half), np.hsplit(experts.points, 2), strict=True)
+    def add_region(turn: Value, scores: Value) -> list[Value]:
+        region = visited.take(turn.with_axis(0), axis=0)
+        ids = regions.op("Equal", region).op("NonZero").op("Transpose")
+        start, stop = (graph.look_up(experts.bounds, region + side) for side in (0, 1))
+        some, size = rows.take(ids.reshape(-1), axis=0), int(np.diff(experts.bounds).max())
+        own = expansion(some, start, stop, size) + graph.constant(experts.intercepts).take(
+            region, 0
         )
-        near = _from_distances(metric.shares, abs(u).reduce("Sum", 1), (v * v).reduce("Sum", 1))
-        weights = graph.constant(experts.coefficients[own]).between(*ends, axis=0)
-        return [near.reshape(1, -1) @ weights + graph.constant(experts.intercepts).take(region, 0)]
+        return [scores.op("ScatterND", ids, own)]
 
-    [local] = graph.loop(rows.n_rows(), in_its_region)
-    return local.reshape(-1, experts.intercepts.shape[1]) + expansion(slice(own.stop, None))
+    [own] = graph.loop(visited.n_rows(), add_region, rows.zeros(experts.intercepts.shape[1]))
+    return own + expansion(rows, [n_own], [n_terms], n_terms - n_own)

@@ -80,13 +80,11 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
 
     helper, inputs = graph.onnx.helper, [graph.declared(x, ["N", rows.shape[1]])]
     proto = helper.make_model(
-        helper.make_graph(graph.nodes, type(model).__name__, inputs, outputs, graph.tensors),
+        helper.make_graph(graph.nodes, type(model).__name__, inputs, outputs, graph.take_tensors()),
         opset_imports=[helper.make_opsetid(*each) for each in graph.domains.items()],
         ir_version=_IR_VERSION,
         producer_name="gramian",
     )
-    # Each copy is as large as the model, and the comparison makes two more.
-    graph.tensors.clear()
     if names := names_of(sample):
         helper.set_model_props(proto, {"feature_names": json.dumps(names)})
     compare(proto, rows, expected)
