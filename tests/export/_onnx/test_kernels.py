@@ -48,10 +48,7 @@ def identity_on(kernel, rows):
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: repr(kernel)[:30])
 def test_values(kernel):
     rows = np.vstack([NEW, X[:3], np.zeros((1, 4))])
-    if isinstance(kernel, str):
-        model = SVR(kernel=kernel).fit(X, Y)
-    else:
-        model = identity_on(kernel, X[:20])
+    model = SVR(kernel=kernel).fit(X, Y) if isinstance(kernel, str) else identity_on(kernel, X[:20])
     assert_same(model, rows, 1e-12)
 
 

@@ -231,7 +231,9 @@ class Graph:
     def constant(self, values: Any, dtype: DTypeLike = np.float64) -> Value:
         array = np.asarray(values, dtype, order="C")
         array = np.atleast_2d(array) if array.dtype.kind == "f" else array
-        content = tuple(array.flat) if array.dtype.hasobject else hashlib.sha256(array).digest()
+        content = (
+            tuple(array.flat) if array.dtype.hasobject else hashlib.sha256(array.data).digest()
+        )
         if (key := (array.dtype, array.shape, content)) not in self._constants:
             self.check_room(array.nbytes)
             self.n_bytes += array.nbytes
@@ -263,7 +265,9 @@ class Graph:
         ends = ([value.name for value in side] for side in (inputs, outputs))
         self.nodes.append(self.onnx.helper.make_node(kind, *ends, name, **attributes))
 
-    def op(self, kind: str, *inputs: Value, dtype: DTypeLike = None, **attributes: Any) -> Value:
+    def op(
+        self, kind: str, *inputs: Value, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> Value:
         def write() -> Value:
             result = self.value(
                 _RESULT_TYPES.get(kind, inputs[0].dtype) if dtype is None else dtype

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from gramian import kernels
+import gramian.kernels as kernels
 from gramian._data import column_positions
 from gramian._estimator import is_precomputed
 from gramian._runtime import Array
@@ -71,7 +71,7 @@ def values(kernel: Any, pairs: Pairs) -> Value:
 
 def _split(scale: Any, each: Callable[[Array], Array]) -> tuple[Any, float]:
     """The factors on the features, and the number that remains if they are all alike."""
-    return (1.0, float(scale)) if np.isscalar(scale) else (each(np.asarray(scale, float)), 1.0)
+    return (1.0, float(scale)) if np.ndim(scale) == 0 else (each(np.asarray(scale, float)), 1.0)
 
 
 def _rbf(kernel: kernels.RBF, pairs: Pairs) -> Value:
@@ -221,7 +221,7 @@ _ON_VECTORS: Formulas = {
 # These leave it to their parts to say which values they refuse.
 _COMPOSITE: Formulas = {
     kernels.Sum: lambda k, pairs: sum(_each(k, pairs)),
-    kernels.Product: lambda k, pairs: math.prod(_each(k, pairs)),  # type: ignore[arg-type]
+    kernels.Product: lambda k, pairs: math.prod(_each(k, pairs)),
     kernels.Scaled: lambda k, pairs: values(k.kernel, pairs) * k.factor,
     kernels.Power: lambda k, pairs: values(k.kernel, pairs).op("Pow", k.exponent),
     kernels.Normalized: _normalized,

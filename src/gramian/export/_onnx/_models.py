@@ -7,7 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
-from gramian import approximation, auto, linear, mkl, svm
+import gramian.approximation as approximation
+import gramian.auto as auto
+import gramian.linear as linear
+import gramian.mkl as mkl
+import gramian.svm as svm
 from gramian._data import name_order
 from gramian._estimator import Formula
 from gramian.export._onnx._graph import Value, batch_size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian import kernels
+import gramian.kernels as kernels
 from gramian._data import Samples, column_positions, count, dense, take, take_table
 from gramian._estimator import Formula
 from gramian._runtime import Array
@@ -37,11 +37,11 @@ def _affine(kernel: Any) -> tuple[float, float] | None:
     if type(kernel) in (kernels.Linear, kernels.ConditionalExpectation):
         return 0.0, 1.0
     if type(kernel) is kernels.Polynomial and kernel.degree == 1:
-        return kernel.coef0, kernel.gamma
+        return kernel.coef0, float(kernel.gamma)
     if type(kernel) is kernels.Vovk and kernel.degree <= 2:
         return 1.0, kernel.degree - 1.0
     if type(kernel) is kernels.PowerSeries:
-        constant, slope, *rest = *kernel.coefficients, 0.0
+        constant, slope, *rest = np.append(kernel.coefficients, 0.0)
         return None if any(rest) else (constant, slope)
     return None
 
