@@ -119,7 +119,8 @@ class AllPairs(Pairs):
             return sum((part * part for part in parts[1:]), parts[0] * parts[0])
         x, y = ((side - self.centre) * factors for side in (self.x, self.y))
         norms = _squares(x)
-        right = (y * -2.0).beside(y.zeros() + 1, _squares(y)).op("Transpose")
+        # Some releases of onnxruntime would fuse a Transpose into a product that has no float64.
+        right = (y * -2.0).beside(y.zeros() + 1, _squares(y)).op("Einsum", equation="ij->ji")
         expanded = x.beside(norms, x.zeros() + 1) @ right
         # Only a y about as long as x can be near it, so x's norm alone tells what has cancelled.
         least = norms * _CANCELLED
