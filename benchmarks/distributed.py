@@ -136,7 +136,6 @@ def main(run: Run) -> None:
     with Client(
         n_workers=2,
         threads_per_worker=1,
-        processes=not run.quick,
         host="127.0.0.1",
         dashboard_address=None,
     ) as client:

@@ -66,11 +66,11 @@ def _mauna_loa(folder: Path | None) -> Split:
 
 def _satellite(folder: Path | None, quick: bool) -> Split:
     if not folder:
-        X = (rng := np.random.default_rng(0)).random((2000 if quick else 100_000, 2))
+        X = (rng := np.random.default_rng(0)).random((8000 if quick else 100_000, 2))
         y = np.sin(X @ rng.standard_cauchy((2, 200)) * 5 + 7 * rng.random(200)).sum(axis=1) / 3
         return Split(X[1000:], y[1000:], X[:1000], y[:1000])
     table = pd.read_csv(folder / "satellite_temps/satellite_temps.csv.gz").dropna(subset="TrueTemp")
-    table = table[:: 101 if quick else 1]
+    table = table[:: 11 if quick else 1]
     X, y, train = table[["Lon", "Lat"]].to_numpy(), table["TrueTemp"], table["MaskTemp"].notna()
     return Split(X[train], y[train].to_numpy(), X[~train], y[~train].to_numpy())
 
@@ -205,7 +205,7 @@ def main(run: Run) -> None:
     for name, split in _tables(run):
         kernel = Matern(1.5, length_scale=np.ones(split.X_train.shape[1]))
         races.append((name, split, *_fit(table, name, kernel, split)))
-    if run.wants(name := "satellite_temps" if run.data else "generated map"):
+    if run.affords(name := "satellite_temps" if run.data else "generated map"):
         kernel = Matern(0.5, length_scale=[1, 1]) + 1.0 * Matern(1.5, length_scale=[1, 1])
         _fit(table, name, kernel, _satellite(run.data, run.quick))
         print("\nOn all of satellite_temps, the contest's best test RMSE is 1.53." * bool(run.data))

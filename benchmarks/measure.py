@@ -36,6 +36,10 @@ class Run(NamedTuple):
         """A quick run takes only a table's first rows, unless it was told which."""
         return list(rows)[: count if self.quick and not self.only else None]
 
+    def affords(self, name: str) -> bool:
+        """Whether to run a part that is slow at any size. A quick run must ask for it by name."""
+        return self.wants(name) and (bool(self.only) or not self.quick)
+
     def apart(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function where no other library's threads spin and no freed memory lies ready.
 

@@ -151,7 +151,7 @@ def noise(run: Run, folder: Path) -> None:
         *("p", "mean accuracy", "worst accuracy", "largest weight on noise", "most rounds"),
     )
     tasks = [mfeat(folder, seed) for seed in range(run.repeats)]
-    for label, p in run.some(NORMS.items()):
+    for label, p in NORMS.items():
         models = [task.model(p).fit(*task.split[:2]) for task in tasks]
         scores = [model.score(*task.split[2:]) for model, task in zip(models, tasks, strict=True)]
         largest = max(model.weights_[6:].max() for model in models)
@@ -205,7 +205,7 @@ def main(run: Run) -> None:
     speed(run)
     if run.wants("memory"):
         memory(run)
-    if run.data and run.wants("mfeat"):
+    if run.data and run.affords("mfeat"):
         noise(run, run.data)
     if run.wants("sparsity"):
         sparsity(run)

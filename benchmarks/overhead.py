@@ -94,8 +94,7 @@ def main(run: Run) -> None:
         _small()
     if run.wants("import"):
         _importing(run)
-    # Compiling afresh takes as long whatever the size, so a quick run has to ask for it.
-    if run.wants("compile") and (run.only or not run.quick):
+    if run.affords("compile"):
         _compiling()
     if run.wants("memory"):
         _memory(run)

@@ -75,7 +75,7 @@ def measure(method: Method, data: Split, classes: bool, repeats: int) -> tuple[f
 
 
 def race(run: Run, name: str, method: Method, sets: dict[str, Any], classes: set[str]) -> None:
-    wanted = [each for each in run.some(sets, 2) if run.wants(f"{name} {each}")]
+    wanted = [each for each in run.some(sets) if run.wants(f"{name} {each}")]
     if not wanted:
         return
     columns = ("error", "boosting's", "ratio", "seconds", "boosting's", "ratio")
@@ -102,7 +102,7 @@ def growth(run: Run, name: str, read: Any, classes: bool) -> None:
     """More and more training rows, with the same test rows."""
     X, y = read(run.data)
     order = np.random.default_rng(0).permutation(len(y))
-    sizes = (600, 1_200) if run.quick else GROWTH
+    sizes = (1_000, 4_000, 12_000) if run.quick else GROWTH
     test = order[sizes[-1] :][:SIZE]
     data = Split(X.iloc[order], y[order], X.iloc[test], y[test])
     columns = ("rows", "error", "boosting's", "seconds", "boosting's", "peak MB")
@@ -120,7 +120,7 @@ def main(run: Run) -> None:
     sets = classes | (table_sets.NUMBERS if run.data else table_sets.BUNDLED_NUMBERS)
     race(run, "gramian", ours, sets, set(classes))
     large = "covtype" if run.data else "friedman"
-    if run.wants("growth"):
+    if run.affords("growth"):
         growth(run, large, sets[large], large in classes)
     # Last, since torch brings threads of its own.
     if util.find_spec("xrfm") and (run.only or not run.quick):

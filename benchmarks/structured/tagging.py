@@ -139,7 +139,7 @@ def race(run: Run, name: str, split: Split, target: float) -> None:
 
     ours(1.0, 1)
     own = {C: time_to_target(f"SequenceSVM, C={C}", partial(ours, C), 5) for C in (0.1, 1.0)}
-    fastest = 1.0 if run.quick else 10.0
+    fastest = 0.2 if run.quick else 10.0
     won = False
     for label, settings in run.some(TRAINERS.items(), 2) if HAS_PEER else ():
         # A trainer is given up once it has had the time of the fastest so far.
@@ -204,10 +204,10 @@ def main(run: Run) -> None:
         loaders.append(partial(corpora.ud_ewt, run.data))
         target, n_components = 0.865, 4000
     else:
-        names = "100 digit words", "400 digit words", "made-up text"
-        loaders = [partial(corpora.digit_words, size) for size in (100, 400)]
+        names = "50 digit words", "200 digit words", "made-up text"
+        loaders = [partial(corpora.digit_words, size) for size in (50, 200)]
         loaders.append(partial(corpora.made_up_text, 200))
-        target, n_components = 0.865, 300
+        target, n_components = 0.8, 100
     small, large, text = loaders = list(map(cache, loaders))
     tasks = {
         n: load

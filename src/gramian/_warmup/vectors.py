@@ -102,9 +102,9 @@ def ridge() -> None:
     space = points(30_000, 3)
     for radial in (k.RBF(100.0), k.Matern(length_scale=0.1), k.Laplacian(10.0), k.RBF(1e5)):
         radial.matvec(space, space, numbers(space), tol=1e-4)
-    plane, many = points(10_500, 2), points(60_000, 5)
+    plane, many = points(10_500, 2), points(40_000, 5)
     use(KernelRidge(kernel="rbf", gamma=100), plane, numbers(plane))
-    use(KernelRidge(kernel="rbf", n_centers=1000), many, numbers(many))
+    use(KernelRidge(kernel="rbf", n_centers=1000, max_iter=2), many, numbers(many))
     use(KernelGPRegressor(k.Matern(length_scale=0.1), solver="cg"), X, y)
 
 
