@@ -278,6 +278,30 @@ def test_columns_never_shift_silently(path):
         read_libsvm_model(path, zero_based=False)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, sp.csr_matrix])
+def test_a_first_column_in_use_settles_the_base(form, path):
+    train(path, X, REAL, "-s 3")
+    model, wider = read_libsvm_model(path), np.column_stack([TEST, np.arange(60) == 7])
+    assert_allclose(model.predict(form(wider)), in_libsvm(path, wider)[1], rtol=0, atol=1e-9)
+    with pytest.raises(ValueError, match="every column is shifted"):
+        model.predict(form(wider[:, ::-1]))
+    with pytest.warns(UserWarning, match="every column is shifted"):
+        model.predict(form(np.column_stack([np.arange(60), TEST])))
+
+
+@pytest.mark.parametrize("end", [" \n", "\n"])
+def test_a_dense_file_s_last_line(end, path):
+    train(path, np.vstack([X[:9] + 9, [[1, 2, 3, 1 / 3]]]), REAL[:10], "-s 3 -p 0")
+    text, expected = path.read_text().replace(" \n", end), pickle.dumps(read_libsvm_model(path))
+    path.write_text(text := text.rstrip())
+    assert pickle.dumps(read_libsvm_model(path)) == expected
+    # With no spaces at the ends, a shorter last value could be the true one.
+    for size in range(text.rindex("\n"), len(text) if end == " \n" else text.rindex(":") + 2):
+        path.write_text(text[:size])
+        with pytest.raises(ValueError, match=r"model, line \d+: "):
+            read_libsvm_model(path)
+
+
 def test_serial_numbers(path):
     gram, test = samples_for("precomputed")
     write_libsvm_model(model := SVR(kernel="precomputed").fit(gram, REAL), path)
@@ -350,6 +374,7 @@ def test_a_file_cut_off_anywhere(path):
         ("-1.5 1 1", "1_5 1 1", "14: the coefficient '1_5'"),
         ("2:-1", "2:inf", "13: the value 'inf'"),
         ("2:-1", "2:1 2:1", "13: the index 2 appears twice"),
+        ("1:2 2:1.5", "7:2 2:1.5", "14: the index 2 follows 7"),
         ("2:-1", "3000000000:1", "13: .* above the limit"),
         ("2:-1", "2:1 #3:1", "13: only index:value"),
         ("2.25", "2.25\n1 1 1:1", "16: there are more support vectors"),

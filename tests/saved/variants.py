@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn import kernel_ridge, svm
 from sklearn.datasets import dump_svmlight_file
 
 import gramian as g
 from gramian import kernels as k
 from gramian.approximation import reduce_set
+from gramian.export import from_sklearn, read_libsvm_model
 from tests.catalogue import NETWORK, NODES, STRINGS, TEXTS, VECTORS
 from tests.saved import models
 
@@ -30,6 +32,33 @@ STREAMS = {
     "three-classes": (g.LinearSVC(class_weight="balanced", **SEEDED), np.arange(24) % 3),
     "regression": (g.LinearSVR(epsilon=0.1, **SEEDED), NUMBERS),
 }
+
+# LIBSVM's files, with unsorted labels, either base, and each kind of probability.
+LIBSVM_FILES = [
+    "svm_type c_svc\nkernel_type rbf\ngamma 0.5\nnr_class 3\ntotal_sv 3\nrho 0.2 -0.2 0.2\n"
+    "label 5 -1 2\nprobA -2 -3 -1.5\nprobB 0.1 0.2 -0.3\nnr_sv 1 1 1\n"
+    "SV\n1 1 1:0.5 5:1\n-1 1 2:1\n-1 -1 3:0.75\n",
+    "svm_type one_class\nkernel_type rbf\ngamma 0.5\nnr_class 2\ntotal_sv 1\nrho 0.5\n"
+    "prob_density_marks -0.4 -0.3 -0.2 -0.1 0 0.05 0.1 0.2 0.3 0.4\nSV\n1 0:0.5 2:0.5\n",
+    "svm_type nu_svr\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho -1\nprobA 0.25\n"
+    "SV\n2 1:1 5:0.5\n-2 2:1\n",
+]
+
+
+def _imported():
+    theirs = [
+        (svm.SVC(probability=True, **SEEDED), THREE),
+        (svm.OneClassSVM(), None),
+        (svm.LinearSVC(**SEEDED), TWO),
+        (kernel_ridge.KernelRidge(kernel="rbf"), NUMBERS),
+    ]
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        imported = [from_sklearn(model.fit(X, y)) for model, y in theirs]
+    with tempfile.TemporaryDirectory() as folder:
+        for text in LIBSVM_FILES:
+            (path := Path(folder, "model")).write_text(text)
+            imported.append(read_libsvm_model(path))
+    return imported
 
 
 def _fitted():
@@ -74,7 +103,7 @@ def _fitted():
     with tempfile.TemporaryDirectory() as folder:
         dump_svmlight_file(X, TWO, path := f"{folder}/train.svm", zero_based=False)
         fitted.append((g.LinearSVC(**SEEDED).fit_stream(path, zero_based=False), X))
-    return fitted
+    return fitted + [(model, X) for model in _imported()]
 
 
 def entries():

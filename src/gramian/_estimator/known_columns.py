@@ -19,11 +19,17 @@ def widened(rows: Samples, width: int) -> Samples:
 
 
 class KnownColumns(NamedTuple):
-    """The least width that holds a file's indices, and where those start."""
+    """The least width that holds a file's indices, where those start, and its number of rows."""
 
     width: int
     zero_based: bool
     base_is_certain: bool
+    n_rows: int
+
+    def _could_lack(self, columns: Samples) -> bool:
+        """Whether chance could have kept these columns of X out of all the file's rows."""
+        n_samples, n_using = columns.shape[0], np.count_nonzero((columns != 0).sum(axis=1))
+        return bool((n_samples / (n_samples + self.n_rows)) ** n_using > 1e-9)
 
     def completed(self, kernel: KernelLike, X: object) -> Samples:
         """Validate X and make it at least this wide, unless its width hints at shifted columns."""
@@ -46,13 +52,17 @@ class KnownColumns(NamedTuple):
                     "values alone, or if these are such, give read_libsvm_model n_features."
                 )
         elif extra and not self.base_is_certain:
+            # A file that starts at 0 would have no entry for the first column of X.
+            may_shift = self._could_lack(samples[:, :1])
+            if not may_shift and self._could_lack(samples[:, self.width :]):
+                return samples
             message = (
                 f"{widths} It has no index 0, so it was taken to start at 1, and if it starts at "
                 "0 every column is shifted. Give read_libsvm_model zero_based=False (LIBSVM) or "
                 "zero_based=True (data from scikit-learn's dump_svmlight_file)."
             )
             # That is just the width of the other base. Any more, and some features went unused.
-            if extra == 1:
+            if extra == 1 and may_shift:
                 raise ValueError(message)
             warn(message)
         return samples

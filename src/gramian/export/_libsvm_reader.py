@@ -1,5 +1,6 @@
 """Reading the model files of LIBSVM's `svm-train`."""
 
+import re
 from array import array
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,6 +15,8 @@ from gramian.io import FilePath, Layout, Lines, file_error, parse_part, read_lin
 from gramian.svm import Indexing, Parts, assemble_svm
 
 _N_MARKS = 10
+# Fewer lines than this may well end at one index by chance.
+_FEW_LINES = 5
 
 
 class _Body(NamedTuple):
@@ -111,14 +114,25 @@ def _body(header: Header, lines: Iterator[tuple[int, str]], size: int, width: in
     )
 
 
+def _has_all_digits(word: str, values: Array) -> bool:
+    """Whether a value is as long as LIBSVM writes them, in a file that needs no exponents."""
+    sizes = abs(values[values != 0])
+    return (
+        bool(re.fullmatch("[0-9]{8}", word.replace(".", "").lstrip("-0")))
+        and bool(((sizes >= 1e-4) & (sizes < 1e8)).all())
+        and all(float(f"{size:.8g}") == size for size in sizes[-1000:].tolist())
+    )
+
+
 def _check_ending(path: FilePath, body: _Body) -> None:
     """LIBSVM ends every line, so a last one with no ending must prove in another way to be whole.
 
-    It does if a space follows its last value, and that has the index at which most lines end. An
-    editor may drop the ending, so in a file that has been through one, its lack tells nothing.
+    It does if it reaches the index at which most lines end, and that value is complete. An editor
+    may drop the ending, so a file that has been through one is doubted only if that line alone
+    stops short.
     """
     number, text = body.last
-    if text[-1] == "\n" or body.edited:
+    if text[-1] == "\n":
         return
     tops = np.concatenate(
         [
@@ -126,8 +140,14 @@ def _check_ending(path: FilePath, body: _Body) -> None:
             for each in body.blocks
         ]
     )
-    full = tops[-1] == tops.max() >= 0 and 2 * (tops[:-1] == tops[-1]).sum() >= len(tops)
-    if not (full and text[-1].isspace()):
+    top, others = tops[-1], tops[:-1]
+    if body.edited:
+        whole = len(others) < _FEW_LINES or others.min() < others.max() or top >= others[0]
+    else:
+        whole = top == tops.max() >= 0 and 2 * (others == top).sum() >= len(tops)
+        if whole and not text[-1].isspace():
+            whole = _has_all_digits(text.rpartition(":")[2], body.blocks[-1].values)
+    if not whole:
         cause = "the line has no ending, so the file seems cut off. If it is whole, add one."
         raise file_error(path, number, cause)
 
@@ -152,7 +172,8 @@ def read_libsvm_model(
     """Read a LIBSVM model file as a fitted `SVC`, `NuSVC`, `OneClassSVM`, `SVR` or `NuSVR`.
 
     It predicts what `svm-predict` does, ties and probabilities included. `classes_` is sorted
-    whatever the file's order, and decision values and probabilities follow it. A file doesn't hold
+    whatever the file's order, and decision values and probabilities follow it. `predict` goes by
+    votes; the labels of `svm-predict -b 1` are the likeliest in `predict_proba`. A file lacks
     `C`, `nu` or `epsilon`, so those have their defaults. Time and memory are linear in its size.
 
     Parameters

@@ -302,6 +302,19 @@ class _Parser:
         return lines._replace(indices=matrix.indices, values=matrix.data)
 
 
+class _StrictParser(_Parser):
+    """Refuses indices that are out of order."""
+
+    def _sorted(self, lines: Lines) -> Lines:
+        falling = np.append(np.diff(lines.indices, prepend=-1) < 0, False)
+        falling[lines.indptr] = False
+        if falling.any():
+            before, after = lines.indices[(at := int(falling.argmax())) - 1 : at + 1]
+            cause = f"the index {after} follows {before}, but indices must ascend."
+            raise file_error(self.path, lines.line_of(at), cause)
+        return super()._sorted(lines)
+
+
 class _Recoded:
     """A stream in a wide encoding, with every character outside ASCII as a question mark."""
 
@@ -325,7 +338,10 @@ def parse_file(path: FilePath, size: int = 1 << 20, multilabel: bool = False) ->
 
 
 def parse_part(path: FilePath, text: str, first_line: int) -> Iterator[Lines]:
-    """Yield the samples in a part of a file, whose other parts are in another format."""
-    parser = _Parser(path, min(len(text) + 16, 1 << 20), False)
+    """Yield the samples in a part of a file, whose other parts are in another format.
+
+    Indices must ascend, since LIBSVM computes other values from a model whose indices don't.
+    """
+    parser = _StrictParser(path, min(len(text) + 16, 1 << 20), False)
     parser.line = first_line
     return (lines for lines in parser.blocks(io.BytesIO(text.encode())) if len(lines.labels))

@@ -146,7 +146,9 @@ class BaseSVM(SupportModel):
     def _read_any_width(self, X: object, resources: Resources) -> tuple[Encoding, Sums, Resources]:
         """A feature that one side lacks is 0 there."""
         kernel, vectors = self.kernel_, self.support_vectors_
-        known = KnownColumns(self.n_features_in_, self.zero_based_, self._base_is_certain)
+        known = KnownColumns(
+            self.n_features_in_, self.zero_based_, self._base_is_certain, len(self.support_)
+        )
         samples = known.completed(kernel, X)
         width, sums = self._derived.get("widened", (0, None))
         if width != samples.shape[1]:
