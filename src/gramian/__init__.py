@@ -6,6 +6,7 @@ from gramian import density as density
 from gramian import distributed as distributed
 from gramian import graph as graph
 from gramian import hashing as hashing
+from gramian import inspection as inspection
 from gramian import io as io
 from gramian import kernels as kernels
 from gramian import linear as linear
@@ -26,6 +27,7 @@ from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
 from gramian.density import KernelDensity
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor
 from gramian.hashing import HashedMultitaskClassifier, MultitaskHasher
+from gramian.inspection import explain, top_support, variant_effects
 from gramian.kernels import Graph, KernelFeatures
 from gramian.linear import LinearSVC, LinearSVR
 from gramian.mkl import MKLClassifier, MKLOneClass, MKLRegressor
@@ -81,4 +83,7 @@ __all__ = [
     "SegmentSVM",
     "SequenceSVM",
     "StructuredSVM",
+    "explain",
+    "top_support",
+    "variant_effects",
 ]

@@ -1,6 +1,6 @@
 """What scikit-learn sees of an estimator that has a kernel, and reading its test samples."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,6 +14,7 @@ from gramian._base import (
     REAL,
     Fields,
     adopt,
+    derived,
     is_frame,
     one_of,
     standard,
@@ -24,7 +25,15 @@ from gramian._estimator.kernel_choice import NAMED, KernelLike, is_precomputed, 
 from gramian._estimator.monitor import Estimator
 from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
-from gramian.kernels import Kernel
+from gramian.kernels import Encoded, Kernel
+
+
+class Kept(NamedTuple):
+    """A model's samples as its sums see them, and a place for what others build from them."""
+
+    support: Support
+    encoding: Encoding
+    built: dict[object, Any]
 
 
 class KernelModel(Estimator):
@@ -93,7 +102,22 @@ class KernelModel(Estimator):
         return samples
 
     def _encode_test(self, X: object, resources: Resources) -> Encoding:
-        samples = self._test_samples(X)
+        return self._encode_checked(self._test_samples(X), resources)
+
+    def _encode_checked(self, samples: Samples, resources: Resources) -> Encoding:
         rows = encode(self.kernel_, samples, resources)
         self._support().check_overlap(rows, resources)
         return rows
+
+    def _columns(self, resources: Resources) -> Encoding:
+        return self._support().encode(resources)
+
+    @derived
+    def _inspected(self, resources: Resources) -> Kept:
+        return Kept(self._support(), self._columns(resources), {})
+
+    # For `gramian.inspection`: X and the kept samples, as a prediction would compare them.
+    def both_sides(self, X: object, resources: Resources) -> tuple[Encoded, Kept]:
+        samples = self._test_samples(X)
+        rows = Encoded(samples, self._encode_checked(samples, resources))
+        return rows, self._inspected(resources)

@@ -65,7 +65,7 @@ class KeepsSamples(LowRankModel):
 
     @derived
     def _columns(self, resources: Resources) -> Encoding:
-        return self._support().encode(resources)
+        return super()._columns(resources)
 
     def _times(self, name: str, rows: Encoding, resources: Resources, upper: bool = False) -> Array:
         """The kernel values against the kept samples, times the field of this name."""
@@ -86,8 +86,8 @@ class Centring(KeepsSamples):
         if version < 2 and self.__sklearn_is_fitted__():
             self._origin = []
 
-    def _encode_test(self, X: object, resources: Resources) -> Encoding:
-        return moved(super()._encode_test(X, resources), self._origin)
+    def _encode_checked(self, samples: Samples, resources: Resources) -> Encoding:
+        return moved(super()._encode_checked(samples, resources), self._origin)
 
     @derived
     def _columns(self, resources: Resources) -> Encoding:

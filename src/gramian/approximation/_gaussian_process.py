@@ -213,6 +213,11 @@ class KernelGPRegressor(MultiOutputMixin, RegressorMixin, Centring):
             shape = Units(offsets, units, self.dual_coef_.ndim == 1)
             self.__dict__.update(posterior_fields(posterior, shape), n_iter_=1)
 
+    @property
+    def intercept_(self) -> float | Array:
+        """`mean_`, under the name that the other models have for their constant."""
+        return self.mean_
+
     def log_marginal_likelihood(self) -> float:
         """Return log p(y | X) at the fitted parameters, or with centres its lower bound.
 

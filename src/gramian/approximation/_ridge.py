@@ -52,6 +52,11 @@ class BaseRidge(KeepsSamples):
         "max_iter": [POSITIVE_COUNT],
     }
 
+    @property
+    def intercept_(self) -> float | Array:
+        """0 for each target, since the model has no intercept."""
+        return np.zeros(self.dual_coef_.shape[1]) if self.dual_coef_.ndim == 2 else 0.0
+
     def _targets(self, y: object, weight: object, n_samples: int) -> tuple[Array, Array, Fields]:
         """The numbers to fit, their weights, and the fields that say what they stand for."""
         raise NotImplementedError

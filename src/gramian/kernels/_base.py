@@ -34,6 +34,7 @@ from gramian._runtime import Array, Resources
 from gramian.kernels._function import FunctionOfSamples
 from gramian.kernels._named import NamedParts, with_names
 from gramian.kernels._overlap import Overlap, counts
+from gramian.kernels._parts import Encoded, Explainer, NoParts, own_explainer, sum_explainer
 
 Takes = Literal["vectors", "objects", "any"]
 
@@ -66,6 +67,9 @@ class Kernel(Saved):
         Set it in the class if `gram` and `diag` may be called from several threads at once.
     continuous : tuple of str, optional
         Set it in the class to name the parameters that a Gaussian process may learn.
+    part_kind : str, optional
+        Set it in a class that writes `contributions` to "position", "word", "node" or "feature",
+        if its parts are those, so that they can be added to other kernels'.
 
     Examples
     --------
@@ -79,6 +83,7 @@ class Kernel(Saved):
     """
 
     thread_safe: ClassVar[bool] = False
+    part_kind: ClassVar[str | None] = None
 
     # The library's own kernels write `_encode` in place of `gram`, and `_resolve` if they have
     # something to freeze. Other code calls `encode_samples` and `resolve_on`, which also respect a
@@ -165,18 +170,23 @@ class Kernel(Saved):
         ):
             raise ValueError(f"tol must be None or a finite number of at least 0. Got {tol!r}.")
         rows, columns = self._encoded_pair(X, Y, resources := Resources.of())
-        weights = check_array(
-            dense(V),
-            dtype=np.float64,
-            ensure_2d=False,
-            ensure_min_samples=0,
-            input_name="V",
-        )
-        if len(weights) != len(columns):
-            raise ValueError(f"V has {len(weights)} rows, but Y has {len(columns)} samples.")
-        table = weights[:, None] if weights.ndim == 1 else weights
+        table, is_vector = _as_columns(V, len(columns))
         sums = product_within(rows, columns, table, float(tol or 0), resources)
-        return sums[:, 0] if weights.ndim == 1 else sums
+        return sums[:, 0] if is_vector else sums
+
+    def contributions(self, X: Samples, Y: Samples, V: ArrayLike) -> list[Array]:
+        """Split `k(X, Y) @ V` among the parts of each x in X, such as its positions or nodes.
+
+        Each x gets an array with a row for each part, and the rows add up to x's row of the
+        product. Write this method in a subclass for `gramian.explain`, which passes a matrix as V,
+        and the samples as they were before `parse_samples`.
+        """
+        resources, Y = Resources.of(), self.in_order(Y, self._column_names)
+        X = self.check_samples(self.in_order(X, names_of(Y) or self._column_names))
+        kernel = self.resolve_on(Y := self.check_samples(Y), None)
+        rows, support = (Encoded(each, kernel.encode_samples(each, resources)) for each in (X, Y))
+        table, is_vector = _as_columns(V, count(Y))
+        return kernel._library_explainer(support, table, resources)(rows, resources).split(is_vector)
 
     def distance(self, X: Samples, Y: Samples = None) -> Array:
         """Return the distances in feature space, √(k(x, x) + k(y, y) − 2 k(x, y))."""
@@ -223,6 +233,24 @@ class Kernel(Saved):
             raise TypeError(f"{type(self).__name__} has parse_samples, so it must define gram too.")
         encoded = self._encode(X, resources)
         return encoded.counting(X) if self._counts else encoded
+
+    def explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if overrides(self, "contributions"):
+            return own_explainer(self, support, weights)
+        return self._library_explainer(support, weights, resources)
+
+    def _library_explainer(
+        self, support: Encoded, weights: Array, resources: Resources
+    ) -> Explainer:
+        # A base class's parts need not add up to a subclass's own `gram`.
+        owner = Kernel if overrides(self, "gram") else type(self)
+        return owner._explainer(self, support, weights, resources)
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        raise NoParts(
+            f"Explaining the kernel {self!r} is not supported: it doesn't split its value among "
+            "the parts of a sample."
+        )
 
     def _encoded_pair(
         self, X: Samples, Y: Samples, resources: Resources
@@ -275,6 +303,16 @@ class Kernel(Saved):
             if name != "_derived":
                 setattr(kernel, name, value)
         return kernel
+
+
+def _as_columns(V: ArrayLike, n_samples: int) -> tuple[Array, bool]:
+    """V as a matrix, and whether it was a vector."""
+    weights = check_array(
+        dense(V), dtype=np.float64, ensure_2d=False, ensure_min_samples=0, input_name="V"
+    )
+    if len(weights) != n_samples:
+        raise ValueError(f"V has {len(weights)} rows, but Y has {n_samples} samples.")
+    return (weights[:, None], True) if weights.ndim == 1 else (weights, False)
 
 
 def overrides(kernel: Kernel, method: str) -> bool:
@@ -366,6 +404,9 @@ class Sum(_Combination):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return WeightedSum(self, self._encode_parts(X, resources), [1.0] * len(self.kernels))
 
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        return sum_explainer(self._parts(), support, weights, resources)
+
 
 class Product(_Combination):
     """k(x, y) = Π_j k_j(x, y), which `a * b` also makes. It costs what its parts do.
@@ -422,6 +463,9 @@ class Scaled(Transformed):
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return WeightedSum(self, self._encode_parts(X, resources), [float(self.factor)])
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        return sum_explainer([self.kernel], support, weights, resources)
 
 
 class FunctionKernel(Kernel):

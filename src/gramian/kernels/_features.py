@@ -13,6 +13,7 @@ from gramian._gram import Dot, Encoding, Form, Vectors, check_finite, inverse_ro
 from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Reader, Takes, overrides
 from gramian.kernels._listing import Batched, Features, Listing, as_rows
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, feature_explainer
 
 
 class FeatureKernel(Kernel):
@@ -20,7 +21,8 @@ class FeatureKernel(Kernel):
 
     Subclass this and write `features`, which is called once for each sample of a fit or a
     prediction. The rest is compiled and runs on all cores, as for `Spectrum`: a fitted model
-    collapses to one table of features, and `KernelFeatures` shows them.
+    collapses to one table of features, and `KernelFeatures` shows them. `gramian.explain` gives a
+    part for each key that `features` lists, in that order.
 
     Parameters
     ----------
@@ -115,6 +117,29 @@ class FeatureKernel(Kernel):
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return Vectors.from_rows(self, Form(Dot()), self.scaled_features(X, resources), None)
+
+    def _library_explainer(
+        self, support: Encoded, weights: Array, resources: Resources
+    ) -> Explainer:
+        if not self._lists_own() or overrides(self, "gram"):
+            return super()._library_explainer(support, weights, resources)
+        if type(self).batch_features is not FeatureKernel.batch_features:
+            return Kernel._explainer(self, support, weights, resources)
+        return feature_explainer(self._as_listed, self.normalize, support.encoding, weights)
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if type(self)._part_features is FeatureKernel._part_features:
+            return super()._explainer(support, weights, resources)
+        return feature_explainer(self._part_features, self.normalize, support.encoding, weights)
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        """What `batch_features` gives, by part. A kernel that is encoded as those may write it."""
+        raise NotImplementedError
+
+    def _as_listed(self, X: Samples, resources: Resources) -> PartFeatures:
+        keys, amounts, offsets = Listing(self).listed(map(self.features, X))
+        kind = self.part_kind or type(self)
+        return PartFeatures(kind, keys, amounts, np.arange(len(keys) + 1), offsets)
 
     def _readers(self, X: Samples) -> Iterator[Reader]:
         return iter([Reader(self)]) if self._lists_own() else super()._readers(X)

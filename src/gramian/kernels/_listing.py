@@ -39,6 +39,13 @@ class Listing(dict[Hashable, int]):
 
     def rows(self, results: Iterable[object]) -> SparseRows:
         """Count what `features` returned for each sample."""
+        keys, amounts, offsets = self.listed(results)
+        if amounts is None:
+            return count_keys(keys, offsets)
+        return _counted(keys, amounts, offsets, self.kernel)
+
+    def listed(self, results: Iterable[object]) -> tuple[Array, Array | None, Array]:
+        """The keys in the order given, their amounts unless all are 1, and the samples' offsets."""
         pairs = []
         for position, result in enumerate(results):
             # A generator is still the user's code, whose errors must pass as they are.
@@ -53,9 +60,9 @@ class Listing(dict[Hashable, int]):
         offsets = offsets_of([len(keys) for keys, _ in pairs])
         keys = np.concatenate([np.empty(0, np.int64), *(keys for keys, _ in pairs)])
         if all(amounts is None for _, amounts in pairs):
-            return count_keys(keys, offsets)
+            return keys, None, offsets
         given = [np.ones(len(own)) if amounts is None else amounts for own, amounts in pairs]
-        return _counted(keys, np.concatenate(given), offsets, self.kernel)
+        return keys, np.concatenate(given), offsets
 
     def _read(self, result: object) -> tuple[Array, Array | None]:
         if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], np.ndarray):

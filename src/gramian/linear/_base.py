@@ -176,7 +176,7 @@ class BaseLinear(Estimator):
             )
         validate_data(self, table, reset=False, skip_check_array=True)
 
-    def _vectors(self, X: object) -> Samples:
+    def checked_vectors(self, X: object) -> Samples:
         if is_frame(X):
             self._check_columns(standard(X := in_order(X, self._column_names)))
             return as_vectors(X)
@@ -186,7 +186,7 @@ class BaseLinear(Estimator):
     def _scores(self, X: object) -> Array:
         check_is_fitted(self)
         if (paths := as_paths(X)) is None:
-            vectors = self._vectors(X)
+            vectors = self.checked_vectors(X)
             return safe_sparse_dot(vectors, self.coef_.T, dense_output=True) + self.intercept_
         if "zero_based_" not in self.__dict__:
             raise ValueError(

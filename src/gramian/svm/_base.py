@@ -117,6 +117,9 @@ class BaseSVM(SupportModel):
             return moved
         return support
 
+    def _columns(self, resources: Resources) -> Encoding:
+        return self._brought_near(super()._columns(resources))
+
     def _sums_over(self, support: Encoding) -> Sums:
         # The intercepts of a moved model make up for the rounding of the expansions.
         moved = self._brought_near(support)

@@ -105,6 +105,11 @@ class _Search(KernelModel):
         monitor.finish()
         return self
 
+    @property
+    def intercept_(self) -> Array:
+        """The best model's."""
+        return self.best_estimator_.intercept_
+
     def _best(self) -> Model:
         check_is_fitted(self)
         return self.best_estimator_

@@ -25,6 +25,7 @@ from gramian._gram import Dot, Encoding, Form, Multiplied, Vectors
 from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Reader
 from gramian.kernels._function import FunctionOfSamples
+from gramian.kernels._parts import Encoded, Explainer, Parts, seen_through
 
 
 def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
@@ -113,6 +114,15 @@ class OnColumns(Kernel):
         if isinstance(encoded, FunctionOfSamples) and is_single_column(self.columns):
             return replace(encoded, column=column_name(X, column_positions(X, self.columns)[0]))
         return encoded
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        explainer = seen_through(self.selected, self.kernel.explainer)(support, weights, resources)
+
+        def explain(rows: Encoded, resources: Resources) -> Parts:
+            parts = explainer(rows, resources)
+            return parts._replace(kind=(parts.kind, *column_positions(rows.samples, self.columns)))
+
+        return explain
 
 
 class Multitask(Kernel):

@@ -2,7 +2,8 @@
 
 from gramian._data import Samples
 from gramian._gram import Encoding, UnitLength
-from gramian._runtime import Resources
+from gramian._runtime import Array, Resources
+from gramian.kernels._parts import Encoded, Explainer, seen_through, unit_explainer
 from gramian.kernels._base import Kernel, Transformed
 
 
@@ -29,3 +30,7 @@ class Normalized(Transformed):
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         return UnitLength.of(self, *self._encode_parts(X, resources))
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        inner = seen_through(self.kernel.check_samples, self.kernel.explainer)
+        return unit_explainer(inner, support, weights, resources)

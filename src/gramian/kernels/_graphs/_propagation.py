@@ -18,6 +18,7 @@ from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import ATTRIBUTES, LABEL, NAME, WEIGHT, Arcs, Batch
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph
+from gramian.kernels._parts import PartFeatures
 
 # A bin is a cell in this many random directions.
 _DIRECTIONS = 2
@@ -175,6 +176,13 @@ class Propagation(GraphKernel, FeatureKernel):
 
         rows = count_by_graph(arcs.starts, np.full(len(X), per_node), listing, resources)
         return rows._replace(values=rows.values / np.sqrt(self.n_hashes))
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        _, arcs, kinds, states = self._prepare(X)
+        keys = _bin_keys(states, kinds, *self._grids(states.shape[2])).ravel()
+        ends = np.arange(len(kinds) + 1) * (self.n_iter + 1) * self.n_hashes
+        amounts = np.full(len(keys), 1 / np.sqrt(self.n_hashes))
+        return PartFeatures("node", keys, amounts, ends, arcs.starts)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs, kinds, states = self._prepare(X)

@@ -12,6 +12,7 @@ from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, NAME, WEIGHT, Arcs
 from gramian.kernels._graphs._kernel import GraphKernel
 from gramian.kernels._graphs._pieces import count_by_graph, cut_nodes
+from gramian.kernels._parts import PartFeatures
 
 # Distances lose this many of their 53 bits, so that 0.1 + 0.2 is 0.3.
 _DROPPED_BITS = 22
@@ -70,6 +71,14 @@ class ShortestPath(GraphKernel, FeatureKernel):
         return count_by_graph(
             lister.arcs.starts, lister.work, lambda *nodes: lister(*nodes)[:2], resources
         )
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        lister = _Lister(self._read(X, self.edge_weight)[1], self.edge_label is not None)
+        starts, work = lister.arcs.starts, lister.work.repeat(lister.sizes)
+        # Each node is counted as a graph would be, with the paths that start there.
+        each = np.arange(starts[-1] + 1)
+        rows = count_by_graph(each, work, lambda *nodes: lister(*nodes)[:2], resources)
+        return PartFeatures("node", rows.keys, rows.values, np.append(0, rows.stops), starts)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs = self._read(X, self.edge_weight)

@@ -5,6 +5,7 @@ Wilson, "On Valid Optimal Assignment Kernels and Applications to Graph Classific
 """
 
 import numpy as np
+import scipy.sparse as sp
 
 from gramian._arrays import SparseRows, count_keys, mix, offsets_of
 from gramian._base import BOOLEAN, COUNT
@@ -13,6 +14,7 @@ from gramian._runtime import Array, Resources, jit
 from gramian.kernels._features import FeatureKernel
 from gramian.kernels._graphs._batch import LABEL, Arcs, Batch
 from gramian.kernels._graphs._kernel import GraphKernel
+from gramian.kernels._parts import PartFeatures, equal_keys
 
 _LONGEST_NAME = 120
 
@@ -90,6 +92,19 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
         # min(a, b) counts the ranks 1, 2, ... that both reach, which makes it an inner product.
         keys, _, _ = _ranked(rows)
         return count_keys(keys, arcs.starts * (self.n_iter + 1))
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        _, arcs = self._read(X, None)
+        colours, n_nodes, depth = self._colours(arcs).ravel(), arcs.starts[-1], self.n_iter + 1
+        ends = np.arange(n_nodes + 1) * depth
+        if not self.optimal_assignment:
+            return PartFeatures("node", colours, None, ends, arcs.starts)
+        # Nothing says which node of a colour has which rank, so they share equally.
+        groups, sizes = equal_keys(colours, arcs.starts * depth)
+        shares = sp.csr_array((1 / sizes[groups], groups, ends), (n_nodes, len(sizes)))
+        rows = count_keys(colours, arcs.starts * depth)
+        keys, offsets = _ranked(rows)[0], np.append(0, rows.stops)
+        return PartFeatures("node", keys, None, offsets_of(sizes), offsets, shares, arcs.starts)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         batch, arcs = self._read(X, None)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from gramian._arrays import Ragged, SparseRows, count_keys, find, locate, mix, o
 from gramian._base import BOOLEAN, interval, one_of
 from gramian._data import Samples
 from gramian._runtime import SERIAL, Array, Resources, jit
+from gramian.kernels._parts import PartFeatures, equal_keys
 from gramian.kernels._strings._sequences import (
     BYTES,
     DECAY,
@@ -45,6 +46,13 @@ def _words(X: Samples, delimiters: object = None) -> tuple[list[Any], Ragged]:
         words, renumbered = number_tokens([list(map(as_text, words))])
         numbered = numbered.holding(renumbered.items[numbered.items])
     return words, numbered
+
+
+def _kind(X: Samples, delimiters: object = None) -> Hashable:
+    """What a word is. Those of a list are its positions."""
+    if not any(isinstance(sample, (str, *BYTES)) for sample in X):
+        return "position"
+    return "word" if delimiters is None else ("word", frozenset(as_text(delimiters)))
 
 
 class BagOfWords(CountingKernel):
@@ -113,6 +121,9 @@ class BagOfWords(CountingKernel):
             return table.get(word.encode("latin-1"), table.get("", 1.0))
         return table.get("", 1.0)
 
+    def _roots(self, words: list[Any], table: Mapping[Any, float]) -> Array:
+        return np.sqrt(np.array([self._weight(word, table) for word in words], float))
+
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         words, numbered = _words(X, self.delimiters)
         keys = symbols_of(words)
@@ -121,9 +132,19 @@ class BagOfWords(CountingKernel):
             rows.values.fill(1)
         if isinstance(self.weights, Mapping):
             order = keys.argsort()
-            roots = np.sqrt(np.array([self._weight(word, self.weights) for word in words], float))
-            rows.values[:] *= roots[order][find(keys[order], rows.keys)]
+            rows.values[:] *= self._roots(words, self.weights)[order][find(keys[order], rows.keys)]
         return rows
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        words, numbered = _words(X, self.delimiters)
+        keys, amounts = symbols_of(words)[numbered.items], None
+        if isinstance(self.weights, Mapping):
+            amounts = self._roots(words, self.weights)[numbered.items]
+        if self.binary:
+            numbers, counts = equal_keys(keys, numbered.offsets)
+            amounts = (1.0 if amounts is None else amounts) / counts[numbers]
+        ends = np.arange(len(keys) + 1)
+        return PartFeatures(_kind(X, self.delimiters), keys, amounts, ends, numbered.offsets)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         words, _ = _words(X, self.delimiters)
@@ -185,14 +206,26 @@ class FuzzyWords(CountingKernel):
         keys = fragment_keys(points.items, points.offsets, int(self.max_edits), offsets)
         return words, numbered, Ragged(keys, offsets)
 
-    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+    def _by_word(self, X: Samples, resources: Resources) -> tuple[Array, Array, Array]:
+        """The fragments of each word in turn, their offsets, and those of the samples' words."""
         _, numbered, fragments = self._fragments(X, resources)
         # A word that fits a fragment in several ways still counts once.
         starts, stops, keys, _ = count_keys(fragments.items, fragments.offsets)
         places, offsets = ranges(starts[numbered.items], (stops - starts)[numbered.items])
-        rows = count_keys(keys[places], offsets[numbered.offsets])
-        rows.values[:] *= (self.decay ** (np.arange(EDIT_BITS + 1) / 2))[rows.keys & EDIT_BITS]
+        return keys[places], offsets, numbered.offsets
+
+    def _amounts(self, keys: Array) -> Array:
+        return (self.decay ** (np.arange(EDIT_BITS + 1) / 2))[keys & EDIT_BITS]
+
+    def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
+        keys, ends, offsets = self._by_word(X, resources)
+        rows = count_keys(keys, ends[offsets])
+        rows.values[:] *= self._amounts(rows.keys)
         return rows
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        keys, ends, offsets = self._by_word(X, resources)
+        return PartFeatures(_kind(X), keys, self._amounts(keys), ends, offsets)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         words, _, fragments = self._fragments(X, SERIAL)

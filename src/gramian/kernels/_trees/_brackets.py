@@ -83,13 +83,17 @@ def parse_trees(texts: list[str]) -> Ragged:
     return Ragged(nodes[: offsets[-1]].copy(), offsets)
 
 
+def labels_of(text: str, nodes: Array) -> list[str]:
+    spans = nodes[:, [LABEL_START, LABEL_STOP]].tolist()
+    return [text[start:stop].translate(_SHOW) for start, stop in spans]
+
+
 def spell_subtree(text: str, nodes: Array) -> str:
     """Write a subtree, given its nodes and the text of its tree, with bare leaves."""
     parts: list[str] = []
     waiting: list[tuple[int, str]] = []
     # Read backwards, a node comes before its children, and those from right to left.
-    for arity, start, stop in nodes[::-1, [ARITY, LABEL_START, LABEL_STOP]].tolist():
-        label = text[start:stop].translate(_SHOW)
+    for arity, label in zip(nodes[::-1, ARITY].tolist(), labels_of(text, nodes[::-1]), strict=True):
         if arity:
             parts.append(")")
             waiting.append((arity, label))

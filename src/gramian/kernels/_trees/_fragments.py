@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from gramian._arrays import Ids, Ragged, distinct, element, find, offsets_of, plus, times
 from gramian._arrays import wide as _wide
-from gramian._gram import Encoding, Fill
+from gramian._gram import Encoding, Fill, Score
 from gramian._runtime import SERIAL, Array, borrowing, helper, jit
 from gramian.kernels._trees._brackets import ARITY, LABEL, PRODUCTION, SIZE, SUBTREE
 
@@ -21,6 +22,9 @@ _DIAGONAL_NODES = 4096
 _DIAGONAL_TREES = 256
 # A compiled call returns after about this many pairs of nodes, so that Ctrl-C is noticed.
 _LONGEST_CALL = 10**7
+_BLOCK_ENTRIES = 1 << 22
+# Above this logarithm of a tree's norm, its values or their normalising factors may leave float64.
+_LARGEST_HALF = 300
 # A tree with more pairs of nodes to visit would take minutes for each kernel value.
 MOST_PAIRS = 10**9
 
@@ -130,7 +134,9 @@ class Fragments(Encoding):
     def _index(self, forest: Ragged) -> _Index:
         return _Index.of(forest, LABEL if self.rule.partial else PRODUCTION)
 
-    def _sums(self, rows: Ragged, index: _Index, n_columns: int, wide: bool) -> Array:
+    def _sums(
+        self, rows: Ragged, index: _Index, n_columns: int, wide: bool, by_node: bool = False
+    ) -> Array:
         """The raw values, as floats that may have overflowed or as wide numbers."""
         rule, nodes = self.rule, rows.items
         factors = np.array([0, 1, rule.decay, rule.mu, rule.leaves, rule.leaf_and_inner], float)
@@ -142,9 +148,11 @@ class Fragments(Encoding):
         if not rule.partial and not rule.leaves:
             sizes[nodes[:, ARITY] == 0] = 0
         places, room = _plan(nodes, rows.offsets, sizes)
-        stack, out = np.empty(room, factors.dtype), np.full((len(rows), n_columns), factors[0])
+        owners = np.arange(len(nodes)) if by_node else rows.owners()
+        out = np.full((len(nodes) if by_node else len(rows), n_columns), factors[0])
+        stack = np.empty(room, factors.dtype)
         above = np.empty(index.widest, factors.dtype)
-        plan = _Plan(nodes, rows.owners(), firsts, sizes, places)
+        plan = _Plan(nodes, owners, firsts, sizes, places)
         work = Ragged(sizes, offsets_of(sizes * (1 + nodes[:, ARITY] * rule.partial)))
         for part in work.batches(_LONGEST_CALL):
             _visit(plan, part.start, part.stop, index, rule.partial, factors, stack, above, out)
@@ -193,6 +201,46 @@ class Fragments(Encoding):
                 out[overflowed] = np.exp(logs - rows.halves[overflowed, None] - self.halves)
 
         return fill
+
+    def node_scorer(self, weights: Array) -> Score:
+        """Like `scorer`, with a row for each node: the sum over the fragments that start there."""
+        index, width = self._index(self.forest), weights.shape[1]
+        scaled = weights if self.halves is None else weights * np.exp(-self.halves)[:, None]
+        # A subtree is posted to the outputs, with its weights, instead of to the trees that have it.
+        postings = index.counts, index.trees, index.posting_offsets
+        shape = len(index.posting_offsets) - 1, len(self)
+        merged = sp.csr_array(postings, shape) @ sp.csr_array(scaled)
+        index = index._replace(
+            posting_offsets=merged.indptr.astype(np.int64),
+            trees=merged.indices.astype(np.int64),
+            counts=merged.data,
+        )
+
+        def score(rows: Fragments) -> Array:
+            values, offsets = self._sums(rows.forest, index, width, False, True), rows.forest.offsets
+            if self.halves is None or rows.halves is None:
+                return values
+            owners = rows.forest.owners()
+            values *= np.exp(-rows.halves)[owners, None]
+            large = np.isfinite(rows.halves) & (rows.halves > _LARGEST_HALF)
+            large[owners[~np.isfinite(values).all(axis=1)]] = True
+            for tree in np.flatnonzero(large).tolist():
+                one = rows.take(slice(tree, tree + 1))
+                values[offsets[tree] : offsets[tree + 1]] = self._large_by_node(one, weights)
+            return values
+
+        return score
+
+    def _large_by_node(self, tree: "Fragments", weights: Array) -> Array:
+        """For one tree whose raw values may overflow. Wide numbers have no sign for the weights."""
+        assert self.halves is not None
+        out = np.zeros((len(tree.forest.items), weights.shape[1]))
+        for part in self.forest.batches(len(self.forest.items), _BLOCK_ENTRIES // len(out) + 1):
+            some = self.forest.take(part)
+            logs = _wide.to_logs(self._sums(tree.forest, self._index(some), len(some), True, True))
+            values = np.exp(logs - tree.halves - self.halves[part])
+            out += np.einsum("ij,jk->ik", values, weights[part])
+        return out
 
 
 class _Plan(NamedTuple):

@@ -21,6 +21,8 @@ from gramian.kernels._trees._brackets import (
     parse_trees,
     spell_subtree,
 )
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, equal_keys
+from gramian.kernels._trees._by_node import as_written, fragment_explainer
 from gramian.kernels._trees._fragments import Fragments, Rule
 
 
@@ -134,12 +136,29 @@ class ParseTree(FeatureKernel):
         if not self.count_leaves:
             forest = forest.where(forest.items[:, ARITY] > 0)
         nodes = forest.items
-        sizes = np.maximum(nodes[:, SIZE] - nodes[:, N_LEAVES], 1)
-        with np.errstate(under="ignore"):
-            rows = count_keys(nodes[:, SUBTREE].copy(), forest.offsets, self.decay ** (sizes / 2))
+        rows = count_keys(nodes[:, SUBTREE].copy(), forest.offsets, self._amounts(nodes))
         if self.binary:
             rows.values[:] /= count_keys(nodes[:, SUBTREE].copy(), forest.offsets).values
         return rows
+
+    def _amounts(self, nodes: Array) -> Array:
+        with np.errstate(under="ignore"):
+            return self.decay ** (np.maximum(nodes[:, SIZE] - nodes[:, N_LEAVES], 1) / 2)
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if self.fragments == "subtree":
+            return super()._explainer(support, weights, resources)
+        return fragment_explainer(support.encoding, weights)
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        forest = parse_trees(X)
+        nodes = forest.items[as_written(forest)]
+        keys = nodes[:, SUBTREE].copy()
+        amounts = self._amounts(nodes) * (self.count_leaves | (nodes[:, ARITY] > 0))
+        if self.binary:
+            numbers, counts = equal_keys(keys, forest.offsets)
+            amounts /= counts[numbers]
+        return PartFeatures("node", keys, amounts, np.arange(len(keys) + 1), forest.offsets)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         forest = parse_trees(X)

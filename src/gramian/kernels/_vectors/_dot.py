@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, REAL
+from gramian._arrays import SparseRows, weighted_sums
 from gramian._data import Samples
-from gramian._gram import Dot, Encoding, Form, forms
-from gramian._runtime import Resources
+from gramian._gram import Dot, Encoding, Form, Vectors, forms
+from gramian._runtime import Array, Resources
+from gramian.kernels._parts import Encoded, Explainer, Parts, feature_parts
 from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
 
 
@@ -27,6 +29,21 @@ class Linear(VectorKernel):
 
     def _form(self) -> Form:
         return Form(Dot())
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        # The encodings are used, since a model may have moved them from far away.
+        vectors: Vectors = support.encoding
+        if isinstance(vectors.data, SparseRows):
+            ids = np.arange((width := support.samples.shape[1]) + 1)
+            units = SparseRows(ids[:-1], ids[1:], ids[:-1], np.ones(width))
+            coef = vectors.scorer(weights)(Vectors.from_rows(self, self._form(), units, width))
+        else:
+            coef = weighted_sums(weights, vectors.dense()).T
+
+        def explain(rows: Encoded, resources: Resources) -> Parts:
+            return feature_parts(len(rows.encoding), rows.encoding.dense, coef, resources)
+
+        return explain
 
 
 class Polynomial(GammaKernel):
