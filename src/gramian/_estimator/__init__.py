@@ -17,7 +17,7 @@ from gramian._estimator.kernel_choice import (
     kernel_defaults,
     warn_beside_function,
 )
-from gramian._estimator.kernel_model import KernelModel
+from gramian._estimator.kernel_model import Kept, KernelModel
 from gramian._estimator.monitor import Callbacks, Estimator, Monitor, fitting
 from gramian._estimator.targets import (
     check_labels,

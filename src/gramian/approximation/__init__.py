@@ -7,6 +7,7 @@ from gramian.approximation._gaussian_process import KernelGPRegressor
 from gramian.approximation._nystroem import Nystroem
 from gramian.approximation._pca import KernelPCA
 from gramian.approximation._reduction import reduce_set
+from gramian.approximation._ridge import BaseRidge as BaseRidge
 from gramian.approximation._ridge import KernelRidge, KernelRidgeClassifier
 from gramian.approximation._ridge_steps import RidgeFit as RidgeFit
 from gramian.approximation._ridge_steps import RidgeSettings as RidgeSettings

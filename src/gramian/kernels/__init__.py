@@ -15,6 +15,10 @@ from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
 from gramian.kernels._kmers import GappedKmer, Mismatch, Spectrum
+from gramian.kernels._kmers import KmerKernel as KmerKernel
+from gramian.kernels._kmers import PlaceScore as PlaceScore
+from gramian.kernels._kmers import strands as strands
+from gramian.kernels._kmers import window_values as window_values
 from gramian.kernels._learning import Fixed as Fixed
 from gramian.kernels._learning import Parameter as Parameter
 from gramian.kernels._learning import Traced as Traced
@@ -33,6 +37,10 @@ from gramian.kernels._nodes import freeze as freeze
 from gramian.kernels._nodes import laplacian_of as laplacian_of
 from gramian.kernels._overlap import Overlap as Overlap
 from gramian.kernels._overlap import counts as counts
+from gramian.kernels._parts import Encoded as Encoded
+from gramian.kernels._parts import NoParts as NoParts
+from gramian.kernels._parts import feature_parts as feature_parts
+from gramian.kernels._strings import BARRIER as BARRIER
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
 from gramian.kernels._strings import (
     BagOfWords,
@@ -42,13 +50,21 @@ from gramian.kernels._strings import (
     SuffixArray,
     WeightedDegree,
 )
+from gramian.kernels._strings import PlacedTrie as PlacedTrie
+from gramian.kernels._strings import SequenceKernel as SequenceKernel
+from gramian.kernels._strings import are_nucleotides as are_nucleotides
+from gramian.kernels._strings import as_text as as_text
+from gramian.kernels._strings import by_position as by_position
+from gramian.kernels._strings import check_positions as check_positions
 from gramian.kernels._strings import fragment_keys as fragment_keys
 from gramian.kernels._strings import n_fragments as n_fragments
 from gramian.kernels._strings import number_tokens as number_tokens
+from gramian.kernels._strings import parse as parse
 from gramian.kernels._strings import sort_suffixes as sort_suffixes
 from gramian.kernels._strings import spell_fragments as spell_fragments
 from gramian.kernels._strings import symbols_of as symbols_of
 from gramian.kernels._transformer import KernelFeatures
+from gramian.kernels._trees import Outline as Outline
 from gramian.kernels._trees import ParseTree
 from gramian.kernels._vectors import (
     RBF,

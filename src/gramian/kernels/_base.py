@@ -183,10 +183,11 @@ class Kernel(Saved):
         """
         resources, Y = Resources.of(), self.in_order(Y, self._column_names)
         X = self.check_samples(self.in_order(X, names_of(Y) or self._column_names))
-        kernel = self.resolve_on(Y := self.check_samples(Y), None)
+        kernel: Self = self.resolve_on(Y := self.check_samples(Y), None)
         rows, support = (Encoded(each, kernel.encode_samples(each, resources)) for each in (X, Y))
         table, is_vector = _as_columns(V, count(Y))
-        return kernel._library_explainer(support, table, resources)(rows, resources).split(is_vector)
+        explain = kernel._library_explainer(support, table, resources)
+        return explain(rows, resources).split(is_vector)
 
     def distance(self, X: Samples, Y: Samples = None) -> Array:
         """Return the distances in feature space, √(k(x, x) + k(y, y) − 2 k(x, y))."""
@@ -243,11 +244,15 @@ class Kernel(Saved):
         self, support: Encoded, weights: Array, resources: Resources
     ) -> Explainer:
         # A base class's parts need not add up to a subclass's own `gram`.
-        owner = Kernel if overrides(self, "gram") else type(self)
-        return owner._explainer(self, support, weights, resources)
+        if overrides(self, "gram"):
+            raise self._no_parts()
+        return self._explainer(support, weights, resources)
 
     def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
-        raise NoParts(
+        raise self._no_parts()
+
+    def _no_parts(self) -> NoParts:
+        return NoParts(
             f"Explaining the kernel {self!r} is not supported: it doesn't split its value among "
             "the parts of a sample."
         )

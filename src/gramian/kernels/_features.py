@@ -124,17 +124,15 @@ class FeatureKernel(Kernel):
         if not self._lists_own() or overrides(self, "gram"):
             return super()._library_explainer(support, weights, resources)
         if type(self).batch_features is not FeatureKernel.batch_features:
-            return Kernel._explainer(self, support, weights, resources)
+            raise self._no_parts()
         return feature_explainer(self._as_listed, self.normalize, support.encoding, weights)
 
     def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
-        if type(self)._part_features is FeatureKernel._part_features:
-            return super()._explainer(support, weights, resources)
         return feature_explainer(self._part_features, self.normalize, support.encoding, weights)
 
     def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
         """What `batch_features` gives, by part. A kernel that is encoded as those may write it."""
-        raise NotImplementedError
+        raise self._no_parts()
 
     def _as_listed(self, X: Samples, resources: Resources) -> PartFeatures:
         keys, amounts, offsets = Listing(self).listed(map(self.features, X))

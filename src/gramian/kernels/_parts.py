@@ -123,10 +123,14 @@ def sum_explainer(
     return explain
 
 
-def unit_explainer(inner: Maker, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+def unit_explainer(
+    inner: Maker, support: Encoded, weights: Array, resources: Resources
+) -> Explainer:
     """For a `UnitLength` encoding, given how to explain what is inside it."""
     unit: UnitLength = support.encoding
-    explainer = inner(support._replace(encoding=unit.inner), weights * unit.scales[:, None], resources)
+    explainer = inner(
+        support._replace(encoding=unit.inner), weights * unit.scales[:, None], resources
+    )
 
     def explain(rows: Encoded, resources: Resources) -> Parts:
         raw = explainer(rows._replace(encoding=rows.encoding.inner), resources)

@@ -42,6 +42,23 @@ def node_kernel(
     graph = freeze(kernel.graph)
     ids = np.arange(graph.n_nodes) if graph.node_ids is None else graph.node_ids
     (centre,) = Numbering(graph.n_nodes, graph.node_ids).numbers(as_nodes([node]))
+    points = node_points(graph, positions)
+    values = kernel(ids, [node])[:, 0]
+
+    ax = axes(ax)
+    draw_lines(ax, points[graph.edges], color="0.75", linewidth=0.7)
+    size = np.clip(8000 / len(points), 2, 120)
+    dots = ax.scatter(*points.T, c=values, s=size, zorder=3, **colours(values))
+    ax.scatter(*points[centre], s=2 * size + 40, facecolors="none", edgecolors="red", zorder=4)
+    ax.figure.colorbar(dots, ax=ax).set_label(f"k({node}, ·)", **VERBATIM)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    return ax
+
+
+def node_points(graph: Graph, positions: Samples) -> Array:
+    """Where to draw each node."""
+    ids = np.arange(graph.n_nodes) if graph.node_ids is None else graph.node_ids
     names = frames.row_names(positions) if is_frame(positions) else None
     # An index that merely counts names no nodes, unless the nodes are those numbers.
     if names and (names != list(range(len(names))) or set(names) == set(ids.tolist())):
@@ -53,17 +70,7 @@ def node_kernel(
     points = _layout(graph) if positions is None else _points(positions, "positions")
     if len(points) != graph.n_nodes:
         raise ValueError(f"positions has {len(points)} rows for {graph.n_nodes} nodes.")
-    values = kernel(ids, [node])[:, 0]
-
-    ax = axes(ax)
-    _lines(ax, points[graph.edges], color="0.75", linewidth=0.7)
-    size = np.clip(8000 / len(points), 2, 120)
-    dots = ax.scatter(*points.T, c=values, s=size, zorder=3, **colours(values))
-    ax.scatter(*points[centre], s=2 * size + 40, facecolors="none", edgecolors="red", zorder=4)
-    ax.figure.colorbar(dots, ax=ax).set_label(f"k({node}, ·)", **VERBATIM)
-    ax.set_aspect("equal")
-    ax.set_axis_off()
-    return ax
+    return points
 
 
 def matching(
@@ -102,7 +109,7 @@ def matching(
     for chosen, colour, name in ((found == true, "C0", "right"), (found != true, "C3", "wrong")):
         if (drawn := chosen & (found >= 0)).any():
             segments = np.stack([left[drawn], right[found[drawn]]], axis=1)
-            _lines(ax, segments, color=colour, linewidth=1, label=name)
+            draw_lines(ax, segments, color=colour, linewidth=1, label=name)
     for points, matched in ((left, found >= 0), (right, np.isin(np.arange(len(right)), found))):
         faces = np.where(matched, "black", "white")
         ax.scatter(*points.T, s=22, c=faces, edgecolors="black", zorder=3)
@@ -129,7 +136,7 @@ def _partners(values: ArrayLike, n_first: int, n_second: int, name: str) -> Arra
     return found.astype(np.intp)
 
 
-def _lines(ax: Axes, segments: Array, **style: object) -> None:
+def draw_lines(ax: Axes, segments: Array, **style: object) -> None:
     ax.add_collection(require("matplotlib.collections", "plot").LineCollection(segments, **style))
 
 

@@ -3,6 +3,7 @@
 from gramian._base import publish
 from gramian.svm._base import NU_RANGE as NU_RANGE
 from gramian.svm._base import BaseSVM as BaseSVM
+from gramian.svm._base import SupportModel as SupportModel
 from gramian.svm._classification import SVC, NuSVC, RampSVC
 from gramian.svm._classifier import BaseSVC as BaseSVC
 from gramian.svm._fitting import CheckY as CheckY

@@ -3,8 +3,8 @@
 from gramian._data import Samples
 from gramian._gram import Encoding, UnitLength
 from gramian._runtime import Array, Resources
-from gramian.kernels._parts import Encoded, Explainer, seen_through, unit_explainer
 from gramian.kernels._base import Kernel, Transformed
+from gramian.kernels._parts import Encoded, Explainer, seen_through, unit_explainer
 
 
 class Normalized(Transformed):

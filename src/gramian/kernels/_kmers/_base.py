@@ -10,6 +10,8 @@ from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
 from gramian._gram import Encoding, Expansion, UnitLength
 from gramian._runtime import Array, Resources
+from gramian.kernels._kmers._by_position import PlaceScore, cutting_scorer, window_explainer
+from gramian.kernels._parts import Encoded, Explainer
 from gramian.kernels._strings import IgnoringKernel, windows
 
 
@@ -46,6 +48,12 @@ class KmerKernel(IgnoringKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         encoding = self.encode_symbols(self.symbols(X), resources)
         return UnitLength.of(self, encoding) if self.normalize else encoding
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        return window_explainer(self, support, weights, resources)
+
+    def place_scorer(self, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
+        return cutting_scorer(self, support, weights, resources)
 
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
         """The sum over pairs of windows, not normalised, for symbols that have their barriers."""

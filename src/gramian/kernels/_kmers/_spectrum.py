@@ -9,7 +9,9 @@ from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources
 from gramian.kernels._kmers._base import KmerKernel, WindowForm
+from gramian.kernels._kmers._by_position import PlaceScore, keyed_scorer
 from gramian.kernels._kmers._strands import spell_canonical, strands
+from gramian.kernels._parts import Encoded
 from gramian.kernels._strings import CountingKernel, hash_windows, pieces, spell, windows
 
 
@@ -67,6 +69,9 @@ class Spectrum(KmerKernel, CountingKernel):
     def _counted(self, sequences: Ragged) -> SparseRows:
         starts = windows(sequences, int(self.k))
         return count_keys(self._keys(sequences, starts.items), starts.offsets)
+
+    def place_scorer(self, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
+        return keyed_scorer(self._keys, support.encoding, weights)
 
     def window_form(self) -> WindowForm:
         k, both = int(self.k), bool(self.reverse_complement)

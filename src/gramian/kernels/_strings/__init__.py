@@ -1,10 +1,12 @@
 """Kernels on strings, bytes and lists of tokens."""
 
 from gramian.kernels._strings._alignment import LocalAlignment
+from gramian.kernels._strings._positions import PlacedTrie, by_position, check_positions
 from gramian.kernels._strings._sequences import (
     DECAY,
     CountingKernel,
     SequenceEncoding,
+    SequenceKernel,
     as_text,
     number_tokens,
     parse,
@@ -15,7 +17,7 @@ from gramian.kernels._strings._sequences import (
 from gramian.kernels._strings._subsequence import Subsequence
 from gramian.kernels._strings._substrings import SuffixArray
 from gramian.kernels._strings._suffix_sort import sort_suffixes
-from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel, coded
+from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel, are_nucleotides, coded
 from gramian.kernels._strings._weighted_degree import WeightedDegree
 from gramian.kernels._strings._windows import hash_windows, marks_in, pieces, windows
 from gramian.kernels._strings._words import (

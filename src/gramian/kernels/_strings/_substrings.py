@@ -12,6 +12,8 @@ from gramian._base import ARRAY_LIKE, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength
 from gramian._runtime import SERIAL, Array, Resources
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, Parts, unit_explainer
+from gramian.kernels._strings._positions import by_position
 from gramian.kernels._strings._sequences import (
     BYTES,
     CountingKernel,
@@ -180,6 +182,23 @@ class SuffixArray(CountingKernel):
         joined = join(keys)
         return count_keys(joined.items, joined.offsets, join(roots).items)
 
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if self._lists_substrings():
+            return super()._explainer(support, weights, resources)
+        if self.normalize:
+            return unit_explainer(_by_start, support, weights, resources)
+        return _by_start(support, weights, resources)
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        sequences, none = parse(X), np.empty(0, np.int64)
+        found = [(at.items, *rest) for _, at, *rest in self._occurrences(sequences, resources)]
+        starts, keys, weights = map(np.concatenate, zip((none, none, none), *found, strict=True))
+        order = starts.argsort(kind="stable")
+        ends = starts[order].searchsorted(np.arange(len(sequences.items) + 1))
+        return PartFeatures(
+            "position", keys[order], np.sqrt(weights[order]), ends, sequences.offsets
+        )
+
     def name_features(self, X: Samples, keys: Array) -> list[str]:
         sequences = parse(X)
         names: dict[int, str] = {}
@@ -188,6 +207,17 @@ class SuffixArray(CountingKernel):
             found = pieces(X, sequences, starts.items[locate(own, present)], length)
             names.update(zip(present.tolist(), map(spell, found), strict=True))
         return [names[key] for key in keys.tolist()]
+
+
+def _by_start(support: Encoded, weights: Array, resources: Resources) -> Explainer:
+    score = support.encoding.start_scorer(weights)
+
+    def explain(rows: Encoded, resources: Resources) -> Parts:
+        sequences = rows.encoding.sequences
+        values = by_position(score, sequences, weights.shape[1:], _MATCH_COST, resources)
+        return Parts("position", values, sequences.offsets)
+
+    return explain
 
 
 @dataclass(eq=False)
@@ -211,11 +241,20 @@ class _Substrings(SequenceEncoding):
         SERIAL.split(task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), multiple=1)
         return out
 
-    def _scorer(self, index: SuffixIndex, weights: Array) -> Score:
+    def _table(self, index: SuffixIndex, weights: Array) -> Array:
         shape = (len(index.nodes) + len(weights), weights.shape[1])
         table = simd.aligned_zeros(shape[0] * shape[1], np.float64).reshape(shape)
         tabulate(index.nodes, index.upward, weights, self.totals, table)
+        return table
+
+    def _scorer(self, index: SuffixIndex, weights: Array) -> Score:
+        table = self._table(index, weights)
         return lambda rows: match(index, table, self.totals, rows.sequences)
+
+    def start_scorer(self, weights: Array) -> Callable[[Ragged], Array]:
+        """Like `scorer`, with a row for each position: the substrings that start there."""
+        table = self._table(index := SuffixIndex.of(self.sequences), np.array(weights, order="C"))
+        return lambda sequences: match(index, table, self.totals, sequences, summed=False)
 
     def scorer(self, weights: Array) -> Score:
         return self._scorer(SuffixIndex.of(self.sequences), np.array(weights, order="C"))

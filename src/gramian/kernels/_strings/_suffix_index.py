@@ -215,12 +215,14 @@ def _extend(index: SuffixIndex, code: int, start: int, stop: int) -> tuple[int, 
     return low, _bisect(index.successors, low, min(last, low + stop - start), stop)
 
 
-def match(index: SuffixIndex, table: Array, totals: Array, queries: Ragged) -> Array:
-    """For each query, the sum over its positions of the longest match's value in `table`."""
+def match(
+    index: SuffixIndex, table: Array, totals: Array, queries: Ragged, summed: bool = True
+) -> Array:
+    """The longest match's value in `table` for each position, or its sum for each query."""
     pieces = np.empty((len(queries) + len(queries.items) // _PIECE, _LENGTH + 1), np.int64)
     pieces = pieces[: _cut(index, queries.items, queries.offsets, pieces)]
-    out = np.zeros((len(queries), table.shape[1]))
-    _read(index, table, totals, queries.items, pieces, np.empty(_TURNS, np.uintp), out)
+    out = np.zeros((len(queries if summed else queries.items), table.shape[1]))
+    _read(index, table, totals, queries.items, pieces, np.empty(_TURNS, np.uintp), summed, out)
     return out
 
 
@@ -264,6 +266,7 @@ def _read(
     symbols: Array,
     pieces: Array,
     turns: Array,
+    summed: bool,
     out: Array,
 ) -> None:
     nodes, vectors = index.nodes, index.vectors
@@ -290,7 +293,8 @@ def _read(
             edge = _total(totals, element(nodes, (child if inner else parent) * _FIELDS)) - above
             # The match ends part of the way along an edge, so its value lies between the ends'.
             share = (_total(totals, length) - above) / (edge if edge > 0 else 1.0)
-            _blend(table, 1.0 - share * inner, parent, share, child, out, pieces[own, _QUERY], True)
+            target = pieces[own, _QUERY] if summed else at
+            _blend(table, 1.0 - share * inner, parent, share, child, out, target, True)
         if at == floor:
             n_turns -= 1
             turns[turn] = turns[n_turns]

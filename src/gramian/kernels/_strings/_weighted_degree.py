@@ -23,7 +23,9 @@ from gramian._base import POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength, WeightTable
 from gramian._runtime import SERIAL, Array, Resources, jit
+from gramian.kernels._parts import Encoded, Explainer, unit_explainer
 from gramian.kernels._strings._panels import LANES, panels, zeros
+from gramian.kernels._strings._positions import aligned_explainer
 from gramian.kernels._strings._sequences import CountingKernel, SequenceEncoding, spell
 from gramian.kernels._strings._unknown import IgnoringKernel, clear_lengths, coded, letters_of
 
@@ -69,6 +71,11 @@ class WeightedDegree(IgnoringKernel, CountingKernel):
         listed = partial(self._listed, resources=resources)
         encoding = _Aligned(self, sequences, listed, 1 + _POSITION_COST * sequences.mean_length)
         return UnitLength.of(self, encoding) if self.normalize else encoding
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if self.normalize:
+            return unit_explainer(aligned_explainer, support, weights, resources)
+        return aligned_explainer(support, weights, resources)
 
     def _keys(self, sequences: Ragged, resources: Resources) -> tuple[Ragged, Array]:
         """The keys by position and then by length, and the number at each position."""

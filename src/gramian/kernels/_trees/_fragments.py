@@ -206,7 +206,7 @@ class Fragments(Encoding):
         """Like `scorer`, with a row for each node: the sum over the fragments that start there."""
         index, width = self._index(self.forest), weights.shape[1]
         scaled = weights if self.halves is None else weights * np.exp(-self.halves)[:, None]
-        # A subtree is posted to the outputs, with its weights, instead of to the trees that have it.
+        # A subtree is posted to the outputs, with its weights, in place of the trees that have it.
         postings = index.counts, index.trees, index.posting_offsets
         shape = len(index.posting_offsets) - 1, len(self)
         merged = sp.csr_array(postings, shape) @ sp.csr_array(scaled)
@@ -217,7 +217,10 @@ class Fragments(Encoding):
         )
 
         def score(rows: Fragments) -> Array:
-            values, offsets = self._sums(rows.forest, index, width, False, True), rows.forest.offsets
+            values, offsets = (
+                self._sums(rows.forest, index, width, False, True),
+                rows.forest.offsets,
+            )
             if self.halves is None or rows.halves is None:
                 return values
             owners = rows.forest.owners()

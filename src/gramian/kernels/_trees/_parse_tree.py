@@ -11,6 +11,7 @@ from gramian._data import Copier, Samples, as_list
 from gramian._gram import Encoding
 from gramian._runtime import Array, Resources
 from gramian.kernels._features import FeatureKernel
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, equal_keys
 from gramian.kernels._strings import DECAY
 from gramian.kernels._trees._brackets import (
     ARITY,
@@ -21,7 +22,6 @@ from gramian.kernels._trees._brackets import (
     parse_trees,
     spell_subtree,
 )
-from gramian.kernels._parts import Encoded, Explainer, PartFeatures, equal_keys
 from gramian.kernels._trees._by_node import as_written, fragment_explainer
 from gramian.kernels._trees._fragments import Fragments, Rule
 

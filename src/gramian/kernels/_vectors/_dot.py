@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, REAL
 from gramian._arrays import SparseRows, weighted_sums
+from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, REAL
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors, forms
 from gramian._runtime import Array, Resources
