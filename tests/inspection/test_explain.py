@@ -48,7 +48,7 @@ MODELS = [
     g.OneClassSVM(kernel=K),
     g.KernelRidge(kernel=K),
     g.KernelRidge(kernel=K, n_centers=8, random_state=0),
-    g.KernelGPRegressor(K),
+    g.KernelGPRegressor(K + Spectrum(3), normalize_y=True, optimize=True),
     g.KernelGPRegressor(K, n_centers=8, random_state=0),
     g.MKLClassifier([K, Spectrum(3)]),
     g.MKLRegressor([K, Spectrum(3)]),

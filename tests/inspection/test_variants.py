@@ -13,6 +13,7 @@ from gramian.inspection import _changes
 from gramian.kernels import (
     RBF,
     BagOfWords,
+    Blockwise,
     GappedKmer,
     Mismatch,
     Normalized,
@@ -63,6 +64,7 @@ OTHERS = [
     Normalized(Spectrum(3) + SuffixArray(normalize=False)),
     Spectrum(2) * Subsequence(2, 0.5),
     Spectrum(2).__call__,
+    Blockwise(Spectrum(2)),
 ]
 
 

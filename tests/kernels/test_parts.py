@@ -305,7 +305,11 @@ def test_a_users_parts_add_to_ours():
 
 @pytest.mark.parametrize(
     ("result", "message"),
-    [([], "0 arrays for 1 samples"), ([[1.0, 2.0]], r"shape \(2,\) for sample 0")],
+    [
+        ([], "0 arrays for 1 samples"),
+        ([[1.0, 2.0]], r"shape \(2,\) for sample 0"),
+        ([[[1.0], [2.0]]], r"add up to \[3.\]"),
+    ],
 )
 def test_a_users_wrong_parts_are_named(result, message):
     class Wrong(Agreement):
@@ -313,7 +317,7 @@ def test_a_users_wrong_parts_are_named(result, message):
             return result
 
     with pytest.raises(ValueError, match=f"Wrong.*{message}"):
-        (2 * Wrong()).contributions(["ab"], ["ab"], [1])
+        (2 * Wrong()).contributions(["ab"], ["ab"], [0.5])
 
 
 class Doubled(Spectrum):

@@ -142,6 +142,13 @@ def _summed(kernel: Any, support: Encoded, weights: Array, resources: Resources)
     return change
 
 
+def _mixing(kernel: object) -> ValueError:
+    return ValueError(
+        f"variant_effects is not supported for {kernel!r}, which mixes the sequences with other "
+        "columns."
+    )
+
+
 def _on_columns(
     kernel: OnColumns, support: Encoded, weights: Array, resources: Resources
 ) -> Changer:
@@ -151,6 +158,8 @@ def _on_columns(
     expansion = cache(lambda: Expansion(support.encoding, weights))
 
     def change(rows: Encoded, wanted: Substitutions, norms: bool, resources: Resources) -> Changes:
+        if wanted.column is None:
+            raise _mixing(kernel)
         if wanted.column in (columns := column_positions(rows.samples, kernel.columns)):
             inner = wanted._replace(
                 column=columns.index(wanted.column) if len(columns) > 1 else None
@@ -307,10 +316,7 @@ def _from_scratch(kernel: Any, support: Encoded, weights: Array) -> Changer:
 
     def change(rows: Encoded, wanted: Substitutions, norms: bool, resources: Resources) -> Changes:
         if wanted.column is not None:
-            raise ValueError(
-                f"variant_effects is not supported for {kernel!r}, which mixes the sequences with "
-                "other columns."
-            )
+            raise _mixing(kernel)
 
         def scores(samples: Encoding) -> Array:
             own = diagonal(samples) if norms else np.zeros(len(samples))

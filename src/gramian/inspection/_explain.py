@@ -10,7 +10,15 @@ from gramian._estimator import encode, is_precomputed
 from gramian._gram import Expansion, WeightedSum, check_finite
 from gramian._runtime import Array, Resources
 from gramian.inspection._model import Sums, last_step
-from gramian.kernels import Encoded, Kernel, NoParts, Sum, feature_parts, overrides
+from gramian.kernels import (
+    Encoded,
+    Kernel,
+    NoParts,
+    Sum,
+    feature_parts,
+    overrides,
+    require_features,
+)
 from gramian.linear import BaseLinear
 from gramian.mkl import BaseMKL, check_matrix, read_matrices
 
@@ -89,9 +97,9 @@ def explain(model: Any, X: Samples, *, by: str = "auto") -> list[Array]:
 
 
 def _by_feature(model: BaseLinear, X: Samples) -> list[Array]:
-    vectors, coef = model.checked_vectors(X), np.atleast_2d(dense(model.coef_)).T
-    parts = feature_parts(count(vectors), lambda: dense(vectors), coef, Resources.of())
-    return parts.split(coef.shape[1] == 1)
+    vectors, coef = model.checked_vectors(X), model.coef_.reshape(-1, model.n_features_in_).T
+    require_features(count(vectors), coef.shape[0], coef.shape[1], Resources.of())
+    return feature_parts(dense(vectors), dense(coef)).split(coef.shape[1] == 1)
 
 
 def _by_part(sums: Sums) -> list[Array]:

@@ -61,15 +61,16 @@ class Sums(NamedTuple):
     def of(cls, model: Any, X: Samples, function: str) -> "Sums":
         if not isinstance(model, SupportModel | BaseRidge | KernelGPRegressor):
             raise TypeError(
-                f"{function} takes one of gramian's support vector machines, perceptrons, ridge "
-                "models, Gaussian processes or MKL models, or a Pipeline or search that ends in "
-                f"one. {type(model).__module__.partition('.')[0]}'s {type(model).__name__} is not "
+                f"{function} takes one of gramian's kernel SVMs, perceptrons, ridge models, "
+                "Gaussian processes or MKL models, or a Pipeline or search that ends in one. "
+                f"{type(model).__module__.partition('.')[0]}'s {type(model).__name__} is not "
                 "supported."
             )
         rows, kept = model.both_sides(X, resources := Resources.of(model.n_jobs))
         if "blocks" not in kept.built:
             kept.built["blocks"] = _blocks(model)
-        return cls(model.kernel_, rows, kept, *kept.built["blocks"], resources)
+        blocks, n_outputs, is_vector = kept.built["blocks"]
+        return cls(model.kernel_, rows, kept, blocks, n_outputs, is_vector, resources)
 
     def prepared(
         self, purpose: Hashable, make: Callable[[Encoded, Array, Resources], Made]

@@ -6,7 +6,7 @@ enough to count need a second look. One pass over the pairs then serves all the 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def _agree(text: _Text, left: int, right: int, in_u: int, in_v: int, letter: int
 
 @borrowing
 def _palindromes(
-    form: _Form, text: _Text, p: int, q: int, in_u: int, in_v: int, letter: int
+    form: _Form, text: _Text, p: int, q: int, in_u: Any, in_v: Any, letter: Any
 ) -> float:
     """How many patterns that are their own reverse complement fit both windows."""
     k, n_pairs = form.k, 0
@@ -102,7 +102,7 @@ def _add_pair(
     p: int,
     q: int,
     strand: int,
-    distance: int,
+    distance: Any,
     cross: float,
     mirrored: bool,
     out: Array,

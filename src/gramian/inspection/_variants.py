@@ -1,12 +1,12 @@
 """The change in a decision value for each substitution in a sequence."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Set, Sized
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gramian._data import Samples, column_values, each
+from gramian._data import Samples, column_values, each, take
 from gramian._estimator import is_precomputed
 from gramian._gram import check_finite
 from gramian._runtime import Array
@@ -14,6 +14,8 @@ from gramian.inspection._changes import Substitutions, changes_of
 from gramian.inspection._model import Sums, last_step
 from gramian.kernels import (
     Kernel,
+    ParseTree,
+    Reader,
     SequenceKernel,
     are_nucleotides,
     as_text,
@@ -91,16 +93,26 @@ def _column(sums: Sums) -> int | None:
     """The column of a table that holds the sequences, if they are in one."""
     if not isinstance(sums.kernel, Kernel):
         return None
-    readers = list(sums.kernel.sample_readers(sums.rows.samples))
+    samples = sums.rows.samples
+    readers = list(sums.kernel.sample_readers(samples))
+
+    def reads_text(reader: Reader) -> bool:
+        first = each(_cells(take(samples, slice(1)), _read_by(reader)[0]))[0]
+        return isinstance(first, str | bytes) and not isinstance(reader.kernel, ParseTree)
+
     ours = [reader for reader in readers if isinstance(reader.kernel, SequenceKernel)]
-    if not ours and any(reader.copier is not None for reader in readers):
+    if not (found := ours or list(filter(reads_text, readers))):
         raise ValueError(f"variant_effects needs a kernel on sequences. Got {sums.kernel!r}.")
-    columns = {column for reader in ours or readers for column in reader.columns or [None]}
+    columns = {column for reader in found for column in _read_by(reader)}
     if len(columns) > 1:
         raise ValueError(
             "variant_effects is not supported for a model that reads several columns as sequences."
         )
     return columns.pop()
+
+
+def _read_by(reader: Reader) -> list[int | None]:
+    return [*reader.columns] if reader.columns else [None]
 
 
 def _cells(samples: Samples, column: int | None) -> Samples:
@@ -125,7 +137,7 @@ def _bases(sequences: list[Any]) -> str:
 
 
 def _tokens(alphabet: Any) -> list[Any]:
-    if isinstance(alphabet, Set | Mapping) or not np.iterable(alphabet) or not len(alphabet):
+    if isinstance(alphabet, Set | Mapping) or not isinstance(alphabet, Sized) or not len(alphabet):
         raise ValueError(
             "alphabet must be a non-empty string or list of tokens, whose order is that of the "
             f"result's columns. Got {alphabet!r}."

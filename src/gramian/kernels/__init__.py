@@ -3,6 +3,7 @@
 from gramian._base import publish
 from gramian._data import Graph
 from gramian.kernels._base import Kernel, Product, Scaled, Sum
+from gramian.kernels._base import Reader as Reader
 from gramian.kernels._base import overrides as overrides
 from gramian.kernels._checks import MercerReport, alignment, check_kernel, check_mercer
 from gramian.kernels._compose import Convolution, Multitask, Normalized, OnColumns, Power
@@ -40,6 +41,7 @@ from gramian.kernels._overlap import counts as counts
 from gramian.kernels._parts import Encoded as Encoded
 from gramian.kernels._parts import NoParts as NoParts
 from gramian.kernels._parts import feature_parts as feature_parts
+from gramian.kernels._parts import require_features as require_features
 from gramian.kernels._strings import BARRIER as BARRIER
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
 from gramian.kernels._strings import (

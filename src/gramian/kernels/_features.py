@@ -13,7 +13,7 @@ from gramian._gram import Dot, Encoding, Form, Vectors, check_finite, inverse_ro
 from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Reader, Takes, overrides
 from gramian.kernels._listing import Batched, Features, Listing, as_rows
-from gramian.kernels._parts import Encoded, Explainer, PartFeatures, feature_explainer
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, feature_explainer, own_kind
 
 
 class FeatureKernel(Kernel):
@@ -136,8 +136,7 @@ class FeatureKernel(Kernel):
 
     def _as_listed(self, X: Samples, resources: Resources) -> PartFeatures:
         keys, amounts, offsets = Listing(self).listed(map(self.features, X))
-        kind = self.part_kind or type(self)
-        return PartFeatures(kind, keys, amounts, np.arange(len(keys) + 1), offsets)
+        return PartFeatures(own_kind(self), keys, amounts, np.arange(len(keys) + 1), offsets)
 
     def _readers(self, X: Samples) -> Iterator[Reader]:
         return iter([Reader(self)]) if self._lists_own() else super()._readers(X)

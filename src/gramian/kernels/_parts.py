@@ -22,6 +22,9 @@ from gramian._gram import (
 )
 from gramian._runtime import Array, Resources
 
+# A user's parts and values may differ by as much as float32 arithmetic leaves.
+_TOLERANCE = 1e-5
+
 
 class NoParts(ValueError):
     """A kernel's value can't be split."""
@@ -77,8 +80,14 @@ def seen_through(select: Callable[[Samples], Samples], inner: Maker) -> Maker:
     return make
 
 
+def own_kind(kernel: Any) -> Hashable:
+    """A user's parts are like no other class's, unless it says what they are."""
+    return kernel.part_kind or f"{type(kernel).__module__}.{type(kernel).__qualname__}"
+
+
 def own_explainer(kernel: Any, support: Encoded, weights: Array) -> Explainer:
-    """From the method `contributions` of a user's kernel."""
+    """From the method `contributions` of a user's kernel, which is checked against its values."""
+    expansion = Expansion(support.encoding, np.hstack([weights, np.abs(weights)]))
 
     def explain(rows: Encoded, resources: Resources) -> Parts:
         given = kernel.contributions(rows.samples, support.samples, weights.copy())
@@ -93,8 +102,16 @@ def own_explainer(kernel: Any, support: Encoded, weights: Array) -> Explainer:
                     f"for each part, and like V {width} columns."
                 )
         arrays = [array.reshape(-1, width) for array in arrays]
+        sums, sizes = np.hsplit(expansion(rows.encoding, resources), 2)
+        for position, (array, wanted, size) in enumerate(zip(arrays, sums, sizes, strict=True)):
+            allowed = _TOLERANCE * (np.abs(size) + np.abs(array).sum(axis=0))
+            if not (np.abs(array.sum(axis=0) - wanted) <= allowed).all():
+                raise ValueError(
+                    f"{where} add up to {array.sum(axis=0)} for sample {position}, but its row of "
+                    f"k(X, Y) @ V is {wanted}."
+                )
         values = np.concatenate([np.empty((0, width)), *arrays])
-        return Parts(kernel.part_kind or type(kernel), values, offsets_of(list(map(len, arrays))))
+        return Parts(own_kind(kernel), values, offsets_of(list(map(len, arrays))))
 
     return explain
 
@@ -139,17 +156,19 @@ def unit_explainer(
     return explain
 
 
-def feature_parts(
-    n_samples: int, vectors: Callable[[], Array], coef: Array, resources: Resources
-) -> Parts:
-    """Each feature times its row of `coef`. The dense `vectors` are made only if they fit."""
+def require_features(n_samples: int, n_features: int, n_outputs: int, resources: Resources) -> None:
+    """The parts of sparse rows are dense, and so is the model's weight for each feature."""
     resources.require(
-        8 * n_samples * (coef.size + len(coef)),
-        f"Explaining {n_samples:,} samples by their {len(coef):,} features",
-        "Pass fewer samples at a time.",
+        8.0 * (n_samples + 3) * n_features * (n_outputs + 1),
+        f"Explaining samples by their {n_features:,} features",
+        "Pass fewer samples at a time, or multiply sparse rows by coef_.",
     )
-    values = (vectors()[:, :, None] * coef).reshape(-1, coef.shape[1])
-    return Parts("feature", values, np.arange(n_samples + 1) * len(coef))
+
+
+def feature_parts(vectors: Array, coef: Array) -> Parts:
+    """Each feature times its row of `coef`."""
+    values = (vectors[:, :, None] * coef).reshape(-1, coef.shape[1])
+    return Parts("feature", values, np.arange(len(vectors) + 1) * len(coef))
 
 
 class PartFeatures(NamedTuple):

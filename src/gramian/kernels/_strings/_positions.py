@@ -119,8 +119,8 @@ class PlacedTrie:
                 out[:, output] += np.bincount(targets, values, len(out))
             known, nodes = self._step(level, nodes, codes[last + shifts[starts]])
             starts = starts[known]
-        out = out.reshape(-1, width, self.n_outputs)
-        return out[:, :-1] - out[:, -1:]
+        through = out.reshape(-1, width, self.n_outputs)
+        return through[:, :-1] - through[:, -1:]
 
     def self_covering(self, sequences: Ragged) -> Array:
         """What the substrings through each position add to k(x, x), if it is no barrier."""

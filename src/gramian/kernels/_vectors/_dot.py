@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from gramian._arrays import SparseRows, weighted_sums
 from gramian._base import GAMMA, NON_NEGATIVE, POSITIVE_COUNT, REAL
 from gramian._data import Samples
-from gramian._gram import Dot, Encoding, Form, Vectors, forms
+from gramian._gram import Dot, Encoding, Form, Vectors, check_same_width, forms
 from gramian._runtime import Array, Resources
-from gramian.kernels._parts import Encoded, Explainer, Parts, feature_parts
+from gramian.kernels._parts import Encoded, Explainer, Parts, feature_parts, require_features
 from gramian.kernels._vectors._base import GammaKernel, VectorKernel, numbers, scale_columns
 
 
@@ -32,16 +32,19 @@ class Linear(VectorKernel):
 
     def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
         # The encodings are used, since a model may have moved them from far away.
-        vectors: Vectors = support.encoding
+        vectors, width = support.encoding, support.samples.shape[1]
+        require_features(0, width, weights.shape[1], resources)
         if isinstance(vectors.data, SparseRows):
-            ids = np.arange((width := support.samples.shape[1]) + 1)
+            ids = np.arange(width + 1)
             units = SparseRows(ids[:-1], ids[1:], ids[:-1], np.ones(width))
             coef = vectors.scorer(weights)(Vectors.from_rows(self, self._form(), units, width))
         else:
             coef = weighted_sums(weights, vectors.dense()).T
 
         def explain(rows: Encoded, resources: Resources) -> Parts:
-            return feature_parts(len(rows.encoding), rows.encoding.dense, coef, resources)
+            check_same_width(rows.encoding.n_features, width)
+            require_features(len(rows.encoding), width, weights.shape[1], resources)
+            return feature_parts(rows.encoding.dense(), coef)
 
         return explain
 
