@@ -6,7 +6,16 @@ from gramian._arrays.compensated import add_sparse_rows, add_weighted_rows, weig
 from gramian._arrays.dense import add_rows, gather, inner, read_only, times_transposed
 from gramian._arrays.elementary import log1p, overload_for_vectors
 from gramian._arrays.hashing import content_key, mix
-from gramian._arrays.integers import add, at_most, count_bits, excess, where_equal
+from gramian._arrays.integers import (
+    add,
+    at_least,
+    bits_above,
+    count_bits,
+    count_equal,
+    excess,
+    subtract,
+    where_equal,
+)
 from gramian._arrays.lines import LINE, load_line, prefetch, transpose_square, zero_line
 from gramian._arrays.ragged import Ids, Ragged, distinct, find, join, locate, offsets_of, ranges
 from gramian._arrays.rows import (

@@ -2,7 +2,15 @@
 
 from gramian._gram import evaluate
 from gramian._gram.cache import RowCache
-from gramian._gram.combined import Bags, Multiplied, Raised, UnitLength, WeightedSum, inverse_roots
+from gramian._gram.combined import (
+    Bags,
+    Exponential,
+    Multiplied,
+    Raised,
+    UnitLength,
+    WeightedSum,
+    inverse_roots,
+)
 from gramian._gram.distances import squared_distances
 from gramian._gram.encoding import SINGLE_RANGE, SINGLE_ROUNDING, Encoding, Fill, Score
 from gramian._gram.evaluate import (

@@ -1,10 +1,10 @@
-"""A bounded store of kernel rows."""
+"""Bounded stores of kernel values."""
 
 import numpy as np
 
 from gramian._arrays import add_rows, read_only, simd
 from gramian._gram.encoding import Encoding
-from gramian._gram.evaluate import fill_checked, split_rows
+from gramian._gram.evaluate import fill_checked, matrix, split_rows
 from gramian._runtime import Array, Resources
 
 
@@ -76,3 +76,23 @@ class RowCache:
             add_rows(self.values, slots, weights, out, part.start, part.stop)
 
         self.resources.split(task, len(out), len(slots), 0.1, simd.MAX_LANES)
+
+
+class LastBlock:
+    """Square blocks of dear values, each of which takes what it can from the one before."""
+
+    def __init__(self, samples: Encoding, resources: Resources) -> None:
+        self.samples, self.resources = samples, resources
+        self.ids, self.values = np.empty(0, np.intp), np.empty((0, 0))
+
+    def block(self, ids: Array) -> Array:
+        ids, places = np.unique(ids, return_inverse=True)
+        _, old, before = np.intersect1d(ids, self.ids, assume_unique=True, return_indices=True)
+        new = np.setdiff1d(np.arange(len(ids)), old, assume_unique=True)
+        values, fresh = np.empty((len(ids), len(ids))), self.samples.take(ids[new])
+        values[np.ix_(old, old)] = self.values[np.ix_(before, before)]
+        values[np.ix_(new, new)] = matrix(fresh, fresh, self.resources)
+        across = matrix(self.samples.take(ids[old]), fresh, self.resources)
+        values[np.ix_(old, new)], values[np.ix_(new, old)] = across, across.T
+        self.ids, self.values = ids, values
+        return values[np.ix_(places, places)]

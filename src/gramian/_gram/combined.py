@@ -33,6 +33,8 @@ class _Several(Encoding):
         self.cost = sum(part.cost + 1 for part in self.parts)
         self.threaded = all(part.threaded for part in self.parts)
         self.trusted = all(part.trusted for part in self.parts)
+        swept = sum(part.cost for part in self.parts if part.sweeps)
+        self.sweeps = self.threaded and self.trusted and 2 * swept > self.cost
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -111,6 +113,22 @@ class Raised(_Several):
 
 
 @dataclass(eq=False)
+class Exponential(_Several):
+    """exp(gamma (k − 1)) of its one part, which for unit vectors is a Gaussian."""
+
+    gamma: float
+
+    def diag(self) -> Array:
+        return np.exp(self.gamma * (self.parts[0].diag() - 1))
+
+    def index(self) -> Fill:
+        fill_base = self.parts[0].index()
+        return lambda rows, out: np.copyto(
+            out, np.exp(self.gamma * (_filled(fill_base, rows.parts[0], len(self)) - 1))
+        )
+
+
+@dataclass(eq=False)
 class UnitLength(Encoding):
     """k(x, y) / √(k(x, x) k(y, y)), and 0 where either of those is 0."""
 
@@ -132,6 +150,7 @@ class UnitLength(Encoding):
     def __post_init__(self) -> None:
         self.cost, self.collapses = self.inner.cost + 1, self.inner.collapses
         self.threaded, self.trusted = self.inner.threaded, self.inner.trusted
+        self.sweeps = self.inner.sweeps
 
     def __len__(self) -> int:
         return len(self.scales)

@@ -40,6 +40,12 @@ class Encoding(ABC):
     collapses = False
     """Whether `scorer` takes about the same time however many samples are summed into it."""
 
+    sweeps = False
+    """Whether values are dear, and an index of a few samples is cheap and as quick as any.
+
+    Training then computes each pair only once, and no whole rows if the encoding `collapses`.
+    """
+
     bounded = False
     """Whether every value is sure to be finite, which saves a pass over each block."""
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gramian._arrays import gather
-from gramian._gram.cache import RowCache
+from gramian._gram.cache import LastBlock, RowCache
 from gramian._gram.encoding import SINGLE_RANGE, Encoding
 from gramian._gram.evaluate import Expansion, check_symmetric, diagonal, fill_block
 from gramian._gram.features import explicit_features
@@ -65,6 +65,16 @@ class LazyGram:
             return None
         return TriangleCache.of(self.samples, self.dtype, self.resources)
 
+    @cached_property
+    def _last_block(self) -> LastBlock | None:
+        """Where products are cheap and values dear, this takes the place of the row cache."""
+        samples = self.exact
+        return LastBlock(samples, self.resources) if samples.sweeps and samples.collapses else None
+
+    @property
+    def has_dear_blocks(self) -> bool:
+        return self._last_block is not None
+
     @property
     def has_dear_rounds(self) -> bool:
         return self._triangle is not None
@@ -97,7 +107,7 @@ class LazyGram:
 
     def _capacity(self, n_columns: int) -> int:
         """How many rows of this length to cache."""
-        if not self.is_worth_caching(self.samples):
+        if self.has_dear_blocks or not self.is_worth_caching(self.samples):
             return 0
         capacity = int(
             min(self.resources.cache_bytes / (n_columns * np.dtype(self.dtype).itemsize), n_columns)
@@ -131,6 +141,8 @@ class LazyGram:
     def block(self, ids: Array, out: Array) -> None:
         if self._triangle is not None:
             return self._triangle.block(ids, out)
+        if self._last_block is not None:
+            return np.copyto(out, self._last_block.block(ids))
         cache = self._row_cache()
         missing = np.ones(len(ids), bool)
         if cache is not None:

@@ -62,5 +62,9 @@ class Savings(Protocol):
     def has_dear_rounds(self) -> bool:
         """Whether a product costs much however few its `ids`, so that larger rounds pay."""
 
+    @property
+    def has_dear_blocks(self) -> bool:
+        """Whether a block costs more than a product, so that smaller rounds pay."""
+
     def focus(self, rows: Array | None) -> None:
         """Expect blocks within these ascending rows, and products with this array as `rows`."""

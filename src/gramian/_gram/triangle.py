@@ -46,8 +46,10 @@ class _Rows(NamedTuple):
     unit: float
 
 
-def _bound(samples: WideVectors) -> float:
-    """The largest size that a value can have, or 0 if that is not known."""
+def _bound(samples: Encoding) -> float:
+    """The largest size that a float32 value can have, or 0 if that is not known."""
+    if not (isinstance(samples, WideVectors) and samples.dtype == np.float32):
+        return 0.0
     _, link, parameters, _ = samples.form
     definite = link in (forms.IDENTITY, forms.DECAY, forms.MATERN, forms.POWER, forms.SERIES)
     return float(samples.diag().max()) if definite and (parameters >= 0).all() else 0.0
@@ -61,11 +63,11 @@ def product_for_few(few: Encoding, many: Encoding, weights: Array, resources: Re
 class TriangleCache:
     """Blocks and products for a `LazyGram`, within the cache of `resources`."""
 
-    def __init__(self, samples: WideVectors, dtype: type, resources: Resources) -> None:
+    def __init__(self, samples: Encoding, dtype: type, resources: Resources) -> None:
         self.samples, self.dtype, self.resources = samples, dtype, resources
         self.rows: Array | None = None
         # Rounding may take a value a little past its bound.
-        bound = 1.01 * _bound(samples) if samples.dtype == np.float32 else 0.0
+        bound = 1.01 * _bound(samples)
         self._unit = bound / LARGEST_TRIPLE
         self._itemsize = 3 if bound else np.dtype(dtype).itemsize
         self._restart()
@@ -77,7 +79,7 @@ class TriangleCache:
         needed = len(samples) ** 2 * np.dtype(dtype).itemsize * samples.collapses
         if isinstance(samples, WideVectors) and needed < resources.cache_bytes:
             return cls(samples, dtype, resources)
-        return None
+        return cls(samples, dtype, resources) if samples.sweeps and not samples.collapses else None
 
     def _capacity(self, size: int) -> tuple[int, int]:
         """For how many of so many samples there is room, and how many values their rows hold."""

@@ -14,7 +14,7 @@ from gramian.kernels._graphs import LABEL as LABEL
 from gramian.kernels._graphs import Batch as Batch
 from gramian.kernels._graphs import Propagation, RandomWalk, ShortestPath, WeisfeilerLehman
 from gramian.kernels._kept import kept_samples as kept_samples
-from gramian.kernels._kmers import GappedKmer, Mismatch, Spectrum
+from gramian.kernels._kmers import GKM, GappedKmer, Mismatch, Spectrum
 from gramian.kernels._learning import Fixed as Fixed
 from gramian.kernels._learning import Parameter as Parameter
 from gramian.kernels._learning import Traced as Traced
@@ -71,6 +71,7 @@ from gramian.kernels._vectors import (
 from gramian.kernels._vectors import numbers as numbers
 
 __all__ = [
+    "GKM",
     "RBF",
     "BSpline",
     "BagOfWords",

@@ -1,5 +1,6 @@
 """Kernels that compare the k-mers of two sequences, wherever they stand."""
 
 from gramian.kernels._kmers._gapped import GappedKmer
+from gramian.kernels._kmers._gkm import GKM
 from gramian.kernels._kmers._mismatch import Mismatch
 from gramian.kernels._kmers._spectrum import Spectrum

@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from gramian._arrays import Ragged, SparseRows, count_keys, join, locate, offsets_of
+from gramian._arrays import Ragged, SparseRows, count_keys, locate, offsets_of
 from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors, WeightedSum
 from gramian._runtime import SERIAL, Array, Resources
 from gramian.kernels._kmers._base import InexactKernel, WindowForm
-from gramian.kernels._kmers._hamming import BATCH, Hamming, mask_groups, masked_keys
+from gramian.kernels._kmers._hamming import Hamming
+from gramian.kernels._kmers._masks import BATCH, mask_groups, masked_keys
 from gramian.kernels._kmers._strands import spell_canonical, strands
-from gramian.kernels._strings import BARRIER, CountingKernel, as_text, pieces, spell, windows
+from gramian.kernels._strings import CountingKernel, as_text, pieces, spell, windows
 
 
 class GappedKmer(InexactKernel, CountingKernel):
     """k(x, y) = Σ_g n_g(x) n_g(y), where n_g counts the k-mers that fit g, which masks m places.
 
-    The value is exact. It takes O(k |x| |y|) steps on hundreds of k-mers at once, or
+    The value is exact. It takes O(|x| |y|) steps on hundreds of k-mers at once, or
     O(C(k, m) (|x| + |y|)) steps if that is quicker. A fitted model with many support vectors
-    collapses to one table of masked k-mers.
+    collapses to one weight for each k-mer of DNA, or else for each masked k-mer.
 
     Parameters
     ----------
@@ -66,20 +67,11 @@ class GappedKmer(InexactKernel, CountingKernel):
         return WindowForm(k, weights, both, k - m if both else None)
 
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
-        k, weights, *_ = self.window_form()
-        encoding: Encoding
-        if self.reverse_complement:
-            forward, complement = strands(sequences)
-            mirrored = Ragged(complement.items[::-1], len(forward.items) - forward.offsets[::-1])
-            barriers = Ragged(np.full(len(sequences), BARRIER), np.arange(len(sequences) + 1))
-            probes = join([forward, barriers, mirrored.take(np.arange(len(sequences))[::-1])])
-            # A pattern that is its own reverse complement is met on both strands, but counts once.
-            palindromes = self._palindromes(sequences, resources)
-            parts = [Hamming.of(self, k, weights, forward, probes), palindromes]
-            encoding = WeightedSum(self, parts, [1.0, -1.0])
-        else:
-            encoding = Hamming.of(self, k, weights, sequences, sequences)
-        return encoding
+        encoding = Hamming.of(self, self.window_form(), sequences, resources)
+        if not self.reverse_complement:
+            return encoding
+        # A pattern that is its own reverse complement is met on both strands, but counts once.
+        return WeightedSum(self, [encoding, self._palindromes(sequences, resources)], [1.0, -1.0])
 
     def _strand_keys(self, sequences: Ragged, masks: Array) -> tuple[Ragged, Array]:
         """The keys of the masked k-mers, and those of their reverse complements."""

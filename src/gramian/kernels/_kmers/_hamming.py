@@ -1,265 +1,264 @@
 """Kernels that sum a weight over all pairs of k-mers, by the pair's Hamming distance.
 
-There are two exact methods. Scanning compares every pair, and is the faster for short sequences.
-Masking is linear in the length: k-mers at distance d agree under C(k − d, j − d) of the ways to
-mask j places, so some combination of the counts of masked k-mers gives any weights.
+There are three exact methods, and this chooses among them. Scanning compares every pair, and gives
+the values of short sequences. Masking is linear in the length. A table of all the k-mers of a small
+alphabet gives a weighted sum of values for one lookup a window.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
-from typing import Self
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gramian._arrays import (
-    Ids,
-    Ragged,
-    SparseRows,
-    count_keys,
-    distinct,
-    find,
-    mix,
-    simd,
-)
-from gramian._gram import Dot, Encoding, Fill, Form, Score, Vectors, WeightTable
-from gramian._runtime import SERIAL, Array, jit, stop_if_cancelled
-from gramian.kernels._kmers._scan import RAMPS, Kmers, Scanner, scan, scan_diagonal
-from gramian.kernels._strings import windows
+from gramian._arrays import Ids, Ragged, find, join, simd, times_transposed
+from gramian._gram import Encoding, Fill, Score
+from gramian._runtime import Array, Resources
+from gramian.kernels._kmers._base import WindowForm
+from gramian.kernels._kmers._masks import Masking
+from gramian.kernels._kmers._scan import VECTOR_COST, Runs, Scanner
+from gramian.kernels._kmers._strands import strands
+from gramian.kernels._kmers._table import LOOKUP_COST, KmerTable, Layout
+from gramian.kernels._strings import BARRIER, coded, letters_of, marks_in, windows
 
-BATCH = 1 << 21
-"""How many masked k-mers to list at a time."""
-
-# Nanoseconds to compare a vector of letters; and for a masked k-mer, to count and index it, to add
-# it to one column, and to look it up in a table.
-_STEP_COST = 0.8
-_COUNT_COST = 80.0
-_POSTING_COST = 2.0
-_LOOKUP_COST = 10.0
-# An index of more keys than this takes gigabytes, which only a large gain in time is worth.
-_LARGE_INDEX = 1 << 24
-_LARGE_PENALTY = 20
-_LONGEST_CALL = 1e8
+# The letters that are rarer than this together are left out of a table, and are scanned.
+_STRAY_SHARE = 0.002
+# Tables may take so many bytes, and this share of the memory.
+_TABLE_BYTES, _TABLE_SHARE = 2**30 + 2**20, 0.125
+# A weighted sum is taken to be for at least so many rows.
+_FEWEST_ROWS = 1000
+# An SVM's solver visits each sample about so often.
+_VISITS = 4
+_LARGEST_BLOCK = 1 << 21
+_UNWEIGHTED = np.empty(0)
 
 
-def mask_groups(k: int, n_masked: int, size: int) -> Iterator[Array]:
-    """Every way to mask so many places, as rows of the places that are kept, `size` at a time."""
-    every = combinations(range(k), k - n_masked)
-    while group := list(islice(every, max(size, 1))):
-        yield np.array(group, np.int64).reshape(len(group), k - n_masked)
+class _Side(NamedTuple):
+    """Symbols, and each window's weight at its start, or nothing if they are all 1."""
 
+    sequences: Ragged
+    weights: Array
 
-@jit
-def masked_keys(symbols: Array, starts: Array, offsets: Array, masks: Array, tags: Array) -> Array:
-    """Keys by sample, mask and k-mer. Each is a sum of hashes of (a place's tag, its symbol)."""
-    keys = np.zeros(starts.size * masks.shape[0], np.int64)
-    done = 0
-    for i in range(offsets.size - 1):
-        own = starts[offsets[i] : offsets[i + 1]]
-        terms = np.empty((tags.size, own.size), np.int64)
-        for place in range(tags.size):
-            for kmer in range(own.size):
-                terms[place, kmer] = mix(tags[place], simd.element(symbols, own[kmer] + place))
-        for mask in range(masks.shape[0]):
-            target = keys[done : done + own.size]
-            for kept in range(masks.shape[1]):
-                source = terms[masks[mask, kept]]
-                for kmer in range(own.size):
-                    target[kmer] += source[kmer]
-            done += own.size
-    return keys
+    def take(self, ids: Ids) -> "_Side":
+        own = self.sequences.holding(self.weights).take(ids).items if len(self.weights) else None
+        return _Side(self.sequences.take(ids), _UNWEIGHTED if own is None else own)
+
+    def runs(self, letters: Array, starts: Ragged) -> Runs:
+        return Runs.of(find(letters, self.sequences.items), self.weights, starts)
+
+    def with_other_strand(self, k: int) -> "_Side":
+        """Each sequence, a barrier, and its reverse complement."""
+        forward, complement = strands(self.sequences)
+        size = len(forward)
+
+        def joined(own: Array, between: float, backward: Array) -> Ragged:
+            mirrored = Ragged(backward, len(own) - forward.offsets[::-1])
+            gaps = Ragged(np.full(size, between), np.arange(size + 1))
+            return join([forward.holding(own), gaps, mirrored.take(np.arange(size)[::-1])])
+
+        weights = self.weights
+        if len(weights):
+            # On the other strand a window starts where it ended.
+            weights = joined(weights, 0, np.roll(weights[::-1], 1 - k)).items
+        return _Side(joined(forward.items, BARRIER, complement.items[::-1]), weights)
 
 
 @dataclass(eq=False)
 class Hamming(Encoding):
-    """Σ weights[distance] over the k-mers of a row's `probes` and a column's `sequences`.
+    """The sum of a `WindowForm`, without what it takes off for palindromes.
 
-    The probes are the sequences themselves, or those beside their reverse complements.
+    `common` are the letters of nearly all the symbols, and `n_encoded` is the number of samples
+    before any were taken, which training will want its products for.
     """
 
     kernel: object
-    k: int
-    weights: Sequence[float]
-    sequences: Ragged
-    probes: Ragged
-    n_symbols: int
+    form: WindowForm
+    side: _Side
+    masking: Masking
+    common: Array
+    n_encoded: int
+    resources: Resources
     cost: float = 0.0
-
-    # `collapses` stays False although `scorer` does collapse. It is so slow to set up that
-    # training is quicker with cached rows.
+    sweeps: bool = False
+    collapses: bool = False
 
     @classmethod
     def of(
-        cls, kernel: object, k: int, weights: Sequence[float], sequences: Ragged, probes: Ragged
+        cls,
+        kernel: object,
+        form: WindowForm,
+        sequences: Ragged,
+        resources: Resources,
+        weights: Array | None = None,
     ) -> Self:
-        self = cls(kernel, k, weights, sequences, probes, len(distinct(sequences.items)))
-        times = min(self.scan_time(), self.index_time())
-        self.cost = 2 + times * probes.mean_length / max(len(self), 1)
+        if form.both_strands:
+            sequences, complements = strands(sequences)
+            items = np.concatenate([_spread(sequences.items), _spread(complements.items)])
+        else:
+            items = _spread(sequences.items)
+        letters, counts = np.unique(items[items != BARRIER], return_counts=True)
+        order = counts.argsort(kind="stable")
+        common = np.sort(letters[order][counts[order].cumsum() > _STRAY_SHARE * counts.sum()])
+        side = _Side(sequences, _UNWEIGHTED if weights is None else weights)
+        masking = Masking(kernel, form.k, form.by_distance, len(letters_of(sequences)))
+        self = cls(kernel, form, side, masking, common, len(sequences), resources)
+
+        scan_time, index_time = self._scan_time(), self._index_time()
+        self.cost = 2 + min(scan_time, index_time) * sequences.mean_length / max(len(self), 1)
+        self.sweeps = scan_time <= index_time
+        # With products from a table, a solver still needs a block each round. At their best size,
+        # the two take this long for a visit to a sample. Otherwise it needs half of the matrix.
+        product_time = self._table_time(1) + LOOKUP_COST * len(sequences.items)
+        self.collapses = (
+            _VISITS * math.sqrt(2 * product_time * self.cost) < len(self) * self.cost / 2
+        )
         return self
 
     def __len__(self) -> int:
-        return len(self.sequences)
+        return len(self.side.sequences)
 
     def take(self, ids: Ids) -> Self:
-        sequences = self.sequences.take(ids)
-        probes = sequences if self.probes is self.sequences else self.probes.take(ids)
-        return replace(self, sequences=sequences, probes=probes)
+        return replace(self, side=self.side.take(ids))
 
-    def _coefficients(self) -> dict[int, float]:
-        """The factor, by the number of masked places, with which masked k-mers give `weights`."""
-        found: dict[int, float] = {}
-        for d in reversed(range(len(self.weights))):
-            reached = sum(c * math.comb(self.k - d, j - d) for j, c in found.items())
-            if self.weights[d] != reached:
-                found[d] = self.weights[d] - reached
-        return found
+    @cached_property
+    def _columns(self) -> _Side:
+        """What a row's own strand is compared with."""
+        return self.side.with_other_strand(self.form.k) if self.form.both_strands else self.side
 
-    def _n_masks(self) -> float:
-        return float(min(sum(math.comb(self.k, j) for j in self._coefficients()), 10**30))
+    @property
+    def _n_strands(self) -> int:
+        return 1 + self.form.both_strands
 
-    def _n_keys(self, length: float) -> float:
-        """At most how many different masked k-mers so many symbols hold."""
-        return sum(
-            float(min(math.comb(self.k, j), 10**30)) * min(length, self._n_patterns(j))
-            for j in self._coefficients()
-        )
+    # These two estimate the nanoseconds to compare one k-mer with all of these samples.
 
-    def _n_patterns(self, n_masked: int) -> int:
-        return self.n_symbols ** min(self.k - n_masked, 64)
+    def _scan_time(self) -> float:
+        vectors = self._n_strands * len(self.side.sequences.items) / simd.VECTOR_BYTES
+        return VECTOR_COST * (vectors + self.form.k / 2) * (1 + self.form.k // 64)
 
-    # These three estimate the nanoseconds to compare one k-mer with all of these samples.
+    def _index_time(self) -> float:
+        if len(self.side.weights):
+            return math.inf
+        return self.masking.index_time(len(self), self._n_strands * self.side.sequences.mean_length)
 
-    def scan_time(self) -> float:
-        vectors = len(self.sequences.items) / simd.VECTOR_BYTES
-        return (vectors + 1) * self._vector_time()
-
-    def index_time(self) -> float:
-        length = self.sequences.mean_length
-        # The share of a row's keys that a column has, where the row is as long as the columns.
-        shared = sum(
-            self._n_masks() * min(length, n := max(self._n_patterns(j), 1)) / max(length, n)
-            for j in self._coefficients()
-        ) / max(len(self._coefficients()), 1)
-        time = _COUNT_COST * self._n_masks() + _POSTING_COST * shared * len(self)
-        return time * (_LARGE_PENALTY if len(self) * self._n_keys(length) > _LARGE_INDEX else 1)
-
-    def _table_time(self) -> float:
-        large = self._n_keys(len(self.sequences.items)) > _LARGE_INDEX
-        return _LOOKUP_COST * self._n_masks() * (_LARGE_PENALTY if large else 1)
-
-    def _vector_time(self) -> float:
-        return _STEP_COST * (self.k + RAMPS) * math.ceil(len(self.weights) / RAMPS)
-
-    def _kmers(self, sequences: Ragged, alphabet: Array) -> Kmers:
-        starts = windows(sequences, self.k)
-        codes = find(alphabet, sequences.items)
-        return Kmers(codes, starts.items, starts.offsets)
-
-    def _groups(self) -> Iterator[tuple[float, Array]]:
-        for n_masked, coefficient in self._coefficients().items():
-            for masks in mask_groups(self.k, n_masked, BATCH // (len(self.sequences.items) + 1)):
-                stop_if_cancelled()
-                yield float(coefficient), masks
-
-    def _masked(self, sequences: Ragged, masks: Array) -> tuple[Array, Array]:
-        starts = windows(sequences, self.k)
-        keys = masked_keys(sequences.items, starts.items, starts.offsets, masks, np.arange(self.k))
-        return keys, starts.offsets * len(masks)
-
-    def _counted(self, sequences: Ragged, masks: Array) -> Vectors:
-        rows = count_keys(*self._masked(sequences, masks))
-        return Vectors.from_rows(self.kernel, Form(Dot()), rows, None)
-
-    def _listed(self, sequences: Ragged, masks: Array) -> SparseRows:
-        """A table of weights needs the keys neither sorted nor counted."""
-        keys, offsets = self._masked(sequences, masks)
-        return SparseRows(offsets[:-1], offsets[1:], keys, np.ones(len(keys)))
+    def _table_time(self, n_outputs: int) -> float:
+        if len(self.common) < 2 or self.form.k > 32:
+            return math.inf
+        layout = Layout.of(self.form.k, len(self.common))
+        # A classifier has a table for each class, and one class more than outputs.
+        size = 8 * (layout.size + layout.width**2 * self.form.k) * n_outputs * (n_outputs + 1)
+        fits = size <= min(_TABLE_BYTES, _TABLE_SHARE * self.resources.memory_bytes)
+        return n_outputs * layout.time if fits else math.inf
 
     def diag(self) -> Array:
-        out = np.zeros(len(self))
-        scanning = self._vector_time() * (self.sequences.lengths / simd.VECTOR_BYTES + 1)
-        short = scanning < _COUNT_COST * self._n_masks()
+        out, lengths = np.zeros(len(self)), self.side.sequences.lengths
+        scanning = VECTOR_COST * (self._n_strands * lengths / simd.VECTOR_BYTES + self.form.k)
+        masking = math.inf if len(self.side.weights) else self._n_strands * self.masking.count_time
+        short = scanning < masking
 
         def task(part: slice) -> None:
+            if short[part].all():
+                out[part] = self.take(part).scanned_diagonal()
+                return
             ids = np.arange(part.start, part.stop)
-            if len(scanned := ids[short[part]]):
-                out[scanned] = self.take(scanned).scanned_diagonal()
-            if len(masked := ids[~short[part]]):
-                out[masked] = self.take(masked).masked_diagonal()
+            out[ids[short[part]]] = self.take(ids[short[part]]).scanned_diagonal()
+            out[ids[~short[part]]] = self.take(ids[~short[part]]).masked_diagonal()
 
-        costs = np.minimum(scanning, _COUNT_COST * self._n_masks()) * self.probes.lengths
-        SERIAL.split(task, len(self), 1, 100 + costs.sum() / max(len(self), 1), multiple=1)
+        time = (np.minimum(scanning, masking) * lengths).sum()
+        self.resources.split(task, len(self), 1, 100 + time / max(len(self), 1), multiple=1)
         return out
 
     def scanned_diagonal(self) -> Array:
-        alphabet, out = distinct(self.sequences.items), np.zeros(len(self))
-        rows, columns = self._kmers(self.probes, alphabet), self._kmers(self.sequences, alphabet)
-        scan_diagonal(Scanner.of(self.k, self.weights, len(alphabet) + 1), rows, columns, out)
-        return out
+        k, letters = self.form.k, letters_of(self._columns.sequences)
+        rows = columns = self.side.runs(letters, windows(self.side.sequences, k))
+        if self.form.both_strands:
+            columns = self._columns.runs(letters, windows(self._columns.sequences, k))
+        return self._scanner(letters).diagonal(rows, columns, len(self))
 
     def masked_diagonal(self) -> Array:
-        out = np.zeros(len(self))
-        for coefficient, masks in self._groups():
-            out += coefficient * self._counted(self.probes, masks).diag()
         # With both strands on both sides, every pair of k-mers comes up again, reversed.
-        return out if self.probes is self.sequences else out / 2
+        return self.masking.diagonal(self._columns.sequences) / self._n_strands
+
+    def _scanner(self, letters: Array) -> Scanner:
+        return Scanner.of(self.form.k, self.form.by_distance, len(letters) + 1)
+
+    def _scanning(self, starts: Ragged) -> Callable[[_Side, Ragged, Array], None]:
+        """The function that adds to a block what these windows give with some of the rows'."""
+        letters = letters_of(self._columns.sequences)
+        scanner = self._scanner(letters)
+        segments = scanner.segments(self._columns.runs(letters, starts))
+        return lambda rows, own, total: scanner.add_block(rows.runs(letters, own), segments, total)
 
     def index(self) -> Fill:
-        method = (
-            self._by_scanning() if self.scan_time() <= self.index_time() else self._by_masking()
-        )
+        k, columns = self.form.k, self._columns.sequences
+        scanning = self._scan_time() <= self._index_time()
+        scan = self._scanning(windows(columns, k)) if scanning else None
+        add_masked = None if scanning else self.masking.index(columns)
 
         def fill(rows: Hamming, out: Array) -> None:
-            total = np.zeros(out.shape)
-            method(rows.probes, total)
+            total, own = np.zeros(out.shape), rows.side.sequences
+            if scan:
+                scan(rows.side, windows(own, k), total)
+            elif add_masked:
+                add_masked(own, total)
             out[...] = total
 
         return fill
 
-    def _by_scanning(self) -> Fill:
-        alphabet = distinct(self.sequences.items)
-        columns = self._kmers(self.sequences, alphabet)
-
-        def add(probes: Ragged, total: Array) -> None:
-            rows, size = self._kmers(probes, alphabet), len(columns.starts)
-            vectors = _LONGEST_CALL / (self._vector_time() * (len(rows.starts) + 1))
-            step = math.ceil(vectors) * simd.VECTOR_BYTES
-            scanner = Scanner.of(self.k, self.weights, len(alphabet) + 1)
-            for first in range(0, size, step):
-                stop_if_cancelled()
-                scan(scanner, rows, columns, first, min(first + step, size), total)
-
-        return add
-
-    def _by_masking(self) -> Fill:
-        groups = [
-            (c, masks, self._counted(self.sequences, masks).index()) for c, masks in self._groups()
-        ]
-
-        def add(probes: Ragged, total: Array) -> None:
-            block = np.empty(total.shape)
-            for coefficient, masks, fill in groups:
-                for part in probes.batches(BATCH / len(masks)):
-                    fill(self._counted(probes.take(part), masks), block[part])
-                total += coefficient * block
-
-        return add
-
     def scorer(self, weights: Array) -> Score:
-        if self.scan_time() <= self._table_time():
+        sequences, n_outputs = self.side.sequences, weights.shape[1]
+        n_windows = max(self.n_encoded, _FEWEST_ROWS) * max(sequences.mean_length, 1)
+        table_time = self._table_time(n_outputs) / n_windows + LOOKUP_COST * n_outputs
+        lookup_time = self.masking.lookup_time(self._n_strands * len(sequences.items))
+        if len(self.side.weights):
+            lookup_time = math.inf
+        if table_time < min(lookup_time, self._scan_time()):
+            return self._table_scorer(weights)
+        if self._scan_time() <= lookup_time:
             return super().scorer(weights)
-        tables = []
-        for coefficient, masks in self._groups():
-            n_keys = len(masks) * self._n_patterns(self.k - masks.shape[1])
-            scaled = np.multiply(weights, coefficient, order="C")
-            tables.append((masks, WeightTable(self._listed(self.sequences, masks), scaled, n_keys)))
+        score = self.masking.scorer(self._columns.sequences, weights)
+        return lambda rows: score(rows.side.sequences)
+
+    def _table_scorer(self, coefficients: Array) -> Score:
+        k, common, columns = self.form.k, self.common, self._columns
+        layout, codes = Layout.of(k, len(common)), coded(columns.sequences, common)
+        table = KmerTable(layout, self.form.by_distance, codes, columns.weights, coefficients)
+        transposed = np.array(coefficients.T, order="C")
+        strays = _stray_windows(codes, len(common), k)
+        scan_strays = self._scanning(strays[0]) if strays else None
+        scan_all = cache(lambda: self._scanning(windows(columns.sequences, k)))
 
         def score(rows: Hamming) -> Array:
-            out = np.zeros((len(rows), weights.shape[1]))
-            for masks, table in tables:
-                for part in rows.probes.batches(BATCH / len(masks)):
-                    out[part] += table.dot(self._listed(rows.probes.take(part), masks))
+            own = coded(rows.side.sequences, common)
+            out = table.dot(own, rows.side.weights)
+            if not (scan_strays or len(common) in own.items):
+                return out
+            for part in own.batches(len(own.items), _LARGEST_BLOCK // len(self) + 1):
+                side, some = rows.side.take(part), own.take(part)
+                total, split = (
+                    np.zeros((len(some), len(self))),
+                    _stray_windows(some, len(common), k),
+                )
+                if split:
+                    scan_all()(side, split[0], total)
+                if scan_strays:
+                    scan_strays(side, split[1] if split else windows(some, k), total)
+                out[part] += times_transposed(total, transposed)
             return out
 
         return score
+
+
+def _spread(symbols: Array) -> Array:
+    """Enough symbols to tell which are common. A prime step is in phase with no repeat."""
+    return symbols[:: next((p for p in (1009, 101, 11) if len(symbols) > 20_000 * p), 1)]
+
+
+def _stray_windows(codes: Ragged, stray: int, k: int) -> tuple[Ragged, Ragged] | None:
+    """The windows that hold this code and those that don't, if it occurs at all."""
+    if not (marked := codes.items == stray).any():
+        return None
+    starts = windows(codes, k)
+    holding = marks_in(marked, starts.items, k) > 0
+    return starts.where(holding), starts.where(~holding)

@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations, compress, product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from gramian._gram import Encoding, Fill, Score, WeightedSum
 from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._kmers._base import InexactKernel, WindowForm
 from gramian.kernels._kmers._hamming import Hamming
-from gramian.kernels._kmers._scan import Kmers
 from gramian.kernels._strings import (
     BARRIER,
     CountingKernel,
@@ -38,7 +37,7 @@ class Mismatch(InexactKernel, CountingKernel):
     """k(x, y) = Σ_w N_w(x) N_w(y), where N_w counts the k-mers within m mismatches of w.
 
     The sum is over all k-mers w of the alphabet, but they are never listed: what two k-mers
-    contribute follows from their Hamming distance. That takes O(k |x| |y|) steps on hundreds of
+    contribute follows from their Hamming distance. That takes O(|x| |y|) steps on hundreds of
     k-mers at once, or time linear in the lengths if that is quicker, whatever the size of the
     alphabet. A fitted model with many support vectors collapses to one table.
 
@@ -112,10 +111,10 @@ class Mismatch(InexactKernel, CountingKernel):
         return WindowForm(k, tuple(_n_shared(k, m, n_letters, 0, 0, 0, d) for d in distances))
 
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
-        (k, weights, *_), (codes, n_letters) = self.window_form(), self._coded(sequences)
+        form, (codes, n_letters) = self.window_form(), self._coded(sequences)
         own = codes.holding(np.maximum(codes.items, BARRIER))
-        foreign = _Foreign(self, codes, k, int(self.m), n_letters)
-        return WeightedSum(self, [Hamming.of(self, k, weights, own, own), foreign], [1.0, 1.0])
+        foreign = _Foreign(self, codes, form.k, int(self.m), n_letters)
+        return WeightedSum(self, [Hamming.of(self, form, own, resources), foreign], [1.0, 1.0])
 
     def _neighbours(self, X: Samples, resources: Resources) -> tuple[Ragged, Array]:
         """The keys of each sample's neighbours, and for each the place and change that made it."""
@@ -203,6 +202,14 @@ def _shared_table(k: int, m: int, n_letters: int) -> Array:
     return table
 
 
+class Kmers(NamedTuple):
+    """Sample i has the k-mers of `codes` that start at `starts[offsets[i]:offsets[i + 1]]`."""
+
+    codes: Array
+    starts: Array
+    offsets: Array
+
+
 @dataclass(eq=False)
 class _Foreign(SequenceEncoding):
     """What the pairs of k-mers add in which one or both hold symbols from outside the alphabet."""
@@ -213,6 +220,7 @@ class _Foreign(SequenceEncoding):
 
     def __post_init__(self) -> None:
         self.n_foreign = np.count_nonzero(self.sequences.items == _FOREIGN)
+        self.collapses = not self.n_foreign
         self.cost = 2 * self.k**2 * self.sequences.mean_length * self.n_foreign / max(len(self), 1)
 
     def kmers(self) -> tuple[Kmers, Kmers]:

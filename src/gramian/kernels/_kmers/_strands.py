@@ -1,5 +1,7 @@
 """The two strands of DNA."""
 
+from string import ascii_lowercase, ascii_uppercase
+
 import numpy as np
 
 from gramian._arrays import Ragged
@@ -9,12 +11,18 @@ from gramian.kernels._strings import as_text, spell
 # IUPAC's nucleotide codes. Any other symbol, such as N, is its own complement.
 _COMPLEMENTS = str.maketrans("ACGTRYKMBVDHacgtrykmbvdh", "TGCAYRMKVBHDtgcayrmkvbhd")
 _AS_DNA = str.maketrans("Uu", "Tt")
+_AS_BASES = str.maketrans(ascii_lowercase + "U", ascii_uppercase.replace("U", "T") + "T")
 
 
 def _translated(symbols: Array, table: dict[int, int]) -> Array:
     shifts = np.zeros(128, np.int64)
     shifts[list(table)] = [new - old for old, new in table.items()]
     return symbols + shifts.take(symbols, mode="clip")
+
+
+def as_bases(symbols: Array) -> Array:
+    """In upper case, with U read as T."""
+    return _translated(symbols, _AS_BASES)
 
 
 def strands(sequences: Ragged) -> tuple[Ragged, Ragged]:
