@@ -10,6 +10,7 @@ from benchmarks.measure import Run, Table, median_time, times
 from benchmarks.strings import DNA, binding_sites
 from gramian import SVC, Graph, explain, variant_effects
 from gramian.kernels import (
+    GKM,
     BagOfWords,
     GappedKmer,
     Mismatch,
@@ -55,7 +56,9 @@ def _each_mutant(model: SVC, X: list[str]) -> np.ndarray:
 def main(run: Run) -> None:
     name, dna = binding_sites(run)
     kmers = [Spectrum(6, reverse_complement=True), GappedKmer(10, 4, reverse_complement=True)]
-    kmers = kmers[:1] if run.quick else [*kmers, Mismatch(8, 1), WeightedDegree(12)]
+    kmers = (
+        kmers[:1] if run.quick else [*kmers, GKM(half_life=50), Mismatch(8, 1), WeightedDegree(12)]
+    )
     cases = [(name, dna, kernel) for kernel in kmers]
     if not run.quick:
         cases.append((name, dna, SuffixArray(max_length=12)))

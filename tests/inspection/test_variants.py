@@ -11,6 +11,7 @@ import gramian as g
 from gramian import SVC, variant_effects
 from gramian.inspection import _changes
 from gramian.kernels import (
+    GKM,
     RBF,
     BagOfWords,
     Blockwise,
@@ -51,6 +52,9 @@ KMERS = [
     Spectrum(3, normalize=False),
     Mismatch(4, 1),
     Mismatch(3, 2, ignore=""),
+    GKM(5, 2),
+    GKM(6, 2, half_life=3),
+    GKM(4, 1, max_mismatches=None, estimate="full", reverse_complement=False),
     GappedKmer(5, 2),
     GappedKmer(6, 2, reverse_complement=True),
     GappedKmer(5, 2, reverse_complement=True, ignore=""),
@@ -58,6 +62,7 @@ KMERS = [
     GappedKmer(3, 3, reverse_complement=True),
 ]
 OTHERS = [
+    GKM(4, 1, gamma=1.0),
     WeightedDegree(4),
     WeightedDegree(30, normalize=False, ignore=""),
     Normalized(2 * Spectrum(2, normalize=False) + GappedKmer(4, 1) + WeightedDegree(3)),

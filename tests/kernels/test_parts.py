@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from gramian.kernels import (
+    GKM,
     RBF,
     BagOfWords,
     FeatureKernel,
@@ -64,7 +65,10 @@ def check(kernel, X, Y, naive):
         Spectrum(4, reverse_complement=True),
         Spectrum(2, ignore=""),
         Mismatch(4, 1),
+        Mismatch(3, 1, alphabet="ACG"),
         GappedKmer(5, 2),
+        GappedKmer(5, 2, reverse_complement=True, ignore=""),
+        GKM(5, 2),
         GappedKmer(4, 2, reverse_complement=True),
     ],
     ids=repr,
@@ -78,6 +82,27 @@ def test_positions_share_their_windows(kernel):
         return parts
 
     check(kernel, DNA, KNOWN, naive)
+
+
+def test_centre_weights_scale_each_window():
+    def weights(x):
+        away = np.abs(np.arange(len(x) - 3) - (len(x) - 3) // 2)
+        return np.minimum(np.floor(50 * 2 ** (-away / 2.3) + 1), 50) / 50
+
+    def naive(raw, x, y):
+        parts, plain = np.zeros(len(x)), GKM(4, 1, normalize=False)
+        if min(len(x), len(y)) >= 4:
+            windows = ([z[at : at + 4] for at in range(len(z) - 3)] for z in (x, y))
+            parts = np.convolve(weights(x) * (plain(*windows) @ weights(y)), np.ones(4) / 4)
+        return parts
+
+    check(GKM(4, 1, half_life=2.3), DNA, KNOWN, naive)
+
+
+def test_windows_that_are_too_long_for_a_table():
+    X, V = ["ACGTTGCA" * 3, "ACGTTGCA" * 2 + "ACGTAGCA"], [1.0, -0.5]
+    for kernel in (GappedKmer(20, 2, reverse_complement=True), GKM(20, 2, half_life=3)):
+        assert_allclose([each.sum() for each in kernel.contributions(X, X, V)], kernel(X) @ V)
 
 
 sequences = st.lists(st.text("AACN", max_size=9), min_size=1, max_size=3)
@@ -331,7 +356,9 @@ class Backwards(Spectrum):
 
 
 @pytest.mark.parametrize(
-    "kernel", [Doubled(), Backwards(), Spectrum() * Spectrum(), RBF()], ids=repr
+    "kernel",
+    [Doubled(), Backwards(), GKM(3, 1, gamma=1.0), Spectrum() * Spectrum(), RBF()],
+    ids=repr,
 )
 def test_other_kernels_are_refused(kernel):
     X = [[1.0]] if isinstance(kernel, RBF) else ["abcd"]

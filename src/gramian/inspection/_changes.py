@@ -18,7 +18,6 @@ from gramian.kernels import (
     Encoded,
     Kernel,
     KmerKernel,
-    Mismatch,
     Normalized,
     OnColumns,
     PlacedTrie,
@@ -26,7 +25,6 @@ from gramian.kernels import (
     Scaled,
     Sum,
     WeightedDegree,
-    as_text,
     by_position,
     parse,
     symbols_of,
@@ -293,16 +291,11 @@ def _window_norms(
         out[spans[i]] += _window_changes(kernel, score, letters, sequences.take(slice(i, i + 1)))[
             ..., 0
         ]
-    if isinstance(kernel, Mismatch):
-        # What two k-mers with symbols from outside the alphabet share is no function of distance.
-        known = [BARRIER, *symbols_of(as_text(kernel.alphabet))]
-        foreign = ~np.isin(sequences.items, known) | ~np.isin(letters, known).all()
-        for i in np.unique(sequences.owners()[foreign]).tolist():
-            mutants = _in_batches(wanted.mutants(wanted.sequences[i]), len(wanted.sequences[i]))
-            after = [
-                kernel.encode_symbols(kernel.symbols(some), resources).diag() for some in mutants
-            ]
-            out[spans[i]] = np.concatenate(after).reshape(-1, len(letters)) - own[i]
+    foreign = kernel.outside_form(sequences.items) | kernel.outside_form(letters).any()
+    for i in np.unique(sequences.owners()[foreign]).tolist():
+        mutants = _in_batches(wanted.mutants(wanted.sequences[i]), len(wanted.sequences[i]))
+        after = [kernel.encode_symbols(kernel.symbols(some), resources).diag() for some in mutants]
+        out[spans[i]] = np.concatenate(after).reshape(-1, len(letters)) - own[i]
     return out
 
 

@@ -61,7 +61,7 @@ def norm_changes(kernel: KmerKernel, letters: Array, longest: int, sequences: Ra
         codes[:, :size].copy(), codes[:, size:].copy(), sequences.offsets.copy(), factors, barriers
     )
     out = np.zeros((size, len(letters)))
-    _add_pairs(form, text, longest, np.empty(size, np.int32), np.empty(size, np.int64), out)
+    _add_pairs(form, text, longest, np.empty(size, np.int32), out)
     return out
 
 
@@ -75,6 +75,17 @@ def _agree(text: _Text, left: int, right: int, in_u: int, in_v: int, letter: int
     u = text.letters[0, letter] if left == in_u else text.codes[0, left]
     v = text.letters[0, letter] if right == in_v else text.codes[0, right]
     return v if u == v else BARRIER
+
+
+@helper
+def _n_paired(codes: Array, k: int, p: int, q: int) -> int:
+    """At least the number of pairs of places that palindromes in both windows can be made of."""
+    total = 0
+    for i in range(k // 2):
+        j = k - 1 - i
+        same = (codes[0, p + i] == codes[0, q + i]) & (codes[0, p + j] == codes[0, q + j])
+        total += same & (codes[0, q + j] == codes[1, q + i])
+    return total
 
 
 @borrowing
@@ -146,17 +157,11 @@ def _add_pair(
 
 
 @borrowing
-def _add_pairs(
-    form: _Form, text: _Text, longest: int, distances: Array, symmetries: Array, out: Array
-) -> None:
+def _add_pairs(form: _Form, text: _Text, longest: int, distances: Array, out: Array) -> None:
     k, codes, offsets = form.k, text.codes, text.offsets
     for i in range(offsets.size - 1):
         first, stop = offsets[i], offsets[i + 1] - k + 1
         whole = offsets[i + 1] - first <= longest
-        for q in range(first, stop):
-            symmetries[q] = 0
-            for place in range(k // 2):
-                symmetries[q] += codes[0, q + place] == codes[1, q + k - 1 - place]
         for p in range(first, stop):
             low, high = (first, stop) if whole else (max(p - k + 1, first), min(p + k, stop))
             for strand in range(form.n_strands if text.barriers[p] <= 1 else 0):
@@ -172,5 +177,7 @@ def _add_pairs(
                     distance, near = np.int64(distances[np.uintp(q)]), abs(p - q) < k
                     if distance <= form.furthest + 1 + near and text.barriers[q] <= near:
                         mirrored = strand == 0 and form.ways.size > 0
-                        mirrored = mirrored and symmetries[q] + near >= form.fewest_pairs
+                        mirrored = (
+                            mirrored and _n_paired(codes, k, p, q) + near + 1 >= form.fewest_pairs
+                        )
                         _add_pair(form, text, p, q, strand, distance, 2.0 * whole, mirrored, out)

@@ -10,7 +10,8 @@ from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
 from gramian._gram import Encoding, Expansion, UnitLength
 from gramian._runtime import Array, Resources
-from gramian.kernels._kmers._by_position import PlaceScore, cutting_scorer, window_explainer
+from gramian.kernels._kmers._by_position import form_scorer, window_explainer
+from gramian.kernels._kmers._window_table import PlaceScore
 from gramian.kernels._parts import Encoded, Explainer
 from gramian.kernels._strings import IgnoringKernel, windows
 
@@ -53,7 +54,7 @@ class KmerKernel(IgnoringKernel):
         return window_explainer(self, support, weights, resources)
 
     def place_scorer(self, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
-        return cutting_scorer(self, support, weights, resources)
+        return form_scorer(self, support, weights, resources)
 
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
         """The sum over pairs of windows, not normalised, for symbols that have their barriers."""
@@ -61,6 +62,10 @@ class KmerKernel(IgnoringKernel):
 
     def window_form(self) -> WindowForm:
         raise NotImplementedError
+
+    def outside_form(self, symbols: Array) -> Array:
+        """Which of these symbols keep `window_form` from holding for a window."""
+        return np.zeros(len(symbols), bool)
 
     @property
     def sums_windows(self) -> bool:

@@ -1,6 +1,7 @@
 """A model's weight for each window of a sequence, and the share of it that each position gets."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gramian._arrays import Ragged, SparseRows
 from gramian._gram import Dot, Encoding, Form, UnitLength, Vectors, inverse_roots
 from gramian._runtime import Array, Resources
+from gramian.kernels._kmers._window_table import PlaceScore, table_scorer
 from gramian.kernels._parts import Encoded, Explainer, NoParts, Parts
 from gramian.kernels._strings import by_position, check_positions
 
-PlaceScore = Callable[[Ragged, Array], Array]
-"""For the windows that start at these places and hold no barrier, Σ_j weights[j] k(window, y_j).
-
-The y_j are normalised if the kernel is, and the window is not.
-"""
-
 # Rough nanoseconds to cut out a window and look it up.
-WINDOW_COST = 60.0
+_WINDOW_COST = 60.0
 _BATCH = 1 << 16
 
 
@@ -32,14 +28,20 @@ def scales_of(kernel: Any, samples: Encoded, sequences: Ragged, resources: Resou
     return inverse_roots(kernel.encode_symbols(sequences, resources).diag())
 
 
-def cutting_scorer(
-    kernel: Any, support: Encoded, weights: Array, resources: Resources
-) -> PlaceScore:
-    """Hands the windows themselves to the kernel's `window_scorer`."""
+def form_scorer(kernel: Any, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
+    """For any kernel that has a `WindowForm`."""
     sequences = kernel.symbols(support.samples)
     scaled = weights * scales_of(kernel, support, sequences, resources)[:, None]
+    other = partial(_cutting_scorer, kernel, sequences, scaled, resources)
+    return table_scorer(kernel, sequences, scaled, other, resources)
+
+
+def _cutting_scorer(
+    kernel: Any, support: Ragged, weights: Array, resources: Resources
+) -> PlaceScore:
+    """Hands the windows themselves to the kernel's `window_scorer`."""
     # Callers split the sequences among their own threads.
-    score_kmers = kernel.window_scorer(sequences, scaled, resources.serial())
+    score_kmers = kernel.window_scorer(support, weights, resources.serial())
 
     def score(sequences: Ragged, starts: Array) -> Array:
         out = np.empty((len(starts), weights.shape[1]))
@@ -92,7 +94,7 @@ def window_explainer(
 
     def explain(rows: Encoded, resources: Resources) -> Parts:
         sequences = kernel.symbols(check_positions(rows.samples))
-        values = by_position(shares, sequences, weights.shape[1:], WINDOW_COST, resources)
+        values = by_position(shares, sequences, weights.shape[1:], _WINDOW_COST, resources)
         parts = Parts("position", values, sequences.offsets)
         return parts.scaled(scales_of(kernel, rows, sequences, resources))
 

@@ -110,6 +110,9 @@ class Mismatch(InexactKernel, CountingKernel):
         distances = range(min(2 * m, k) + 1)
         return WindowForm(k, tuple(_n_shared(k, m, n_letters, 0, 0, 0, d) for d in distances))
 
+    def outside_form(self, symbols: Array) -> Array:
+        return ~np.isin(symbols, np.append(self._letters()[0], BARRIER))
+
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
         form, (codes, n_letters) = self.window_form(), self._coded(sequences)
         own = codes.holding(np.maximum(codes.items, BARRIER))

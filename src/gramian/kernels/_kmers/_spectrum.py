@@ -9,8 +9,9 @@ from gramian._data import Samples
 from gramian._gram import Dot, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources
 from gramian.kernels._kmers._base import KmerKernel, WindowForm
-from gramian.kernels._kmers._by_position import PlaceScore, keyed_scorer
+from gramian.kernels._kmers._by_position import keyed_scorer
 from gramian.kernels._kmers._strands import spell_canonical, strands
+from gramian.kernels._kmers._window_table import PlaceScore
 from gramian.kernels._parts import Encoded
 from gramian.kernels._strings import CountingKernel, hash_windows, pieces, spell, windows
 

@@ -105,6 +105,12 @@ class KmerTable:
         _locate(*self.layout, codes.items, codes.offsets, places)
         return places
 
+    def at(self, codes: Ragged, starts: Array) -> Array:
+        """The weights of the windows that start here, which hold the layout's letters alone."""
+        places = self._places(codes)[starts]
+        values = np.column_stack([table[places] for table in self.tables])
+        return np.where(np.abs(values) <= self.noises, 0.0, values)
+
     def dot(self, codes: Ragged, weights: Array) -> Array:
         places, out = self._places(codes), np.empty((len(self.tables), len(codes)))
         for table, noise, own in zip(self.tables, self.noises, out, strict=True):
