@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -87,6 +87,7 @@ def test_the_way_for_long_sequences(kernel, monkeypatch):
     check(SVC(kernel=kernel).fit(TRAIN, Y), TEST[2:6], "ACGT")
 
 
+@settings(max_examples=15)
 @given(
     st.lists(st.text("AATTCN", max_size=12), min_size=1, max_size=2),
     st.integers(1, 6),

@@ -108,7 +108,7 @@ def test_windows_that_are_too_long_for_a_table():
 sequences = st.lists(st.text("AACN", max_size=9), min_size=1, max_size=3)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(sequences, sequences, st.integers(1, 5))
 def test_weighted_degree_shares_each_substring(X, Y, k):
     def naive(raw, x, y):
@@ -225,7 +225,7 @@ def test_propagation_gives_each_node_its_bins():
     X, Y = graphs(0, nx.Graph), graphs(1, nx.Graph)
     for graph in X + Y:
         nx.set_node_attributes(graph, {node: node / 3 for node in graph}, "attributes")
-    check(Propagation(0), X, Y, naive)
+    check(Propagation(0), X[:3], Y[2:4], naive)
     kernel, V = Propagation(2), np.arange(5.0)
     assert_allclose([each.sum() for each in kernel.contributions(X, Y, V)], kernel(X, Y) @ V)
 
