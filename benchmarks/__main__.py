@@ -18,6 +18,7 @@ BENCHMARKS = {
     "many-classes": "hundreds of small classes and one-row predictions, beside scikit-learn",
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
+    "gkm": "gapped k-mer machines, beside the last release and LS-GKM",
     "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
     "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
     "trees": "tree kernels, beside plain Python",

@@ -34,7 +34,7 @@ def _random(count: int, length: int, alphabet: str = DNA, seed: int = 0) -> list
     return [row.tobytes().decode() for row in rows]
 
 
-def _generated(count: int, length: int, alphabet: str) -> Split:
+def with_motif(count: int, length: int, alphabet: str) -> Split:
     """Random sequences, half of which hold a motif with one symbol changed."""
     rng = np.random.default_rng(0)
     X, y = _random(2 * count, length, alphabet), np.arange(2 * count) % 2
@@ -60,7 +60,7 @@ def _load(run: Run, name: str, stem: str, stand_in: Callable[[], Split]) -> tupl
 
 
 def binding_sites(run: Run) -> tuple[str, Split]:
-    return _load(run, "EP300", "tf_binding/EP300", partial(_generated, 2000, 100, DNA))
+    return _load(run, "EP300", "tf_binding/EP300", partial(with_motif, 2000, 100, DNA))
 
 
 def _warm_time(call: Callable[[], Any], run: Run) -> tuple[float, Any]:
@@ -176,7 +176,7 @@ def main(run: Run) -> None:
         _machines(run, name, dna, kernels)
         _machines(run, f"a third of {name}", _every(3, dna), [Subsequence(4, 0.5)])
     if run.wants("proteins"):
-        name, proteins = _load(run, "scop", "scop/1.1", partial(_generated, 1500, 160, PROTEIN))
+        name, proteins = _load(run, "scop", "scop/1.1", partial(with_motif, 1500, 160, PROTEIN))
         _machines(run, name, proteins, [Spectrum(3), Mismatch(5, 2), GappedKmer(8, 4)])
         # The usual factors for gaps, with a beta at which whole proteins are not all orthogonal.
         alignment = LocalAlignment("blosum62", 275, 25, 0.02)

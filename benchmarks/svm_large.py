@@ -3,13 +3,8 @@
 The release is taken from this checkout's history. Each fit runs in a process of its own.
 """
 
-import importlib
-import io
 import multiprocessing
 import statistics
-import subprocess
-import sys
-import tarfile
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -24,8 +19,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import datasets
 from benchmarks.datasets import Split
 from benchmarks.measure import PeakMemory, Run, Table, geometric_mean, median_time, times
+from benchmarks.release import import_from, released_source
 
-RELEASE = "b31a6e1"
 # In seconds, for a fit by intelex.
 TIME_LIMIT = 40
 
@@ -72,32 +67,15 @@ def _cases(data: Path | None) -> list[Case]:
     ]
 
 
-def _released_source() -> Path | None:
-    """It stays in build/, with the machine code that it compiles."""
-    root = Path(__file__).parents[1]
-    folder = root / "build" / RELEASE
-    if not folder.is_dir():
-        try:
-            archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=root)
-        except (OSError, subprocess.CalledProcessError):
-            print(f"The release is left out, since git can't find the commit {RELEASE} here.")
-            return None
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-    return folder / "src"
-
-
 def _thinned(split: Split, size: int) -> Split:
     rows = np.random.default_rng(0).permutation(len(split.y_train))[:size]
     return Split(split.X_train[rows], split.y_train[rows], *(part[:size] for part in split[2:]))
 
 
 def _fit(library: Library, name: str, parameters: Any, split: Split, pipe: Connection) -> None:
-    if library.source:
-        sys.path.insert(0, str(library.source))
-    module = importlib.import_module(library.module)
-    assert library.source is None or Path(str(module.__file__)).is_relative_to(library.source)
-    model = getattr(module, name)(**parameters, **library.options)
+    model = getattr(import_from(library.source, library.module), name)(
+        **parameters, **library.options
+    )
     # The warm-up is large enough to compile what the large fit will use.
     small = _thinned(split, 500 if library.limit else 10_000)
     model.fit(small.X_train, small.y_train).predict(small.X_test[:500])
@@ -167,7 +145,7 @@ def main(run: Run) -> None:
         "gramian": Library("gramian.svm"),
         "one thread": Library("gramian.svm", options={"n_jobs": 1}),
     }
-    if source := _released_source():
+    if source := released_source():
         libraries["release"] = Library("gramian.svm", source)
     if find_spec("sklearnex"):
         libraries["intelex"] = Library("sklearnex.svm", limit=TIME_LIMIT)

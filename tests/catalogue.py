@@ -42,6 +42,7 @@ CASES = [
         (kernel, STRINGS)
         for kernel in (k.SuffixArray(), k.Subsequence(3, 0.5), k.WeightedDegree(3))
     ],
+    (k.GKM(5, 2, max_mismatches=None, half_life=8), STRINGS),
     (k.LocalAlignment((2, -1), 3, 1, 0.5), STRINGS),
     *[(kernel, TEXTS) for kernel in (k.BagOfWords(weights="idf"), k.FuzzyWords())],
     *[(k.ParseTree(fragments=name), TREES) for name in ("subset", "subtree", "partial")],

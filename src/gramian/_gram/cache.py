@@ -79,20 +79,53 @@ class RowCache:
 
 
 class LastBlock:
-    """Square blocks of dear values, each of which takes what it can from the one before."""
+    """Square blocks of dear values, each of which takes what it can from the one before.
+
+    On a hard problem they add up. Once they have cost half of what the block of all the samples in
+    focus would, it holds that one, if it fits.
+    """
 
     def __init__(self, samples: Encoding, resources: Resources) -> None:
         self.samples, self.resources = samples, resources
         self.ids, self.values = np.empty(0, np.intp), np.empty((0, 0))
+        self.places = np.full(len(samples), -1)
+        self.n_computed = 0
+        self.focus(None)
+
+    def focus(self, rows: Array | None) -> None:
+        self.rows = np.arange(len(self.samples)) if rows is None else rows
+        self.n_before = 0 if rows is None else self.n_computed
+
+    def _hold(self, ids: Array) -> None:
+        size = len(self.rows)
+        if 4 * (self.n_computed - self.n_before) > size**2 <= self.resources.cache_bytes / 8:
+            ids = np.union1d(ids, self.rows)
+            every = self.samples.take(ids)
+            values = matrix(every, every, self.resources)
+        else:
+            ids = np.unique(ids)
+            before = self.places[ids]
+            old, new = np.flatnonzero(before >= 0), np.flatnonzero(before < 0)
+            values, fresh = np.empty((len(ids), len(ids))), self.samples.take(ids[new])
+            values[np.ix_(old, old)] = self.values[np.ix_(before[old], before[old])]
+            values[np.ix_(new, new)] = matrix(fresh, fresh, self.resources)
+            across = matrix(self.samples.take(ids[old]), fresh, self.resources)
+            values[np.ix_(old, new)], values[np.ix_(new, old)] = across, across.T
+            self.n_computed += across.size + len(new) ** 2 // 2
+        self.places[self.ids] = -1
+        self.places[ids] = np.arange(len(ids))
+        self.ids, self.values = ids, read_only(values)
 
     def block(self, ids: Array) -> Array:
-        ids, places = np.unique(ids, return_inverse=True)
-        _, old, before = np.intersect1d(ids, self.ids, assume_unique=True, return_indices=True)
-        new = np.setdiff1d(np.arange(len(ids)), old, assume_unique=True)
-        values, fresh = np.empty((len(ids), len(ids))), self.samples.take(ids[new])
-        values[np.ix_(old, old)] = self.values[np.ix_(before, before)]
-        values[np.ix_(new, new)] = matrix(fresh, fresh, self.resources)
-        across = matrix(self.samples.take(ids[old]), fresh, self.resources)
-        values[np.ix_(old, new)], values[np.ix_(new, old)] = across, across.T
-        self.ids, self.values = ids, values
-        return values[np.ix_(places, places)]
+        if (self.places[ids] < 0).any():
+            self._hold(ids)
+        return self.values[np.ix_(self.places[ids], self.places[ids])]
+
+    def product(self, ids: Array, weights: Array, rows: Array | None) -> Array | None:
+        """K[rows][:, ids] @ weights, where None means all the rows, if it holds those values."""
+        targets = self.places if rows is None else self.places[rows]
+        if not len(self.ids) or (targets < 0).any() or (self.places[ids] < 0).any():
+            return None
+        out = np.zeros(len(self.ids))
+        add_rows(self.values, self.places[ids], weights, out, 0, len(out))
+        return out[targets]

@@ -124,6 +124,8 @@ class LazyGram:
         return self._capacity(len(self)) == len(self)
 
     def focus(self, rows: Array | None) -> None:
+        if self._last_block is not None:
+            self._last_block.focus(rows)
         if self._triangle is not None:
             self._triangle.focus(rows)
         elif rows is not None or self._focus is not None:
@@ -165,6 +167,8 @@ class LazyGram:
     def product(self, ids: Array, weights: Array, rows: Array | None = None) -> Array:
         if self._triangle is not None:
             return self._triangle.product(ids, weights, rows)
+        if self._last_block and (held := self._last_block.product(ids, weights, rows)) is not None:
+            return held
         if rows is not self._focus:
             some = self.samples if rows is None else self.samples.take(rows)
             return self._expand(self.samples, ids, weights, some)

@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from gramian._base import is_frame, warn
 from gramian._data import Samples, each, take
@@ -12,7 +13,7 @@ from gramian._runtime import Array
 from gramian.distributed._cluster import Cluster, Shard
 from gramian.distributed._moments import StandIn, resolve_on, stand_in, suits_moments
 from gramian.distributed._rounds import Rows, joined
-from gramian.kernels import Kernel
+from gramian.kernels import SURVEYED, Kernel
 from gramian.svm import CheckY, identities
 
 # So many quantiles place a shard's targets well enough to set a tolerance by.
@@ -89,7 +90,13 @@ def resolved(inputs: Inputs, cluster: Cluster, starts: Array, surveys: list[Surv
         return rough
     sizes = np.array([own.counts.sum() for own in surveys])
     wanted = np.arange(n_samples := sizes.sum())
-    if n_samples > _MOST_RESOLVED_ON:
+    unknown = {
+        name: p for name, p in rough.get_params().items() if name.split("__")[-1] == "ignore"
+    }
+    if repr(rough.get_params()) == repr(clone(kernel).set_params(**unknown).get_params()):
+        # A few sequences tell whether they are nucleotides, as they do in memory.
+        wanted = wanted[:: n_samples // SURVEYED + 1]
+    elif n_samples > _MOST_RESOLVED_ON:
         wanted = np.sort(np.random.default_rng(0).choice(n_samples, _MOST_RESOLVED_ON, False))
         warn(
             f"The kernel {kernel!r} has parameters that depend on the data, and they are resolved "

@@ -34,6 +34,7 @@ from gramian.kernels._nodes import laplacian_of as laplacian_of
 from gramian.kernels._overlap import Overlap as Overlap
 from gramian.kernels._overlap import counts as counts
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
+from gramian.kernels._strings import SURVEYED as SURVEYED
 from gramian.kernels._strings import (
     BagOfWords,
     FuzzyWords,

@@ -1,29 +1,22 @@
-"""GappedKmer and Mismatch, by each of their two methods."""
+"""GappedKmer and Mismatch, by each of their methods."""
 
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 
+from gramian import SVC, SVR
 from gramian._runtime import SERIAL
 from gramian.kernels import GappedKmer, Mismatch, Spectrum
-from gramian.kernels._kmers import _hamming
+from tests.kernels._kmers.methods import using
 from tests.kernels._strings import naive
 
-METHODS = st.sampled_from(["scan", "masks"])
+PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
+METHODS = st.sampled_from(["scan", "masks", "table"])
 SHAPES = st.integers(1, 5).flatmap(lambda k: st.tuples(st.just(k), st.integers(0, k)))
-
-
-@contextmanager
-def using(method, batch=40):
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ["_COUNT_COST", "_LOOKUP_COST"] if method == "scan" else ["_STEP_COST"]:
-            patch.setattr(_hamming, name, 1e7)
-        patch.setattr(_hamming, "BATCH", batch)
-        yield
 
 
 @given(naive.texts("ACGTN"), naive.texts("ACGT"), SHAPES, st.booleans(), METHODS)
@@ -43,7 +36,7 @@ def test_mismatch_matches_its_definition_with_foreign_symbols(X, Y, shape, n_let
         naive.assert_matches(Mismatch(*shape, alphabet=alphabet), pairs, X, Y)
 
 
-@pytest.mark.parametrize("method", ["scan", "masks"])
+@pytest.mark.parametrize("method", ["scan", "masks", "table"])
 @pytest.mark.parametrize("shape", [(4, 2), (6, 3), (5, 2)])
 def test_palindromes_count_once(rng, shape, method):
     X = naive.random_texts(rng, 5, 5, 30, "AT")
@@ -62,7 +55,7 @@ def test_the_methods_agree_past_the_width_of_a_vector_and_a_counter(rng, kernel)
         np.testing.assert_array_equal(kernel(X), scanned)
 
 
-@pytest.mark.parametrize("method", ["scan", "masks"])
+@pytest.mark.parametrize("method", ["scan", "masks", "table"])
 def test_more_symbols_than_a_byte_can_number(rng, method):
     X = [*naive.random_texts(rng, 3, 300, 400, list(map(chr, range(300, 900)))), "ab"]
     with using(method, 1000):
@@ -94,8 +87,7 @@ def test_neither_masks_nor_neighbours_are_listed():
 
 def test_long_sequences_take_the_linear_method(rng):
     X = naive.random_texts(rng, 2, 100_000, 100_000)
-    encoding = GappedKmer(4, 1, normalize=False).encode_samples(X, SERIAL)
-    assert encoding.index_time() < encoding.scan_time()
+    assert not GappedKmer(4, 1, normalize=False).encode_samples(X, SERIAL).sweeps
 
 
 def test_the_alphabet_is_frozen_from_the_training_samples():
@@ -108,3 +100,34 @@ def test_the_alphabet_is_frozen_from_the_training_samples():
 def test_m_may_not_exceed_k(kind):
     with pytest.raises(ValueError, match="needs m <= k"):
         kind(3, 4)(["ACGT"])
+
+
+@pytest.mark.parametrize(
+    ("letters", "k", "m"), [("ACGT", 7, 3), ("ab", 9, 2), ("abc", 6, 6), (PROTEIN, 3, 1)]
+)
+def test_a_table_gives_the_sums_with_stray_letters_on_both_sides(rng, letters, k, m):
+    X, Y = (naive.random_texts(rng, 60, 0, 150, letters) for _ in range(2))
+    X[3], X[4], Y[5] = "?" + X[3] + "!" + Y[5], "?" * 20, Y[5] + "?" + X[3][:30]
+    kernel = GappedKmer(k, m, reverse_complement=letters == "ACGT")
+    V = rng.normal(size=(60, 2))
+    with using("table"):
+        np.testing.assert_allclose(kernel.matvec(X, Y, V), kernel(X, Y) @ V, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("method", "model"),
+    [("scan", SVC(C=3)), ("table", SVC(C=3)), ("table", SVR(C=300, epsilon=0.3))],
+    ids=["triangle", "blocks", "whole block"],
+)
+def test_training_reaches_the_optimum_of_the_matrix(rng, method, model, monkeypatch):
+    monkeypatch.setattr("gramian._gram.lazy._TRIANGLE_WORK", 0)
+    X, y = naive.random_texts(rng, 700, 20, 40), rng.integers(2, size=700)
+    kernel = GappedKmer(5, 1, reverse_complement=True)
+    expected = clone(model).set_params(kernel="precomputed", tol=1e-6).fit(K := kernel(X), y)
+    with using(method):
+        assert kernel.resolve(X).encode_samples(X, SERIAL).collapses == (method == "table")
+        one, two = (clone(model).set_params(kernel=kernel, n_jobs=n).fit(X, y) for n in (1, 2))
+        output = "predict" if isinstance(model, SVR) else "decision_function"
+        np.testing.assert_allclose(getattr(one, output)(X), getattr(expected, output)(K), atol=1e-2)
+    assert one.dual_objective_ == pytest.approx(expected.dual_objective_, rel=1e-5)
+    np.testing.assert_array_equal(one.dual_coef_, two.dual_coef_)

@@ -16,7 +16,8 @@ from gramian._solvers.smo.search import FINAL_SHARE, ROUND_REDUCTION, Search, Se
 from gramian._solvers.smo.working_set import WorkingSet
 
 WORKING_SET_SIZE = 512
-DEAR = 256
+# The cost of a block grows as the square of its size, and that of a product not at all.
+_DEAR_WORKING_SET = 256
 # A Newton step on more variables than this would hold up Ctrl-C.
 _LARGEST_WORKING_SET = 1024
 # A problem is hard if it takes more than this many steps for each variable.
@@ -55,7 +56,7 @@ class Solver(Search):
         dear = self.savings is not None and self.savings.has_dear_rounds
         largest = _LARGEST_WORKING_SET if dear else WORKING_SET_SIZE
         if self.savings is not None and self.savings.has_dear_blocks:
-            largest = DEAR
+            largest = _DEAR_WORKING_SET
         # On a small problem, large blocks would add up to more than the whole matrix.
         capacity = min(largest, max(simd.padded(size // 8), WORKING_SET_SIZE // 2))
         self.working = WorkingSet(problem, size if self.whole else capacity)

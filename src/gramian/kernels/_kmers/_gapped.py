@@ -123,7 +123,8 @@ class GappedKmer(InexactKernel, CountingKernel):
         which, places = np.divmod(
             found - every.offsets[owners], every.lengths[owners] // len(masks)
         )
-        kmers = pieces(X, sequences, sequences.offsets[owners] + places, self.k)
+        starts = windows(sequences, int(self.k))
+        kmers = pieces(X, sequences, starts.items[starts.offsets[owners] + places], self.k)
         kept, names = list(map(set, masks.tolist())), []
         for kmer, mask in zip(map(as_text, kmers), which.tolist(), strict=True):
             tokens = [token if place in kept[mask] else "*" for place, token in enumerate(kmer)]

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gramian._arrays import Ids, Ragged, find, join, simd, times_transposed
+from gramian._arrays import Ids, Ragged, find, join, simd
 from gramian._gram import Encoding, Fill, Score
 from gramian._runtime import Array, Resources
 from gramian.kernels._kmers._base import WindowForm
@@ -30,8 +30,7 @@ _TABLE_BYTES, _TABLE_SHARE = 2**30 + 2**20, 0.125
 # A weighted sum is taken to be for at least so many rows.
 _FEWEST_ROWS = 1000
 # An SVM's solver visits each sample about so often.
-_VISITS = 4
-_LARGEST_BLOCK = 1 << 21
+_VISITS = 7
 _UNWEIGHTED = np.empty(0)
 
 
@@ -183,34 +182,41 @@ class Hamming(Encoding):
     def _scanner(self, letters: Array) -> Scanner:
         return Scanner.of(self.form.k, self.form.by_distance, len(letters) + 1)
 
-    def _scanning(self, starts: Ragged) -> Callable[[_Side, Ragged, Array], None]:
-        """The function that adds to a block what these windows give with some of the rows'."""
+    def _segments(self, starts: Ragged) -> tuple[Array, Scanner, Runs]:
+        """The letters, and all else that it takes to scan these of the columns' windows."""
         letters = letters_of(self._columns.sequences)
         scanner = self._scanner(letters)
-        segments = scanner.segments(self._columns.runs(letters, starts))
-        return lambda rows, own, total: scanner.add_block(rows.runs(letters, own), segments, total)
+        return letters, scanner, scanner.segments(self._columns.runs(letters, starts))
 
     def index(self) -> Fill:
         k, columns = self.form.k, self._columns.sequences
-        scanning = self._scan_time() <= self._index_time()
-        scan = self._scanning(windows(columns, k)) if scanning else None
-        add_masked = None if scanning else self.masking.index(columns)
+        if self._scan_time() > self._index_time():
+            fill = self.masking.index(columns)
+            return lambda rows, out: fill(rows.side.sequences, out)
+        letters, scanner, segments = self._segments(windows(columns, k))
 
-        def fill(rows: Hamming, out: Array) -> None:
-            total, own = np.zeros(out.shape), rows.side.sequences
-            if scan:
-                scan(rows.side, windows(own, k), total)
-            elif add_masked:
-                add_masked(own, total)
-            out[...] = total
+        def scan(rows: Hamming, out: Array) -> None:
+            runs = rows.side.runs(letters, windows(rows.side.sequences, k))
+            out[...] = scanner.block(runs, segments, *out.shape)
 
-        return fill
+        return scan
+
+    def _scanned_sums(
+        self, starts: Ragged, coefficients: Array
+    ) -> Callable[[_Side, Ragged], Array]:
+        """The function that scores some of the rows' windows by these of the columns'."""
+        letters, scanner, segments = self._segments(starts)
+        return lambda rows, own: scanner.sums(
+            rows.runs(letters, own), segments, coefficients, len(own)
+        )
 
     def scorer(self, weights: Array) -> Score:
         sequences, n_outputs = self.side.sequences, weights.shape[1]
         n_windows = max(self.n_encoded, _FEWEST_ROWS) * max(sequences.mean_length, 1)
         table_time = self._table_time(n_outputs) / n_windows + LOOKUP_COST * n_outputs
         lookup_time = self.masking.lookup_time(self._n_strands * len(sequences.items))
+        # Each of the columns' masked k-mers is first put in, which takes longer than a lookup.
+        lookup_time *= 1 + 2 * self._n_strands * len(sequences.items) / n_windows
         if len(self.side.weights):
             lookup_time = math.inf
         if table_time < min(lookup_time, self._scan_time()):
@@ -224,27 +230,17 @@ class Hamming(Encoding):
         k, common, columns = self.form.k, self.common, self._columns
         layout, codes = Layout.of(k, len(common)), coded(columns.sequences, common)
         table = KmerTable(layout, self.form.by_distance, codes, columns.weights, coefficients)
-        transposed = np.array(coefficients.T, order="C")
         strays = _stray_windows(codes, len(common), k)
-        scan_strays = self._scanning(strays[0]) if strays else None
-        scan_all = cache(lambda: self._scanning(windows(columns.sequences, k)))
+        by_strays = self._scanned_sums(strays[0], coefficients) if strays else None
+        by_all = cache(lambda: self._scanned_sums(windows(columns.sequences, k), coefficients))
 
         def score(rows: Hamming) -> Array:
             own = coded(rows.side.sequences, common)
             out = table.dot(own, rows.side.weights)
-            if not (scan_strays or len(common) in own.items):
-                return out
-            for part in own.batches(len(own.items), _LARGEST_BLOCK // len(self) + 1):
-                side, some = rows.side.take(part), own.take(part)
-                total, split = (
-                    np.zeros((len(some), len(self))),
-                    _stray_windows(some, len(common), k),
-                )
-                if split:
-                    scan_all()(side, split[0], total)
-                if scan_strays:
-                    scan_strays(side, split[1] if split else windows(some, k), total)
-                out[part] += times_transposed(total, transposed)
+            if split := _stray_windows(own, len(common), k):
+                out += by_all()(rows.side, split[0])
+            if by_strays:
+                out += by_strays(rows.side, split[1] if split else windows(own, k))
             return out
 
         return score

@@ -123,20 +123,21 @@ class Masking:
         return out
 
     def index(self, columns: Ragged) -> Callable[[Ragged, Array], None]:
-        """The function that adds some rows' values to a block."""
+        """The function that writes some rows' values to a block."""
         groups = [
             (factor, masks, self._counted(columns, masks).index())
             for factor, masks in self._groups(columns)
         ]
 
-        def add(rows: Ragged, total: Array) -> None:
-            block = np.empty(total.shape)
+        def write(rows: Ragged, out: Array) -> None:
+            total, block = np.zeros(out.shape), np.empty(out.shape)
             for factor, masks, fill in groups:
                 for part in rows.batches(BATCH / len(masks)):
                     fill(self._counted(rows.take(part), masks), block[part])
                 total += factor * block
+            out[...] = total
 
-        return add
+        return write
 
     def scorer(self, columns: Ragged, coefficients: Array) -> Callable[[Ragged], Array]:
         tables = []

@@ -242,7 +242,7 @@ class _Foreign(SequenceEncoding):
         table = _shared_table(self.k, self.m, self.n_letters)
         clear, marked = rows.kmers()
         for left, right in [(marked, columns[0]), (marked, columns[1]), (clear, columns[1])]:
-            _add_pairs(table, left, right, paired, out)
+            _add_foreign(table, left, right, paired, out)
 
     def diag(self) -> Array:
         out = np.zeros((len(self), 1))
@@ -271,7 +271,7 @@ class _Foreign(SequenceEncoding):
 
 
 @jit
-def _add_pairs(table: Array, rows: Kmers, columns: Kmers, paired: bool, out: Array) -> None:
+def _add_foreign(table: Array, rows: Kmers, columns: Kmers, paired: bool, out: Array) -> None:
     """Add up the table over pairs of k-mers. If `paired`, row i meets column i alone."""
     k = table.shape[3] - 1
     for i in range(rows.offsets.size - 1):

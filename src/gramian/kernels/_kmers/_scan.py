@@ -25,6 +25,7 @@ from gramian._arrays import (
     ranges,
     simd,
     subtract,
+    times_transposed,
 )
 from gramian._runtime import Array, borrowing, stop_if_cancelled
 
@@ -34,8 +35,9 @@ _TALLIES = 4
 # tallies of `_STEPS` steps fit in a byte.
 _SEGMENT, _STEPS = 63, 4
 # In nanoseconds, for a vector of pairs of windows.
-VECTOR_COST = 2.6
+VECTOR_COST = 3.0
 _LONGEST_CALL = 1e8
+_LARGEST_BLOCK = 1 << 21
 
 
 class Runs(NamedTuple):
@@ -127,15 +129,31 @@ class Scanner:
         segments = columns.cut(int(sizes[0]))
         return segments.take((-segments.sizes).argsort(kind="stable"))
 
-    def add_block(self, rows: Runs, segments: Runs, out: Array) -> None:
-        """Add each pair's sum to `out[row, column]`."""
+    def block(self, rows: Runs, segments: Runs, n_rows: int, n_columns: int) -> Array:
+        """The sum for each pair of owners."""
+        out = np.zeros((n_rows, n_columns))
         firsts = np.arange(0, len(segments.sizes), self._lanes)
         panels = np.empty((len(firsts), 4), np.int64)
         panels[:, 0], panels[:, 1] = firsts, np.minimum(firsts + self._lanes, len(segments.sizes))
         panels[:, 2:] = 0, len(rows.sizes)
-        self._run(rows, segments, panels, rows.sizes.sum(), out.reshape(-1), out.shape[1])
+        self._run(rows, segments, panels, rows.sizes.sum(), out.reshape(-1), n_columns)
         if self.base:
-            out += self.base * np.outer(rows.totals(len(out)), segments.totals(out.shape[1]))
+            out += self.base * np.outer(rows.totals(n_rows), segments.totals(n_columns))
+        return out
+
+    def sums(self, rows: Runs, segments: Runs, coefficients: Array, n_rows: int) -> Array:
+        """`block` times the coefficients, with no work for the owners that have no runs."""
+        out = np.zeros((n_rows, coefficients.shape[1]))
+        columns, places = np.unique(segments.owners, return_inverse=True)
+        segments, across = segments._replace(owners=places), coefficients[columns].T.copy()
+        step = _LARGEST_BLOCK // (len(columns) + 1) + 1
+        present = np.unique(rows.owners) if len(columns) else columns
+        for first in range(0, len(present), step):
+            ids = present[first : first + step]
+            some = rows.take(np.flatnonzero((rows.owners >= ids[0]) & (rows.owners <= ids[-1])))
+            some = some._replace(owners=ids.searchsorted(some.owners))
+            out[ids] = times_transposed(self.block(some, segments, len(ids), len(columns)), across)
+        return out
 
     def diagonal(self, rows: Runs, columns: Runs, size: int) -> Array:
         """The sum for row i and column i, of so many."""

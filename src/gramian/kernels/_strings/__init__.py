@@ -15,7 +15,7 @@ from gramian.kernels._strings._sequences import (
 from gramian.kernels._strings._subsequence import Subsequence
 from gramian.kernels._strings._substrings import SuffixArray
 from gramian.kernels._strings._suffix_sort import sort_suffixes
-from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel, coded, letters_of
+from gramian.kernels._strings._unknown import BARRIER, SURVEYED, IgnoringKernel, coded, letters_of
 from gramian.kernels._strings._weighted_degree import WeightedDegree
 from gramian.kernels._strings._windows import hash_windows, marks_in, pieces, windows
 from gramian.kernels._strings._words import (

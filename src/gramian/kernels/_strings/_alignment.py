@@ -12,15 +12,15 @@ from gramian._data import Samples
 from gramian._gram import Encoding, Fill
 from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
-from gramian.kernels._strings._sequences import SequenceKernel, parse
 from gramian.kernels._strings._substitution import Scores, read_scores
+from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel
 
 # Nanoseconds for one cell of one pair's table, in a vector of floats and in wide numbers.
 _CELL_COST = 0.4
 _WIDE_CELL_COST = 8.0
 
 
-class LocalAlignment(SequenceKernel):
+class LocalAlignment(IgnoringKernel):
     """k(x, y) = Σ_π exp(beta score(π)), over all local alignments π, the empty one included.
 
     An alignment scores the sum of its substitutions, less gap_open + (n − 1) gap_extend for each
@@ -40,6 +40,9 @@ class LocalAlignment(SequenceKernel):
     beta : float
         The larger it is, the more the best alignment outweighs the rest, and the nearer the
         normalised matrix comes to the identity.
+    ignore : str or list of tokens, default=None
+        These symbols get the lowest score against all, themselves included. If the training
+        samples are nucleotides, None means those of "NnXx" that `substitution` doesn't list.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -65,16 +68,25 @@ class LocalAlignment(SequenceKernel):
         gap_extend: float,
         beta: float,
         *,
+        ignore: Any = None,
         normalize: bool = True,
     ) -> None:
         self.substitution = substitution
         self.gap_open = gap_open
         self.gap_extend = gap_extend
         self.beta = beta
+        self.ignore = ignore
         self.normalize = normalize
 
+    def _resolve(self, X: Samples, weights: Array | None) -> Self:
+        kernel = super()._resolve(X, weights)
+        if self.ignore is not None or not kernel.ignore:
+            return kernel
+        listed = read_scores(self.substitution).symbols
+        return self._with(ignore="".join(s for s in kernel.ignore if ord(s) not in listed))
+
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        scores, sequences = read_scores(self.substitution), parse(X)
+        scores, sequences = read_scores(self.substitution), self.symbols(X)
         others = np.array([-float(self.gap_open), -float(self.gap_extend), scores.unlisted_match])
         model = _Model(scores, self.beta * scores.table, self.beta * others)
         cost = 10 + _CELL_COST * sequences.mean_length**2
@@ -94,11 +106,14 @@ class _Model:
     def unlisted(self, sequences: Ragged) -> Array:
         return distinct(sequences.items[find(self.listed, sequences.items) == len(self.listed)])
 
-    def coded(self, sequences: Ragged, unlisted: Array) -> Ragged:
+    def coded(self, sequences: Ragged, unlisted: Array, *, as_rows: bool = False) -> Ragged:
         """Number the listed symbols as the table does, and go on with these others."""
         codes = find(self.listed, sequences.items)
         rest = codes == len(self.listed)
         codes[rest] += find(unlisted, sequences.items[rest])
+        if as_rows:
+            # No column has this code.
+            codes[sequences.items == BARRIER] = len(self.listed) + len(unlisted)
         return sequences.holding(codes)
 
     def log_pair(self, x: Array, y: Array) -> float:
@@ -108,11 +123,12 @@ class _Model:
         return _wide.to_logs(total)[0]
 
     def log_diagonal(self, sequences: Ragged) -> Array:
-        codes, out = self.coded(sequences, self.unlisted(sequences)), np.empty(len(sequences))
+        unlisted, out = self.unlisted(sequences), np.empty(len(sequences))
+        rows, codes = self.coded(sequences, unlisted, as_rows=True), self.coded(sequences, unlisted)
 
         def task(part: slice) -> None:
             for i in range(part.start, part.stop):
-                out[i] = self.log_pair(*[_row(codes, i)] * 2)
+                out[i] = self.log_pair(_row(rows, i), _row(codes, i))
 
         SERIAL.split(
             task, len(out), 1, 10000.0 + _WIDE_CELL_COST * sequences.mean_length**2, multiple=1
@@ -166,7 +182,7 @@ class _Alignments(Encoding):
         every = panels(columns)
 
         def fill(rows: _Alignments, out: Array) -> None:
-            codes = self.model.coded(rows.sequences, unlisted)
+            codes = self.model.coded(rows.sequences, unlisted, as_rows=True)
             for panel in every:
                 logs = self.model.log_block(codes, columns, panel)
                 out[:, panel.ids] = np.exp(logs - (rows.halves[:, None] + self.halves[panel.ids]))

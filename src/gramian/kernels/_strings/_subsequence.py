@@ -1,22 +1,24 @@
 """The gap-weighted subsequence kernel."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gramian._arrays import Ragged, distinct, find, simd, where_equal
+from gramian._arrays import Ragged, find, simd, where_equal
 from gramian._base import BOOLEAN, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, UnitLength
 from gramian._runtime import SERIAL, Array, Resources, jit
 from gramian.kernels._strings._panels import LANES, Panel, panels, stretches, zeros
-from gramian.kernels._strings._sequences import DECAY, SequenceEncoding, SequenceKernel, parse
+from gramian.kernels._strings._sequences import DECAY, SequenceEncoding
+from gramian.kernels._strings._unknown import IgnoringKernel, coded, letters_of
 
 # Nanoseconds for one cell of one pair's table.
 _CELL_COST = 0.15
 
 
-class Subsequence(SequenceKernel):
+class Subsequence(IgnoringKernel):
     """k(x, y) = Σ_u φ_u(x) φ_u(y), where φ_u sums decay^span over the occurrences of u.
 
     Here u is any sequence of exactly k symbols, an occurrence may have gaps, and its span runs
@@ -28,6 +30,9 @@ class Subsequence(SequenceKernel):
     k : int
     decay : float
         In (0, 1]. The smaller it is, the less an occurrence with gaps counts.
+    ignore : str or list of tokens, default=None
+        These symbols are in no u, but may fill a gap. None means the unknown
+        bases, "NnXx", if the training samples are nucleotides, and else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -40,13 +45,14 @@ class Subsequence(SequenceKernel):
 
     _constraints = {"k": [POSITIVE_COUNT], "decay": [DECAY], "normalize": [BOOLEAN]}
 
-    def __init__(self, k: int, decay: float, *, normalize: bool = True) -> None:
+    def __init__(self, k: int, decay: float, *, ignore: Any = None, normalize: bool = True) -> None:
         self.k = k
         self.decay = decay
+        self.ignore = ignore
         self.normalize = normalize
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
-        k, decay, sequences = int(self.k), float(self.decay), parse(X)
+        k, decay, sequences = int(self.k), float(self.decay), self.symbols(X)
         cost = 2 + _CELL_COST * k * sequences.mean_length**2
         if self.normalize:
             # The factor for the symbols themselves would cancel, unless it underflowed first.
@@ -75,8 +81,8 @@ class _Subsequences(SequenceEncoding):
         return self.sequences.holding(find(alphabet, self.sequences.items))
 
     def diag(self) -> Array:
-        codes, out = self._coded(distinct(self.sequences.items)), np.empty(len(self))
-        every = panels(codes)
+        letters, out = letters_of(self.sequences), np.empty(len(self))
+        codes, every = self._coded(letters), panels(coded(self.sequences, letters))
 
         def task(part: slice) -> None:
             for panel in every[part]:
@@ -86,8 +92,8 @@ class _Subsequences(SequenceEncoding):
         return out
 
     def index(self) -> Fill:
-        alphabet = distinct(self.sequences.items)
-        every = panels(self._coded(alphabet))
+        alphabet = letters_of(self.sequences)
+        every = panels(coded(self.sequences, alphabet))
 
         def fill(rows: _Subsequences, out: Array) -> None:
             codes = rows._coded(alphabet)

@@ -27,6 +27,7 @@ from gramian.kernels._strings._suffix_index import (
     self_matches,
     tabulate,
 )
+from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel
 from gramian.kernels._strings._windows import hash_windows, pieces, windows
 
 # The columns of a matrix are indexed a block at a time, with one output for each.
@@ -38,7 +39,7 @@ _SORT_COST = 40.0
 _WHAT = "SuffixArray's weights"
 
 
-class SuffixArray(CountingKernel):
+class SuffixArray(IgnoringKernel, CountingKernel):
     """k(x, y) = Σ_w ω_w n_w(x) n_w(y), where n_w counts the substring w, of any length.
 
     A pair takes O(|x| + |y|), however repetitive the strings are, by a suffix array and matching
@@ -56,6 +57,9 @@ class SuffixArray(CountingKernel):
         ω by length: a list that starts at length 1, a mapping from lengths, or a function of the
         length. Or ω by substring: a mapping from strings or tuples of tokens, which are found in
         one pass for each length among them. What is not listed has weight 0.
+    ignore : str or list of tokens, default=None
+        A substring with one of these counts for nothing. None means the unknown
+        bases, "NnXx", if the training samples are nucleotides, and else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -82,12 +86,14 @@ class SuffixArray(CountingKernel):
         min_length: int = 1,
         max_length: int | None = None,
         weights: Any = None,
+        ignore: Any = None,
         normalize: bool = True,
     ) -> None:
         self.decay = decay
         self.min_length = min_length
         self.max_length = max_length
         self.weights = weights
+        self.ignore = ignore
         self.normalize = normalize
 
     def _validate_params(self) -> None:
@@ -105,6 +111,10 @@ class SuffixArray(CountingKernel):
                     f"The keys of {_WHAT} must all be lengths from 1 on, or all be non-empty "
                     "strings or tuples of tokens."
                 )
+
+    def _reads_bases(self, X: Samples, weights: Array | None) -> bool:
+        # Where the user lists the substrings, one that holds an N is meant to count.
+        return not self._lists_substrings() and super()._reads_bases(X, weights)
 
     def _lists_substrings(self) -> bool:
         return isinstance(self.weights, Mapping) and all(
@@ -133,7 +143,7 @@ class SuffixArray(CountingKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         if self._lists_substrings():
             return super()._encode(X, resources)
-        sequences = parse(X)
+        sequences = self.symbols(X)
         if len(sequences.items) + len(sequences) >= MOST_SYMBOLS:
             raise ValueError(
                 f"SuffixArray takes up to {MOST_SYMBOLS:,} symbols at a time, and these samples "
@@ -174,14 +184,14 @@ class SuffixArray(CountingKernel):
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         nothing = Ragged(np.empty(0, np.int64), np.zeros(len(X) + 1, np.int64))
         keys, roots = [nothing], [nothing.holding(np.empty(0))]
-        for _, starts, own, weights in self._occurrences(parse(X), resources):
+        for _, starts, own, weights in self._occurrences(self.symbols(X), resources):
             keys.append(starts.holding(own))
             roots.append(starts.holding(np.sqrt(weights)))
         joined = join(keys)
         return count_keys(joined.items, joined.offsets, join(roots).items)
 
     def name_features(self, X: Samples, keys: Array) -> list[str]:
-        sequences = parse(X)
+        sequences = self.symbols(X)
         names: dict[int, str] = {}
         for length, starts, own, _ in self._occurrences(sequences, SERIAL):
             present = distinct(own)
@@ -207,6 +217,10 @@ class _Substrings(SequenceEncoding):
             alphabet = distinct(own.items)
             codes = find(alphabet, own.items)
             out[part] = self_matches(codes, own.offsets, len(alphabet), self.totals)
+            barred = np.flatnonzero(own.items == BARRIER)
+            for i in distinct(own.offsets.searchsorted(barred, "right")) + (part.start - 1):
+                one = self.take(slice(i, i + 1))
+                out[i] = one.scorer(np.ones((1, 1)))(one)[0, 0]
 
         SERIAL.split(task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), multiple=1)
         return out
@@ -215,7 +229,15 @@ class _Substrings(SequenceEncoding):
         shape = (len(index.nodes) + len(weights), weights.shape[1])
         table = simd.aligned_zeros(shape[0] * shape[1], np.float64).reshape(shape)
         tabulate(index.nodes, index.upward, weights, self.totals, table)
-        return lambda rows: match(index, table, self.totals, rows.sequences)
+
+        def score(rows: _Substrings) -> Array:
+            # In the index a barrier is one more letter, so in a row it becomes one that is not.
+            items = rows.sequences.items
+            return match(
+                index, table, self.totals, rows.sequences.holding(items - (items == BARRIER))
+            )
+
+        return score
 
     def scorer(self, weights: Array) -> Score:
         return self._scorer(SuffixIndex.of(self.sequences), np.array(weights, order="C"))

@@ -17,8 +17,9 @@ BARRIER = -1
 UNKNOWN_BASES = "NnXx"
 """Sequencers write N, and programs that mask repeats N or X. IUPAC's other codes say something."""
 
-# So many samples, spread over all of them, tell what the symbols are.
-_SURVEYED = 1024
+SURVEYED = 1024
+"""So many samples, spread over all of them, tell what the symbols are."""
+
 _ASCII = 128
 
 
@@ -76,7 +77,7 @@ class IgnoringKernel(SequenceKernel):
         return self._with(ignore=UNKNOWN_BASES if self._reads_bases(X, weights) else "")
 
     def _reads_bases(self, X: Samples, weights: Array | None) -> bool:
-        step = len(X) // _SURVEYED + 1
+        step = len(X) // SURVEYED + 1
         some = None if weights is None else weights[::step]
         return are_nucleotides(*self._symbols(X[::step], some))
 

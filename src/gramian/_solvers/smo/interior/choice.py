@@ -137,7 +137,7 @@ def solve_either_way(
         return _smo(gram, problem, settings, guess, report)
     trial, max_iter = _Trial(gram, problem, report), settings.max_iter
     limited = settings._replace(max_iter=trial.step_limit(max_iter), on_round=trial.on_round)
-    if gram.exact.collapses and len(gram) > WORKING_SET_SIZE:
+    if gram.exact.collapses and not gram.has_dear_blocks and len(gram) > WORKING_SET_SIZE:
         # A linear machine's error grows with the distance from the margin.
         limited = limited._replace(tol=settings.tol / 4)
     first = solve(gram, problem, limited, guess)
