@@ -19,6 +19,7 @@ BENCHMARKS = {
     "ramp": "RampSVC beside SVC under label noise",
     "strings": "string kernels, beside CountVectorizer and strkernels",
     "explain": "explanations beside a prediction, and variant effects beside scoring each mutant",
+    "gkm": "gapped k-mer machines, beside the last release and LS-GKM",
     "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
     "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
     "trees": "tree kernels, beside plain Python",

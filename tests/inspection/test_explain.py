@@ -234,7 +234,7 @@ def test_what_is_kept_follows_the_fit_and_is_not_saved():
 
 
 def test_threads_change_nothing(rng):
-    X = random_dna(rng, 300, 60)
+    X = random_dna(rng, 100, 700)
     model = SVC(kernel=Spectrum(4) + GappedKmer(4, 1), n_jobs=1).fit(TRAIN, np.arange(32) % 2)
     assert_array_equal(explain(model, X), explain(model.set_params(n_jobs=3), X))
 

@@ -132,6 +132,7 @@ def test_suffix_array_counts_substrings_where_they_start(weights):
         for start, stop in combinations(range(len(x) + 1), 2):
             piece = x[start:stop]
             weight = 0.75 ** len(piece) if weights is None else weights.get(piece, 0)
+            weight *= "N" not in piece
             parts[start] += weight * sum(y.startswith(piece, at) for at in range(len(y)))
         return parts
 

@@ -37,8 +37,8 @@ _BATCH = 1 << 20
 _ROUNDING = 1e-13
 # From these lengths on, looking windows up in a table is quicker than comparing all their pairs.
 _LONG_EXACT, _LONG_INEXACT = 1500, 6000
-# Rough nanoseconds for each window or substring that a substitution touches.
-_LOOKUP_COST = 60.0
+# A task compares the pairs of windows in so many symbols.
+_PAIRS_BATCH = 1 << 11
 
 
 class Substitutions(NamedTuple):
@@ -206,13 +206,9 @@ def _aligned(
 
     def change(rows: Encoded, wanted: Substitutions, norms: bool, resources: Resources) -> Changes:
         sequences, letters = rows.encoding.sequences, _barred(kernel, wanted.letters)
-        shape, cost = (len(letters), weights.shape[1]), _LOOKUP_COST * min(trie.k, 20)
-        values = by_position(
-            partial(trie.changes, letters=letters), sequences, shape, cost, resources
-        )
-        sums = _totals(
-            by_position(trie.by_position, sequences, shape[1:], cost, resources), sequences
-        )
+        shape = (len(letters), weights.shape[1])
+        values = by_position(partial(trie.changes, letters=letters), sequences, shape, resources)
+        sums = _totals(by_position(trie.by_position, sequences, shape[1:], resources), sequences)
         gained = (letters != BARRIER) * 1.0 - (sequences.items != BARRIER)[:, None]
         return Changes(
             sums, values, rows.encoding.diag(), gained * trie.self_covering(sequences)[:, None]
@@ -254,13 +250,11 @@ def _by_window(
 
     def change(rows: Encoded, wanted: Substitutions, norms: bool, resources: Resources) -> Changes:
         sequences, letters = kernel.barred(wanted.symbols), _barred(kernel, wanted.letters)
-        shape, cost = (len(letters), weights.shape[1]), _LOOKUP_COST * kernel.k
+        shape = (len(letters), weights.shape[1])
         values = by_position(
-            partial(_window_changes, kernel, score, letters), sequences, shape, cost, resources
+            partial(_window_changes, kernel, score, letters), sequences, shape, resources
         )
-        each = by_position(
-            partial(window_values, kernel, score), sequences, shape[1:], _LOOKUP_COST, resources
-        )
+        each = by_position(partial(window_values, kernel, score), sequences, shape[1:], resources)
         if not (norms or kernel.normalize):
             return Changes(_totals(each, sequences), values)
         own = kernel.encode_symbols(sequences, resources).diag()
@@ -278,9 +272,12 @@ def _window_norms(
     sequences, letters = kernel.barred(wanted.symbols), _barred(kernel, wanted.letters)
     exact = len(kernel.window_form().by_distance) == 1
     longest = _LONG_EXACT if exact else _LONG_INEXACT
-    cost = kernel.k * (10 + min(sequences.mean_length, longest) / 10)
     out = by_position(
-        partial(norm_changes, kernel, letters, longest), sequences, letters.shape, cost, resources
+        partial(norm_changes, kernel, letters, longest),
+        sequences,
+        letters.shape,
+        resources,
+        _PAIRS_BATCH,
     )
     spans = list(map(slice, sequences.offsets[:-1].tolist(), sequences.offsets[1:].tolist()))
     for i in np.flatnonzero(sequences.lengths > longest).tolist():

@@ -44,6 +44,7 @@ from gramian.kernels._parts import feature_parts as feature_parts
 from gramian.kernels._parts import require_features as require_features
 from gramian.kernels._strings import BARRIER as BARRIER
 from gramian.kernels._strings import EDIT_BITS as EDIT_BITS
+from gramian.kernels._strings import SURVEYED as SURVEYED
 from gramian.kernels._strings import (
     BagOfWords,
     FuzzyWords,

@@ -14,8 +14,6 @@ from gramian.kernels._kmers._window_table import PlaceScore, table_scorer
 from gramian.kernels._parts import Encoded, Explainer, NoParts, Parts
 from gramian.kernels._strings import by_position, check_positions
 
-# Rough nanoseconds to cut out a window and look it up.
-_WINDOW_COST = 60.0
 _BATCH = 1 << 16
 
 
@@ -94,7 +92,7 @@ def window_explainer(
 
     def explain(rows: Encoded, resources: Resources) -> Parts:
         sequences = kernel.symbols(check_positions(rows.samples))
-        values = by_position(shares, sequences, weights.shape[1:], _WINDOW_COST, resources)
+        values = by_position(shares, sequences, weights.shape[1:], resources)
         parts = Parts("position", values, sequences.offsets)
         return parts.scaled(scales_of(kernel, rows, sequences, resources))
 

@@ -63,7 +63,8 @@ def table_scorer(
 
     def score(sequences: Ragged, starts: Array) -> Array:
         codes = coded(strands(sequences)[0] if both_strands else sequences, letters)
-        out, known = np.empty((len(starts), n_outputs)), slice(None)
+        out = np.empty((len(starts), n_outputs))
+        known: Array | slice = slice(None)
         if (strays := codes.items == len(letters)).any():
             strange = marks_in(strays, starts, k) > 0
             out[strange], known = other()(sequences, starts[strange]), ~strange

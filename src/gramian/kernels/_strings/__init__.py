@@ -19,6 +19,7 @@ from gramian.kernels._strings._substrings import SuffixArray
 from gramian.kernels._strings._suffix_sort import sort_suffixes
 from gramian.kernels._strings._unknown import (
     BARRIER,
+    SURVEYED,
     IgnoringKernel,
     are_nucleotides,
     coded,

@@ -1,5 +1,6 @@
 """The positions of sequences, and a trie of the substrings that support samples have at each."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from gramian.kernels._parts import Encoded, Explainer, Parts
 from gramian.kernels._strings._sequences import BYTES
 from gramian.kernels._strings._unknown import BARRIER, clear_lengths, letters_of
 
-# Rough nanoseconds to follow the substrings from one position down the trie.
-_WALK_COST = 500.0
+# With fewer symbols, NumPy's calls are so short that threads only wait for each other.
+_BATCH = 1 << 15
 
 
 def check_positions(X: Samples) -> list[Any]:
@@ -141,16 +142,21 @@ def _beyond(sequences: Ragged) -> Array:
 
 
 def by_position(
-    score: Any, sequences: Ragged, shape: tuple[int, ...], cost: float, resources: Resources
+    score: Callable[[Ragged], Array],
+    sequences: Ragged,
+    shape: tuple[int, ...],
+    resources: Resources,
+    size: int = _BATCH,
 ) -> Array:
-    """`score` on runs of the sequences, in threads. It gives so much for each of their symbols."""
+    """`score` on runs of `size` symbols, in threads. It gives an array of this shape for each."""
     out, offsets = np.empty((len(sequences.items), *shape)), sequences.offsets
+    parts = list(sequences.batches(size))
 
-    def task(part: slice) -> None:
+    def task(number: int) -> None:
+        part = parts[number]
         out[offsets[part.start] : offsets[part.stop]] = score(sequences.take(part))
 
-    width = (int(sequences.mean_length) + 1) * max(int(np.prod(shape)), 1)
-    resources.split(task, len(sequences), width, cost, multiple=1)
+    resources.run(task, len(parts))
     return out
 
 
@@ -160,7 +166,7 @@ def aligned_explainer(support: Encoded, weights: Array, resources: Resources) ->
 
     def explain(rows: Encoded, resources: Resources) -> Parts:
         sequences = rows.encoding.sequences
-        values = by_position(trie.by_position, sequences, weights.shape[1:], _WALK_COST, resources)
+        values = by_position(trie.by_position, sequences, weights.shape[1:], resources)
         return Parts("position", values, sequences.offsets)
 
     return explain
