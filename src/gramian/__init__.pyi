@@ -7,6 +7,7 @@ from . import distributed as distributed
 from . import export as export
 from . import graph as graph
 from . import hashing as hashing
+from . import inspection as inspection
 from . import io as io
 from . import kernels as kernels
 from . import linear as linear
@@ -28,6 +29,9 @@ from .graph import GraphRegularizedClassifier as GraphRegularizedClassifier
 from .graph import GraphRegularizedRegressor as GraphRegularizedRegressor
 from .hashing import HashedMultitaskClassifier as HashedMultitaskClassifier
 from .hashing import MultitaskHasher as MultitaskHasher
+from .inspection import explain as explain
+from .inspection import top_support as top_support
+from .inspection import variant_effects as variant_effects
 from .kernels import Graph as Graph
 from .kernels import KernelFeatures as KernelFeatures
 from .linear import LinearSVC as LinearSVC

@@ -16,6 +16,7 @@ from gramian._data import (
     column_positions,
     column_values,
     find_missing,
+    holds_vector,
     is_missing,
     is_single_column,
     table_width,
@@ -25,6 +26,7 @@ from gramian._gram import Dot, Encoding, Form, Multiplied, Vectors
 from gramian._runtime import Array, Resources
 from gramian.kernels._base import Kernel, Reader
 from gramian.kernels._function import FunctionOfSamples
+from gramian.kernels._parts import Encoded, Explainer, Parts, seen_through
 
 
 def _select(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Samples:
@@ -60,7 +62,7 @@ def _read(X: Samples, positions: list[int], single: bool, kernel: Kernel) -> Sam
         return kernel.check_samples(column_values(X, positions[0]))
     if len(positions) == 1 and single and not sp.issparse(X):
         values = column_values(X, positions[0])
-        if len(values) and np.ndim(values[0]):  # Each cell holds a whole vector.
+        if len(values) and holds_vector(values[0]):
             return kernel.check_samples(list(values))
     return kernel.check_samples(take_table(X, positions))
 
@@ -113,6 +115,15 @@ class OnColumns(Kernel):
         if isinstance(encoded, FunctionOfSamples) and is_single_column(self.columns):
             return replace(encoded, column=column_name(X, column_positions(X, self.columns)[0]))
         return encoded
+
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        explainer = seen_through(self.selected, self.kernel.explainer)(support, weights, resources)
+
+        def explain(rows: Encoded, resources: Resources) -> Parts:
+            parts = explainer(rows, resources)
+            return parts._replace(kind=(parts.kind, *column_positions(rows.samples, self.columns)))
+
+        return explain
 
 
 class Multitask(Kernel):

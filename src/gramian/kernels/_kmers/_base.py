@@ -10,6 +10,9 @@ from gramian._base import BOOLEAN, COUNT, POSITIVE_COUNT, Constraints
 from gramian._data import Samples
 from gramian._gram import Encoding, Expansion, UnitLength
 from gramian._runtime import Array, Resources
+from gramian.kernels._kmers._by_position import form_scorer, window_explainer
+from gramian.kernels._kmers._window_table import PlaceScore
+from gramian.kernels._parts import Encoded, Explainer
 from gramian.kernels._strings import IgnoringKernel, windows
 
 
@@ -47,12 +50,22 @@ class KmerKernel(IgnoringKernel):
         encoding = self.encode_symbols(self.symbols(X), resources)
         return UnitLength.of(self, encoding) if self.normalize else encoding
 
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        return window_explainer(self, support, weights, resources)
+
+    def place_scorer(self, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
+        return form_scorer(self, support, weights, resources)
+
     def encode_symbols(self, sequences: Ragged, resources: Resources) -> Encoding:
         """The sum over pairs of windows, not normalised, for symbols that have their barriers."""
         raise NotImplementedError
 
     def window_form(self) -> WindowForm:
         raise NotImplementedError
+
+    def outside_form(self, symbols: Array) -> Array:
+        """Which of these symbols keep `window_form` from holding for a window."""
+        return np.zeros(len(symbols), bool)
 
     @property
     def sums_windows(self) -> bool:

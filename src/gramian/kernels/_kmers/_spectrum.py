@@ -11,7 +11,10 @@ from gramian._gram import Dot, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources
 from gramian.kernels._automata import Automaton, as_floats, for_each
 from gramian.kernels._kmers._base import KmerKernel, WindowForm
+from gramian.kernels._kmers._by_position import keyed_scorer
 from gramian.kernels._kmers._strands import spell_canonical, strands
+from gramian.kernels._kmers._window_table import PlaceScore
+from gramian.kernels._parts import Encoded
 from gramian.kernels._strings import (
     CountingKernel,
     as_text,
@@ -87,6 +90,9 @@ class Spectrum(KmerKernel, CountingKernel):
     def _counted(self, sequences: Ragged) -> SparseRows:
         starts = windows(sequences, int(self.k))
         return count_keys(self._keys(sequences, starts.items), starts.offsets)
+
+    def place_scorer(self, support: Encoded, weights: Array, resources: Resources) -> PlaceScore:
+        return keyed_scorer(self._keys, support.encoding, weights)
 
     def window_form(self) -> WindowForm:
         k, both = int(self.k), bool(self.reverse_complement)

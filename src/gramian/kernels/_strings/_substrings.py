@@ -1,7 +1,7 @@
 """The kernel on all substrings."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +12,8 @@ from gramian._base import ARRAY_LIKE, CALLABLE, POSITIVE, POSITIVE_COUNT
 from gramian._data import Samples
 from gramian._gram import Encoding, Fill, Score, UnitLength
 from gramian._runtime import SERIAL, Array, Resources
+from gramian.kernels._parts import Encoded, Explainer, PartFeatures, Parts, unit_explainer
+from gramian.kernels._strings._positions import by_position
 from gramian.kernels._strings._sequences import (
     BYTES,
     CountingKernel,
@@ -27,6 +29,7 @@ from gramian.kernels._strings._suffix_index import (
     self_matches,
     tabulate,
 )
+from gramian.kernels._strings._unknown import BARRIER, IgnoringKernel
 from gramian.kernels._strings._windows import hash_windows, pieces, windows
 
 # The columns of a matrix are indexed a block at a time, with one output for each.
@@ -38,7 +41,7 @@ _SORT_COST = 40.0
 _WHAT = "SuffixArray's weights"
 
 
-class SuffixArray(CountingKernel):
+class SuffixArray(IgnoringKernel, CountingKernel):
     """k(x, y) = Σ_w ω_w n_w(x) n_w(y), where n_w counts the substring w, of any length.
 
     A pair takes O(|x| + |y|), however repetitive the strings are, by a suffix array and matching
@@ -56,6 +59,9 @@ class SuffixArray(CountingKernel):
         ω by length: a list that starts at length 1, a mapping from lengths, or a function of the
         length. Or ω by substring: a mapping from strings or tuples of tokens, which are found in
         one pass for each length among them. What is not listed has weight 0.
+    ignore : str or list of tokens, default=None
+        A substring with one of these counts for nothing. None means the unknown
+        bases, "NnXx", if the training samples are nucleotides, and else none.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -82,12 +88,14 @@ class SuffixArray(CountingKernel):
         min_length: int = 1,
         max_length: int | None = None,
         weights: Any = None,
+        ignore: Any = None,
         normalize: bool = True,
     ) -> None:
         self.decay = decay
         self.min_length = min_length
         self.max_length = max_length
         self.weights = weights
+        self.ignore = ignore
         self.normalize = normalize
 
     def _validate_params(self) -> None:
@@ -105,6 +113,10 @@ class SuffixArray(CountingKernel):
                     f"The keys of {_WHAT} must all be lengths from 1 on, or all be non-empty "
                     "strings or tuples of tokens."
                 )
+
+    def _reads_bases(self, X: Samples, weights: Array | None) -> bool:
+        # Where the user lists the substrings, one that holds an N is meant to count.
+        return not self._lists_substrings() and super()._reads_bases(X, weights)
 
     def _lists_substrings(self) -> bool:
         return isinstance(self.weights, Mapping) and all(
@@ -133,7 +145,7 @@ class SuffixArray(CountingKernel):
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         if self._lists_substrings():
             return super()._encode(X, resources)
-        sequences = parse(X)
+        sequences = self.symbols(X)
         if len(sequences.items) + len(sequences) >= MOST_SYMBOLS:
             raise ValueError(
                 f"SuffixArray takes up to {MOST_SYMBOLS:,} symbols at a time, and these samples "
@@ -174,20 +186,48 @@ class SuffixArray(CountingKernel):
     def batch_features(self, X: Samples, resources: Resources) -> SparseRows:
         nothing = Ragged(np.empty(0, np.int64), np.zeros(len(X) + 1, np.int64))
         keys, roots = [nothing], [nothing.holding(np.empty(0))]
-        for _, starts, own, weights in self._occurrences(parse(X), resources):
+        for _, starts, own, weights in self._occurrences(self.symbols(X), resources):
             keys.append(starts.holding(own))
             roots.append(starts.holding(np.sqrt(weights)))
         joined = join(keys)
         return count_keys(joined.items, joined.offsets, join(roots).items)
 
+    def _explainer(self, support: Encoded, weights: Array, resources: Resources) -> Explainer:
+        if self._lists_substrings():
+            return super()._explainer(support, weights, resources)
+        if self.normalize:
+            return unit_explainer(_by_start, support, weights, resources)
+        return _by_start(support, weights, resources)
+
+    def _part_features(self, X: Samples, resources: Resources) -> PartFeatures:
+        sequences, none = self.symbols(X), np.empty(0, np.int64)
+        found = [(at.items, *rest) for _, at, *rest in self._occurrences(sequences, resources)]
+        starts, keys, weights = map(np.concatenate, zip((none, none, none), *found, strict=True))
+        order = starts.argsort(kind="stable")
+        ends = starts[order].searchsorted(np.arange(len(sequences.items) + 1))
+        return PartFeatures(
+            "position", keys[order], np.sqrt(weights[order]), ends, sequences.offsets
+        )
+
     def name_features(self, X: Samples, keys: Array) -> list[str]:
-        sequences = parse(X)
+        sequences = self.symbols(X)
         names: dict[int, str] = {}
         for length, starts, own, _ in self._occurrences(sequences, SERIAL):
             present = distinct(own)
             found = pieces(X, sequences, starts.items[locate(own, present)], length)
             names.update(zip(present.tolist(), map(spell, found), strict=True))
         return [names[key] for key in keys.tolist()]
+
+
+def _by_start(support: Encoded, weights: Array, resources: Resources) -> Explainer:
+    score = support.encoding.start_scorer(weights)
+
+    def explain(rows: Encoded, resources: Resources) -> Parts:
+        sequences = rows.encoding.sequences
+        values = by_position(score, sequences, weights.shape[1:], resources)
+        return Parts("position", values, sequences.offsets)
+
+    return explain
 
 
 @dataclass(eq=False)
@@ -207,15 +247,31 @@ class _Substrings(SequenceEncoding):
             alphabet = distinct(own.items)
             codes = find(alphabet, own.items)
             out[part] = self_matches(codes, own.offsets, len(alphabet), self.totals)
+            barred = np.flatnonzero(own.items == BARRIER)
+            for i in distinct(own.offsets.searchsorted(barred, "right")) + (part.start - 1):
+                one = self.take(slice(i, i + 1))
+                out[i] = one.scorer(np.ones((1, 1)))(one)[0, 0]
 
         SERIAL.split(task, len(self), 1, _SORT_COST * (self.sequences.mean_length + 10), multiple=1)
         return out
 
-    def _scorer(self, index: SuffixIndex, weights: Array) -> Score:
+    def _scorer(self, index: SuffixIndex, weights: Array, summed: bool = True) -> Score:
         shape = (len(index.nodes) + len(weights), weights.shape[1])
         table = simd.aligned_zeros(shape[0] * shape[1], np.float64).reshape(shape)
         tabulate(index.nodes, index.upward, weights, self.totals, table)
-        return lambda rows: match(index, table, self.totals, rows.sequences)
+
+        def score(rows: _Substrings) -> Array:
+            # In the index a barrier is one more letter, so in a row it becomes one that is not.
+            items = rows.sequences.items
+            queries = rows.sequences.holding(items - (items == BARRIER))
+            return match(index, table, self.totals, queries, summed)
+
+        return score
+
+    def start_scorer(self, weights: Array) -> Callable[[Ragged], Array]:
+        """Like `scorer`, with a row for each position: the substrings that start there."""
+        score = self._scorer(SuffixIndex.of(self.sequences), np.array(weights, order="C"), False)
+        return lambda sequences: score(replace(self, sequences=sequences))
 
     def scorer(self, weights: Array) -> Score:
         return self._scorer(SuffixIndex.of(self.sequences), np.array(weights, order="C"))
