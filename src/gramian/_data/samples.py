@@ -103,12 +103,14 @@ def _cells(X: Samples) -> list[Any]:
         return frames.cells(X, 0) if objects else []
     if isinstance(X, np.ndarray):
         single = X.dtype.kind in "OUT" and X.ndim and X.shape[1:] in ((), (1,))
-        return X.ravel().tolist() if single else []
-    if not isinstance(X, list | tuple):
+        return X.ravel().tolist() if single and X.size and not _is_number(X.flat[0]) else []
+    if not isinstance(X, list | tuple) or not X or (_has_one_cell(X[0]) and _is_number(X[0][0])):
         return []
-    if all(isinstance(row, list | tuple) and len(row) == 1 for row in X):
-        return [] if X and _is_number(X[0][0]) else [row[0] for row in X]
-    return list(X)
+    return [row[0] for row in X] if all(map(_has_one_cell, X)) else list(X)
+
+
+def _has_one_cell(row: object) -> bool:
+    return isinstance(row, list | tuple) and len(row) == 1
 
 
 def _is_number(value: object) -> bool:
@@ -123,7 +125,8 @@ def _from_fingerprints(X: Samples, expected: bool) -> Samples:
     examples = dict(zip(map(type, cells), cells, strict=True)).values()
     found = any(is_fingerprint(cell) or sp.issparse(cell) for cell in examples)
     # NumPy can't read a column whose cells are vectors.
-    nested = cells and isinstance(cells[0], np.ndarray) and (is_table(X) or X[0] is not cells[0])
+    vectors = cells and isinstance(cells[0], np.ndarray) and cells[0].ndim
+    nested = vectors and (is_table(X) or X[0] is not cells[0])
     if not (found or nested or expected) or all(map(_is_number, examples)):
         return X
     advice = "fingerprint it with a generator from rdFingerprintGenerator"

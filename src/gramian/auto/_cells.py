@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from gramian._arrays import content_key
 from gramian._base import is_frame, warn, wrapped
-from gramian._data import Samples, as_samples, is_missing
+from gramian._data import Samples, as_samples, as_vectors, is_fingerprint, is_missing
 from gramian._runtime import Array
 
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
@@ -32,7 +32,8 @@ def as_table(X: Samples) -> Samples:
     """A frame, a sparse matrix or a 2-D array, which holds objects if the rows were lists."""
     table = as_samples(X)
     if isinstance(table, list):
-        table = np.array(table, object)
+        # NumPy would list all the billions of entries of an unfolded fingerprint.
+        table = as_vectors(table) if any(map(is_fingerprint, table)) else np.array(table, object)
     if len(shape := table.shape) != 2 or not min(shape):
         if len(shape) == 1 and shape[0]:
             if table.dtype.names or isinstance(table[0], Mapping):

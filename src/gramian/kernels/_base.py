@@ -99,6 +99,11 @@ class Kernel(Saved):
     def positive_only(self) -> bool:
         return False
 
+    # Whether it takes booleans and integers as they are, which saves a copy of up to 8 times X.
+    @property
+    def reads_narrow(self) -> bool:
+        return False
+
     # Whether it finds the columns of a frame by their names, so that the others don't matter.
     @property
     def reads_by_name(self) -> bool:
@@ -200,7 +205,9 @@ class Kernel(Saved):
 
     def check_samples(self, X: Samples) -> Samples:
         """Validate X, and return it in the container that the other private methods take."""
-        return as_vectors(X) if self.sample_kind == "vectors" else as_samples(X)
+        if self.sample_kind != "vectors":
+            return as_samples(X)
+        return as_vectors(X, keep_narrow=self.reads_narrow)
 
     def _resolve(self, X: Samples, weights: Array | None) -> Self:
         """Freeze parameters as if sample i occurred `weights[i]` times. May return `self`."""
@@ -294,6 +301,11 @@ def overrides(kernel: Kernel, method: str) -> bool:
     return getattr(type(kernel), method) is not getattr(Kernel, method)
 
 
+def has_hooks(kernel: Kernel) -> bool:
+    """Whether a user's own code gets the samples, which is promised float64."""
+    return any(overrides(kernel, name) for name in ("gram", "parse_samples", "resolve"))
+
+
 class _Composite(Kernel):
     """A function of other kernels on the same samples."""
 
@@ -313,6 +325,10 @@ class _Composite(Kernel):
     @property
     def positive_only(self) -> bool:
         return any(kernel.positive_only for kernel in self._parts())
+
+    @property
+    def reads_narrow(self) -> bool:
+        return not has_hooks(self) and all(kernel.reads_narrow for kernel in self._parts())
 
     @property
     def reads_by_name(self) -> bool:

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from gramian import SVC
 from gramian.kernels import (
+    Convolution,
     KernelFeatures,
     OnColumns,
     Propagation,
@@ -76,6 +77,15 @@ def test_what_tells_molecules_apart(kernel):
     assert kernel([MOLECULES[3], Chem.AddHs(MOLECULES[3])])[0, 1] < 0.999
     alike = clone(kernel).set_params(edge_label="weight")
     assert alike(parse("C=CC", "CCC"))[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("node_label", ["label", "element"])
+def test_molecules_do_not_change_a_resolved_kernel(node_label):
+    kernel, molecules = WeisfeilerLehman(node_label=node_label), parse("C=CC", "CCO")
+    graphs = SVC(kernel=kernel).fit(molecules, [0, 1]).support_vectors_
+    assert kernel.resolve(graphs)(molecules).tolist() == kernel(graphs).tolist()
+    bags = [[each] for each in molecules], [[each] for each in graphs]
+    assert_allclose(Convolution(kernel)(*bags), kernel(graphs))
 
 
 def test_labels_are_spelled_as_in_smiles():

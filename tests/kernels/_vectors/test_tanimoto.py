@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rdkit import Chem, DataStructs
 from rdkit.Chem import rdFingerprintGenerator as generators
 
-from gramian import SVC, KernelGPRegressor, MKLClassifier
+from gramian import SVC, AutoKernelClassifier, KernelGPRegressor, MKLClassifier
 from gramian._data import frames
 from gramian.kernels import (
     RBF,
@@ -146,13 +146,14 @@ def test_conforms_in_any_units(kernel, rng):
             kernel(X * unit)
 
 
+@pytest.mark.parametrize("kernel", [Tanimoto(), 2.0 * Tanimoto("dot") + MinMax()], ids=repr)
 @pytest.mark.parametrize("largest", [1, 3])
-def test_narrow_rows_are_not_widened(largest, rng):
+def test_narrow_rows_are_not_widened(kernel, largest, rng):
     X = np.zeros((400, 8192), np.uint8)
     X[:, rng.integers(0, 8192, 40)] = rng.integers(0, largest + 1, (400, 40))
-    Tanimoto()(X[:2], X[:9])
+    assert_array_equal(kernel(X[:2], X[:9]), kernel(X[:2] * 1.0, X[:9] * 1.0))
     tracemalloc.start()
-    Tanimoto()(X[:2], X)
+    kernel(X[:2], X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes
@@ -183,6 +184,10 @@ def test_bad_samples(X, message):
         Tanimoto()(X)
 
 
+def test_a_column_of_scalar_arrays_holds_numbers():
+    assert Linear()([[np.array(2.0)], [np.array(3.0)]])[0, 1] == 6
+
+
 def test_lengths_must_agree_between_the_sides():
     with pytest.raises(ValueError, match=r"1020 features.*1021"):
         Tanimoto()(np.ones((1, 1020), bool), BITS)
@@ -191,6 +196,15 @@ def test_lengths_must_agree_between_the_sides():
 def test_sets_of_fingerprints():
     sets = [list(COUNTS[:3]), list(COUNTS[3:])]
     assert_allclose(Convolution(MinMax())(sets)[0, 1], bulk(COUNTS)[:3, 3:].sum())
+    model = SVC(kernel=Convolution(MinMax())).fit(sets, [0, 1])
+    assert b"rdkit" not in pickle.dumps(model)
+    mixed = [model.support_vectors_[0], sets[1]]
+    assert_array_equal(model.decision_function(mixed), model.decision_function(sets))
+
+
+def test_an_automatic_model_does_not_spell_out_unfolded_fingerprints():
+    with pytest.raises(MemoryError, match="8 x 9,223,372,036,854,775,807 cells"):
+        AutoKernelClassifier().fit(UNFOLDED, Y)
 
 
 def test_a_gaussian_process_weighs_the_kernels():

@@ -115,7 +115,7 @@ class Convolution(FunctionKernel):
         counts = np.array(sizes, np.int64)
         if not parts:
             return None, counts
-        if self.kernel.sample_kind == "vectors" and sp.issparse(parts[0]):
+        if self.kernel.sample_kind == "vectors" and all(map(sp.issparse, parts)):
             return self.kernel.check_samples(sp.vstack(parts, format="csr")), counts
         if self.kernel.sample_kind == "vectors" and not holds_vector(parts[0]):
             parts = [[part] for part in parts]

@@ -42,7 +42,7 @@ class GraphKernel(Kernel):
     _counts = True
 
     # Whether the graphs that it was resolved on had the default node label, which is optional.
-    # This changes no value. It only turns a comparison that would give 0 into an error.
+    # It turns a comparison that would give 0 into an error. Once it is set, `edge_label` is final.
     _labelled: bool | None = None
 
     _constraints = {"node_label": NAME, "edge_label": NAME, "normalize": [BOOLEAN]}
@@ -77,12 +77,13 @@ class GraphKernel(Kernel):
     def _labelling(self, X: Samples) -> dict[str, object]:
         """What these graphs settle about labels, of that which is still open."""
         fields: dict[str, object] = {}
-        if self.node_label == LABEL and self._labelled is None:
-            known = (labelled for labelled in map(_has_labels, X) if labelled is not None)
-            if (labelled := next(known, None)) is not None:
-                fields["_labelled"] = labelled
+        if self.node_label is None or self._labelled is not None:
+            return fields
+        known = (labelled for labelled in map(_has_labels, X) if labelled is not None)
+        if (labelled := next(known, None)) is not None:
+            fields["_labelled"] = labelled
         # Bonds are as much a part of a molecule as atoms. Without node labels, it is a skeleton.
-        if self.edge_label is None and self.node_label is not None and any(map(is_molecule, X)):
+        if self.edge_label is None and any(map(is_molecule, X)):
             fields["edge_label"] = LABEL
         return fields
 

@@ -9,9 +9,7 @@ from gramian._arrays import read_only, simd
 from gramian._data import Copier, Samples, as_vectors, copy_of, is_fingerprint, is_table, plain_row
 from gramian._gram import WIDE, Encoding, Form, Vectors
 from gramian._runtime import Array, Resources, jit
-from gramian.kernels._base import Kernel, Takes, overrides
-
-_HOOKS = ("gram", "parse_samples", "resolve")
+from gramian.kernels._base import Kernel, Takes, has_hooks
 
 
 class VectorKernel(Kernel):
@@ -24,8 +22,7 @@ class VectorKernel(Kernel):
 
     def check_samples(self, X: Any) -> Samples:
         wide = is_table(X) and X.shape[1] >= WIDE and self._reads_single
-        # A user's own code is promised float64.
-        X = as_vectors(X, keep_single=wide and not any(overrides(self, name) for name in _HOOKS))
+        X = as_vectors(X, keep_single=wide and not has_hooks(self))
         if self.positive_only and ((X.data if sp.issparse(X) else X) < 0).any():
             raise ValueError(f"Negative values in data passed to {self!r}, which needs X >= 0.")
         return X

@@ -9,7 +9,7 @@ from gramian._base import one_of
 from gramian._data import Samples, as_vectors
 from gramian._gram import Dot, Encoding, Smaller
 from gramian._runtime import Resources
-from gramian.kernels._base import overrides
+from gramian.kernels._base import has_hooks
 from gramian.kernels._vectors._base import VectorKernel
 from gramian.kernels._vectors._overlaps import Overlaps
 
@@ -20,9 +20,12 @@ _LARGEST = 1e140
 class _OverlapKernel(VectorKernel):
     """The overlap is a sum of minima where values must not be negative, and else of products."""
 
+    @property
+    def reads_narrow(self) -> bool:
+        return not has_hooks(self)
+
     def check_samples(self, X: Any) -> Samples:
-        # A user's own code is promised float64.
-        X = as_vectors(X, keep_narrow=not overrides(self, "gram"))
+        X = as_vectors(X, keep_narrow=self.reads_narrow)
         values = X.data if sp.issparse(X) else X
         if self.positive_only and values.dtype.kind not in "bu" and values.min(initial=0) < 0:
             row = (X < 0).nonzero()[0].min()
