@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
-from gramian import KernelRidge
+from gramian import SVC, KernelRidge
 from gramian.kernels import Automaton, Rational, Spectrum, Subsequence, Transducer
 from gramian.kernels._automata import _pairs, _tables
 from tests.catalogue import STRINGS
@@ -112,6 +112,15 @@ def test_values_beyond_float64():
     assert Rational(COPY)(X)[0, 1] == pytest.approx((0.5 / np.sqrt(0.5 * 0.5008)) ** 1500)
     with pytest.raises(ValueError, match="underflow"):
         Rational(COPY, normalize=False)(X)
+
+
+def test_a_classifier_is_that_of_the_equal_kernel():
+    X = ["ACAC", "GTGT", "CACG", Automaton.from_choices(["T", {"G": 0.7, "A": 0.3}, "T"])]
+    first, second = (
+        SVC(kernel=kernel, tol=1e-9).fit(X, [0, 1, 0, 1]).decision_function(X)
+        for kernel in (Rational(Transducer.ngrams(2)), Spectrum(2))
+    )
+    assert_allclose(first, second, atol=1e-5)
 
 
 def test_bad_transducers():

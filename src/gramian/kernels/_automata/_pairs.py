@@ -90,7 +90,7 @@ def _outputs(machine: Machine, normalize: bool, resources: Resources) -> _Output
     return _Outputs(machine, log_square / 2, None)
 
 
-class _Pool:
+class _Store:
     """What the encodings that are taken from one another share."""
 
     def __init__(self, outputs: list[_Outputs], normalize: bool, resources: Resources) -> None:
@@ -108,7 +108,7 @@ class _Pool:
         tables = Tables([one for one in layouts if one is not None], self.resources)
         return tables, np.where(laid, offsets_of(laid)[:-1], -1)
 
-    def values(self, row: int, other: "_Pool", columns: Array) -> Array:
+    def values(self, row: int, other: "_Store", columns: Array) -> Array:
         (tables, places), (others, other_places) = self.tables, other.tables
         laid = (other_places[columns] >= 0) & (places[row] >= 0)
         logs = np.empty(len(columns))
@@ -125,7 +125,7 @@ class Transduced(Encoding):
     """Two samples with few outputs are compared as sparse rows, and any others as automata."""
 
     kernel: object
-    pool: _Pool
+    store: _Store
     ids: Array
     vectors: Encoding
     cost: float
@@ -162,7 +162,7 @@ class Transduced(Encoding):
         unlisted = sum(len(one.machine.labels) ** 2 for one in outputs if one.listed is None)
         cost = vectors.cost + _TABLE_COST * unlisted / max(len(outputs), 1)
         return cls(
-            kernel, _Pool(outputs, normalize, resources), np.arange(len(sizes)), vectors, cost
+            kernel, _Store(outputs, normalize, resources), np.arange(len(sizes)), vectors, cost
         )
 
     def __len__(self) -> int:
@@ -173,10 +173,10 @@ class Transduced(Encoding):
 
     @property
     def listed(self) -> Array:
-        return self.pool.listed[self.ids]
+        return self.store.listed[self.ids]
 
     def diag(self) -> Array:
-        return np.where(self.listed, self.vectors.diag(), self.pool.squares[self.ids])
+        return np.where(self.listed, self.vectors.diag(), self.store.squares[self.ids])
 
     def index(self) -> Fill:
         fill_listed = self.vectors.index()
@@ -185,8 +185,8 @@ class Transduced(Encoding):
         def fill(rows: Transduced, out: Array) -> None:
             fill_listed(rows.vectors, out)
             for i in range(len(rows)) if len(unlisted) else np.flatnonzero(~rows.listed).tolist():
-                rest = unlisted if rows.pool.listed[rows.ids[i]] else every
-                out[i, rest] = rows.pool.values(rows.ids[i], self.pool, self.ids[rest])
+                rest = unlisted if rows.store.listed[rows.ids[i]] else every
+                out[i, rest] = rows.store.values(rows.ids[i], self.store, self.ids[rest])
 
         return fill
 
