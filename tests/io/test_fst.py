@@ -54,6 +54,9 @@ def test_ways_to_write_one_path(write, text):
         ("0 1 3 5\n1", {"acceptor": False}, (5,)),
         ("0 1 3 5\n1", {"transducer": True}, (3, 5)),
         ("0 1 eps\n1 2 -\n2", {"epsilon": "-"}, ("eps",)),
+        ("0 1 a\n1 2 0\n2", {"epsilon": "0"}, ("a",)),
+        ("0 1 a\n1 2 0\n2", {"numbers": False}, ("a", "0")),
+        ("0 1 one 1\n1 2 two 2\n2 3 um <eps>\n3", {}, ("1", "2")),
         ("0 1 #\n1 2 \xa0\n2", {}, ("#", "\xa0")),
     ],
 )
@@ -79,6 +82,8 @@ def test_a_transducer_keeps_both_sides(write):
     assert_allclose(kernel(["ab"], ["cbcb", "a"]), [[exp(-3), 0]])
     with pytest.raises(ValueError, match=r"line 1.*converge.*transducer=True"):
         read_fst(path)
+    with pytest.raises(ValueError, match=r"no input side.*transducer=True"):
+        Rational(read_fst(write("0 1 a x\n1")))(["a"])
 
 
 def test_no_paths(write):
@@ -86,6 +91,8 @@ def test_no_paths(write):
     assert read_fst(write("3 2.5")).total_cost == pytest.approx(2.5)
     with pytest.warns(UserWarning, match="no final state"):
         assert read_fst(write("0 1 a")).total_cost == inf
+    with pytest.warns(UserWarning, match="no final state can be reached"):
+        assert read_fst(write("0 1 a\n2")).total_cost == inf
 
 
 @pytest.mark.parametrize(
@@ -106,6 +113,14 @@ def test_no_paths(write):
         ("0\t1\t \t0.5\n1", "line 1: a label is blank"),
         ("0\t1\t\t0.5\n1", "line 1: a label is blank"),
         ("0 1 new york 0.5\n1 2 city 0.1\n2", "line 1: .*can't contain spaces"),
+        ("0 1 a 1\n1 2 b 2\n2 3 c l\n3", "line 3: .*acceptor=True"),
+        ("0 1 a 1/2\n0 1 b 1/2\n1", "line 1: .*acceptor=True"),
+        ("0 1 a \u22120.5\n1", "line 1: .*acceptor=True"),
+        ("0 1 a/0.5\n1", "line 1: .*a label and a cost"),
+        ("0,1,a\n1 2 b\n2", "line 1: expected an arc"),
+        ("2\n0 1 a\n1 2 b\n2", "line 1: the start state 2"),
+        ("0 1 a\n1 2 0\n2", "line 2: .*epsilon='0'"),
+        ("0 1 <eps> 1 2\n1 2 0 0\n2", "line 2: .*numbers=False"),
         ("0 1 eps\n1", "line 1: .*epsilon='eps'"),
         ("0 4 a\n4 6 b 2\n6 4 <eps> -2\n6", "line 2: .*states 4, 6 don't converge"),
     ],

@@ -19,7 +19,13 @@ _NUMBER = re.compile(
     r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I
 ).fullmatch
 _WITH_COMMAS = re.compile(r"([-+]?[0-9][-+.0-9e]*|inf\w*),[-+.,_0-9einfty]+", re.I).fullmatch
+_LIKE_A_COST = re.compile(
+    r"[-+\u2212\u2013]?(nan|∞|\.?[0-9][-+0-9./e]*[%;,f]?)|BadNumber", re.I
+).fullmatch
 _BLANK_LABEL = re.compile(r"[0-9]+\t[0-9]+\t(([^ \t]+\t)? \t|\t-?[0-9]*\.[0-9])").match
+_OTHER_SEPARATOR = re.compile(r"""["']?[0-9]+["']?[,;|]""").match
+# As drawings show an arc, or with a comma in place of a space.
+_WITH_COST = re.compile(r".*[^0-9,.][,;]-?[0-9]*\.[0-9]+|.+/-?[0-9]*\.[0-9]+").fullmatch
 _GREEK = re.compile("[α-δζ-ω]").fullmatch
 _EPSILONS = {"<eps>", "<epsilon>", "<ε>", "@0@", "@_epsilon_symbol_@", "!null", "*eps*"}
 
@@ -101,23 +107,24 @@ def read_fst(
     costs = [_cost(path, row, width) for row in arcs]
     sources, targets = ([int(fields[side]) for _, fields in arcs] for side in (0, 1))
     start = int(rows[0][1][0]) if rows else 0
-    if arcs and start not in sources and start not in targets:
-        cause = f"the start state {start} is on no arc. If this line is a name, remove it."
+    if arcs and start not in sources:
+        cause = (
+            f"the start state {start} has no arc that leaves it. The first line gives the start, "
+            "so remove it if it is a name or a count, and move it down if it is a final state."
+        )
         raise file_error(path, rows[0][0], cause)
-    if arcs and not finals:
-        warn(f"{os.fspath(path)} has no final state, so it accepts nothing. Is it cut off?")
 
     def side(column: int, table: FilePath | None) -> list[Hashable]:
         names = None if table is None else _symbol_table(table, encoding)
+        if names is None and numbers is None and epsilon is None:
+            _check_zero(path, arcs, column, 2 if acceptor else 5 - column)
         return _labels(path, arcs, column, names, numbers, epsilon)
 
     outputs = side(width - 1, symbols)
-    if transducer:
-        both = zip(sources, targets, side(2, input_symbols or symbols), outputs, costs, strict=True)
-        return Transducer(both, finals, start=start, costs=True)
+    sides = [side(2, input_symbols or symbols), outputs] if transducer else [outputs]
     try:
-        return Automaton(
-            zip(sources, targets, outputs, costs, strict=True), finals, start=start, costs=True
+        result = (Transducer if transducer else Automaton)(
+            zip(sources, targets, *sides, costs, strict=True), finals, start=start, costs=True
         )
     except DivergenceError as error:
         states = set(error.states)
@@ -125,8 +132,14 @@ def read_fst(
         number = next(
             row[0] for row, *ends, cost in lines if cost < math.inf and states.issuperset(ends)
         )
-        hint = "" if acceptor else " If this is a kernel's transducer, pass transducer=True."
+        hint = " If this is a transducer for Rational, pass transducer=True."
         raise file_error(path, number, f"this arc is on a cycle. {error}{hint}") from None
+    if arcs and not result.n_arcs:
+        warn(
+            f"In {os.fspath(path)} no final state can be reached by an arc from the start, state "
+            f"{start}, which the first line gives. Is the file cut off, or in another order?"
+        )
+    return result
 
 
 def _rows(path: FilePath, encoding: str) -> Iterator[Row]:
@@ -149,7 +162,7 @@ def _rows(path: FilePath, encoding: str) -> Iterator[Row]:
         if begun and titles and len(fields) == 1:
             cause += " If this is an archive of several, as Kaldi writes, give each its own file."
         titles.append(file_error(path, number, cause))
-        like_an_arc = 3 <= len(fields) <= 5 and _WHOLE(fields[1])
+        like_an_arc = (3 <= len(fields) <= 5 and _WHOLE(fields[1])) or _OTHER_SEPARATOR(fields[0])
         if begun or like_an_arc or (fields[0].lstrip("\"'-+")[:1].isdigit() and len(fields) > 1):
             raise titles[-1]
         if titles[MOST_TITLES:]:
@@ -175,6 +188,13 @@ def _cost(path: FilePath, row: Row, column: int) -> float:
 
 
 def _is_acceptor(path: FilePath, arcs: list[Row], wants_transducer: bool) -> bool:
+    for number, fields in arcs:
+        if len(fields) < 5 and _WITH_COST(fields[-1]):
+            cause = (
+                f"{fields[-1][:30]!r} looks like a label and a cost. Put a space between them, or "
+                "pass acceptor=True or acceptor=False if it is one symbol."
+            )
+            raise file_error(path, number, cause)
     other = next((row for row in arcs if len(row[1]) != 4), None)
     if other and len(other[1]) == 3:
         return True
@@ -193,7 +213,11 @@ def _is_acceptor(path: FilePath, arcs: list[Row], wants_transducer: bool) -> boo
         raise file_error(path, other[0], cause)
     if words:
         # A few numbers among words are words, but a few words among numbers are faulty costs.
-        if len(weighted) < len(words):
+        sure = wants_transducer or any(
+            fields[3] == fields[2] or fields[3].lower() in _EPSILONS for _, fields in words
+        )
+        n_words = sum(sure or not _LIKE_A_COST(fields[3]) for _, fields in words)
+        if (len(weighted) if sure else len(fours) - n_words) < n_words:
             return False
     elif weighted or not arcs:
         return True
@@ -222,6 +246,26 @@ def _symbol_table(path: FilePath, encoding: str) -> dict[int, str]:
                 path, number, f"expected a symbol and its number, but found {line[:40]!r}."
             )
     return table
+
+
+def _check_zero(path: FilePath, arcs: list[Row], column: int, other_column: int) -> None:
+    """Refuse a label 0 that its author may have meant as epsilon or as a symbol."""
+    if not (number := next((number for number, fields in arcs if fields[column] == "0"), 0)):
+        return
+    own, other = ({fields[at] for _, fields in arcs} for at in (column, other_column))
+    if all(map(_WHOLE, own)):
+        if "0" in other and not all(map(_WHOLE, other)):
+            cause = (
+                "0 is a symbol on the other side, but this side has only numbers, of which 0 is "
+                "epsilon. Pass numbers=False if it is a symbol, or epsilon='0'."
+            )
+            raise file_error(path, number, cause)
+    elif not any(text.lower() in _EPSILONS or _WHOLE(text) for text in own - {"0"}):
+        cause = (
+            "0 is the only number among symbols, so it could be epsilon. Pass epsilon='0', or "
+            "numbers=False if it is a symbol."
+        )
+        raise file_error(path, number, cause)
 
 
 def _labels(

@@ -20,6 +20,7 @@ class Rational(SequenceKernel):
     Parameters
     ----------
     transducer : Transducer
+        For one in a file, use ``io.read_fst(path, transducer=True)``.
     normalize : bool, default=True
         Whether to divide by √(k(x, x) k(y, y)).
 
@@ -36,6 +37,14 @@ class Rational(SequenceKernel):
     def __init__(self, transducer: Transducer, *, normalize: bool = True) -> None:
         self.transducer = transducer
         self.normalize = normalize
+
+    def _validate_params(self) -> None:
+        if isinstance(self.transducer, Automaton):
+            raise ValueError(
+                "Rational needs an instance of 'Transducer', but got an Automaton, which has no "
+                "input side. read_fst(path, transducer=True) keeps both sides of a file."
+            )
+        super()._validate_params()
 
     def _encode(self, X: Samples, resources: Resources) -> Encoding:
         plain = parse(plain_of(X))
