@@ -64,7 +64,7 @@ def main(run: Run) -> None:
     )
     for k in (4, 8):
         models = {
-            "built in": SVC(kernel=Spectrum(k)),
+            "built in": SVC(kernel=Spectrum(k, ignore="")),
             "compiled, every k-mer": SVC(kernel=Listed(k)),
             "compiled, counted": SVC(kernel=Counted(k)),
             "a Counter": SVC(kernel=InPython(k)),

@@ -215,6 +215,13 @@ def test_a_kernel_that_is_resolved_on_a_sample_says_so(rng, monkeypatch):
         in_process(SVC(kernel=BagOfWords(weights="idf")), *sentences(rng), cuts=[60])
 
 
+def test_unknown_bases_are_ignored_without_fetching_every_sample(rng, monkeypatch):
+    monkeypatch.setattr("gramian.distributed._survey._MOST_RESOLVED_ON", 20)
+    dna, y = ["".join(rng.choice(list("ACGTN"), 20)) for _ in range(40)], np.arange(40) % 2
+    model = in_process(SVC(kernel=2 * Spectrum(2)), dna, y, cuts=[20])[0]
+    assert model.kernel_.kernel.ignore == "NnXx"
+
+
 def test_an_objective_that_is_small_beside_the_targets_is_still_reached(small_sets):
     """Here the tolerance alone, which is on the slopes, leaves it further off."""
     given, data = SVR(epsilon=0), (X[:300, :3], X[:300, 0])

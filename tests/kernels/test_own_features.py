@@ -94,8 +94,8 @@ def texts(rng):
 def test_every_form_restates_spectrum(kernel, texts):
     y, new = np.arange(40) % 2, ["ACGTNN", "TTTT"]
     check_kernel(kernel, texts)
-    assert_allclose(kernel(new, texts), Spectrum(2)(new, texts))
-    ours, theirs = (SVC(kernel=k, tol=1e-9).fit(texts, y) for k in (Spectrum(2), kernel))
+    assert_allclose(kernel(new, texts), (spectrum := Spectrum(2, ignore=""))(new, texts))
+    ours, theirs = (SVC(kernel=k, tol=1e-9).fit(texts, y) for k in (spectrum, kernel))
     loaded = pickle.loads(pickle.dumps(theirs))
     assert_allclose(loaded.decision_function(new), ours.decision_function(new), atol=1e-6)
     features = KernelFeatures(kernel).fit(texts)

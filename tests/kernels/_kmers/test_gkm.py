@@ -68,12 +68,12 @@ def raw_values(kernel, X, Y):
             "reverse_complement": st.booleans(),
         }
     ),
-    st.sampled_from(["scan", "masks", "table"]),
+    st.sampled_from(["scan", "masks", "buckets", "table"]),
 )
 def test_it_matches_its_definition(X, Y, shape, parameters, method):
     kernel = GKM(*shape, normalize=False, **parameters)
     expected, V = raw_values(kernel, X, Y), np.linspace(-1, 2, len(Y))
-    with using(method):
+    with using(method, 4000):
         np.testing.assert_allclose(kernel(X, Y), expected, atol=1e-9)
         np.testing.assert_allclose(kernel.diag(X), raw_values(kernel, X, X).diagonal(), atol=1e-9)
         np.testing.assert_allclose(kernel.matvec(X, Y, V), expected @ V, atol=1e-9)

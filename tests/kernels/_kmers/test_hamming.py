@@ -15,7 +15,7 @@ from tests.kernels._kmers.methods import using
 from tests.kernels._strings import naive
 
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
-METHODS = st.sampled_from(["scan", "masks", "table"])
+METHODS = st.sampled_from(["scan", "masks", "buckets", "table"])
 SHAPES = st.integers(1, 5).flatmap(lambda k: st.tuples(st.just(k), st.integers(0, k)))
 
 
@@ -36,7 +36,7 @@ def test_mismatch_matches_its_definition_with_foreign_symbols(X, Y, shape, n_let
         naive.assert_matches(Mismatch(*shape, alphabet=alphabet), pairs, X, Y)
 
 
-@pytest.mark.parametrize("method", ["scan", "masks", "table"])
+@pytest.mark.parametrize("method", ["scan", "masks", "buckets", "table"])
 @pytest.mark.parametrize("shape", [(4, 2), (6, 3), (5, 2)])
 def test_palindromes_count_once(rng, shape, method):
     X = naive.random_texts(rng, 5, 5, 30, "AT")
@@ -51,11 +51,12 @@ def test_the_methods_agree_past_the_width_of_a_vector_and_a_counter(rng, kernel)
     kernel.set_params(normalize=False)
     with using("scan"):
         scanned = kernel(X)
-    with using("masks", 1 << 15):
-        np.testing.assert_array_equal(kernel(X), scanned)
+    for method in ("masks", "buckets"):
+        with using(method, 1 << 15):
+            np.testing.assert_array_equal(kernel(X), scanned)
 
 
-@pytest.mark.parametrize("method", ["scan", "masks", "table"])
+@pytest.mark.parametrize("method", ["scan", "masks", "buckets", "table"])
 def test_more_symbols_than_a_byte_can_number(rng, method):
     X = [*naive.random_texts(rng, 3, 300, 400, list(map(chr, range(300, 900)))), "ab"]
     with using(method, 1000):
@@ -85,9 +86,10 @@ def test_neither_masks_nor_neighbours_are_listed():
     )
 
 
-def test_long_sequences_take_the_linear_method(rng):
-    X = naive.random_texts(rng, 2, 100_000, 100_000)
-    assert not GappedKmer(4, 1, normalize=False).encode_samples(X, SERIAL).sweeps
+def test_long_sequences_take_the_linear_method(rng, monkeypatch):
+    monkeypatch.delattr("gramian.kernels._kmers._scan._scan")
+    monkeypatch.delattr("gramian.kernels._kmers._buckets._probe")
+    assert GappedKmer(4, 1)(naive.random_texts(rng, 2, 100_000, 100_000)).min() > 0.99
 
 
 def test_the_alphabet_is_frozen_from_the_training_samples():
@@ -116,13 +118,13 @@ def test_a_table_gives_the_sums_with_stray_letters_on_both_sides(rng, letters, k
 
 @pytest.mark.parametrize(
     ("method", "model"),
-    [("scan", SVC(C=3)), ("table", SVC(C=3)), ("table", SVR(C=300, epsilon=0.3))],
-    ids=["triangle", "blocks", "whole block"],
+    [("scan", SVC(C=3)), ("table", SVC(C=3)), ("table", SVR(epsilon=0.3))],
+    ids=["triangle", "blocks", "two variables a sample"],
 )
 def test_training_reaches_the_optimum_of_the_matrix(rng, method, model, monkeypatch):
     monkeypatch.setattr("gramian._gram.lazy._TRIANGLE_WORK", 0)
-    X, y = naive.random_texts(rng, 700, 20, 40), rng.integers(2, size=700)
-    kernel = GappedKmer(5, 1, reverse_complement=True)
+    X, y = naive.random_texts(rng, 560, 12, 24), rng.integers(2, size=560)
+    kernel = GappedKmer(6, 1, reverse_complement=True)
     expected = clone(model).set_params(kernel="precomputed", tol=1e-6).fit(K := kernel(X), y)
     with using(method):
         assert kernel.resolve(X).encode_samples(X, SERIAL).collapses == (method == "table")

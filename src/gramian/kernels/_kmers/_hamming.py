@@ -1,8 +1,8 @@
 """Kernels that sum a weight over all pairs of k-mers, by the pair's Hamming distance.
 
 There are three exact methods, and this chooses among them. Scanning compares every pair, and gives
-the values of short sequences. Masking is linear in the length. A table of all the k-mers of a small
-alphabet gives a weighted sum of values for one lookup a window.
+the values of short sequences. Masking, by hashes or in buckets, is linear in the length. A table
+of all the k-mers of a small alphabet gives a weighted sum of values for one lookup each.
 """
 
 import math
@@ -13,10 +13,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gramian._arrays import Ids, Ragged, find, join, simd
+from gramian._arrays import Ids, Ragged, distinct, find, join, simd
 from gramian._gram import Encoding, Fill, Score
 from gramian._runtime import Array, Resources
 from gramian.kernels._kmers._base import WindowForm
+from gramian.kernels._kmers._buckets import Buckets
 from gramian.kernels._kmers._masks import Masking
 from gramian.kernels._kmers._scan import VECTOR_COST, Runs, Scanner
 from gramian.kernels._kmers._strands import strands
@@ -29,8 +30,10 @@ _STRAY_SHARE = 0.002
 _TABLE_BYTES, _TABLE_SHARE = 2**30 + 2**20, 0.125
 # A weighted sum is taken to be for at least so many rows.
 _FEWEST_ROWS = 1000
-# An SVM's solver visits each sample about so often.
-_VISITS = 7
+# Beyond this size, only a large gain in time is worth the memory.
+_LARGE_TABLES, _LARGE_PENALTY = 2**29, 8
+# An SVM's solver visits each sample about so often, in blocks of about this size.
+_VISITS, _BLOCK = 7, 256
 _UNWEIGHTED = np.empty(0)
 
 
@@ -75,7 +78,7 @@ class Hamming(Encoding):
     kernel: object
     form: WindowForm
     side: _Side
-    masking: Masking
+    maskings: tuple[Masking, Buckets]
     common: Array
     n_encoded: int
     resources: Resources
@@ -92,28 +95,38 @@ class Hamming(Encoding):
         resources: Resources,
         weights: Array | None = None,
     ) -> Self:
+        items = sequences.items
         if form.both_strands:
             sequences, complements = strands(sequences)
-            items = np.concatenate([_spread(sequences.items), _spread(complements.items)])
-        else:
-            items = _spread(sequences.items)
-        letters, counts = np.unique(items[items != BARRIER], return_counts=True)
+            items = np.concatenate([sequences.items, complements.items])
+        letters = distinct(items := items[items != BARRIER])
+        counts = np.bincount(find(letters, items), minlength=len(letters))
         order = counts.argsort(kind="stable")
         common = np.sort(letters[order][counts[order].cumsum() > _STRAY_SHARE * counts.sum()])
         side = _Side(sequences, _UNWEIGHTED if weights is None else weights)
-        masking = Masking(kernel, form.k, form.by_distance, len(letters_of(sequences)))
-        self = cls(kernel, form, side, masking, common, len(sequences), resources)
-
-        scan_time, index_time = self._scan_time(), self._index_time()
-        self.cost = 2 + min(scan_time, index_time) * sequences.mean_length / max(len(self), 1)
-        self.sweeps = scan_time <= index_time
-        # With products from a table, a solver still needs a block each round. At their best size,
-        # the two take this long for a visit to a sample. Otherwise it needs half of the matrix.
-        product_time = self._table_time(1) + LOOKUP_COST * len(sequences.items)
-        self.collapses = (
-            _VISITS * math.sqrt(2 * product_time * self.cost) < len(self) * self.cost / 2
-        )
+        masking = Masking(kernel, form.k, form.by_distance, len(letters))
+        maskings = masking, Buckets(masking, np.square(counts / max(counts.sum(), 1)).sum())
+        self = cls(kernel, form, side, maskings, common, len(sequences), resources)
+        self._plan_training()
         return self
+
+    def _value_time(self, n_columns: int) -> float:
+        """Nanoseconds for a value in a block that is so wide."""
+        scanning = self._scan_time() / max(len(self), 1)
+        masking = min(self._index_times(n_columns)) / max(n_columns, 1)
+        return 2 + min(scanning, masking) * self.side.sequences.mean_length
+
+    def _plan_training(self) -> None:
+        in_rows, in_blocks = self._value_time(len(self)), self._value_time(min(len(self), _BLOCK))
+        # For each sample, a solver needs a whole row, or half of one that it fills block by block.
+        self.sweeps = in_blocks < 2 * in_rows
+        by_rows = len(self) * min(in_rows, in_blocks / 2)
+        # With products from a table it needs only a block each round. At their best size, the two
+        # take this long for each visit to a sample.
+        product_time = self._table_time(1) + LOOKUP_COST * len(self.side.sequences.items)
+        self.collapses = _VISITS * math.sqrt(2 * product_time * in_blocks) < by_rows
+        self.sweeps |= self.collapses
+        self.cost = in_blocks if self.sweeps else in_rows
 
     def __len__(self) -> int:
         return len(self.side.sequences)
@@ -136,10 +149,10 @@ class Hamming(Encoding):
         vectors = self._n_strands * len(self.side.sequences.items) / simd.VECTOR_BYTES
         return VECTOR_COST * (vectors + self.form.k / 2) * (1 + self.form.k // 64)
 
-    def _index_time(self) -> float:
-        if len(self.side.weights):
-            return math.inf
-        return self.masking.index_time(len(self), self._n_strands * self.side.sequences.mean_length)
+    def _index_times(self, n_columns: int) -> list[float]:
+        length = self._n_strands * self.side.sequences.mean_length
+        weighted = len(self.side.weights)
+        return [math.inf if weighted else m.index_time(n_columns, length) for m in self.maskings]
 
     def _table_time(self, n_outputs: int) -> float:
         if len(self.common) < 2 or self.form.k > 32:
@@ -147,13 +160,16 @@ class Hamming(Encoding):
         layout = Layout.of(self.form.k, len(self.common))
         # A classifier has a table for each class, and one class more than outputs.
         size = 8 * (layout.size + layout.width**2 * self.form.k) * n_outputs * (n_outputs + 1)
-        fits = size <= min(_TABLE_BYTES, _TABLE_SHARE * self.resources.memory_bytes)
-        return n_outputs * layout.time if fits else math.inf
+        if size > min(_TABLE_BYTES, _TABLE_SHARE * self.resources.memory_bytes):
+            return math.inf
+        return n_outputs * layout.time * (_LARGE_PENALTY if size > _LARGE_TABLES else 1)
 
     def diag(self) -> Array:
         out, lengths = np.zeros(len(self)), self.side.sequences.lengths
         scanning = VECTOR_COST * (self._n_strands * lengths / simd.VECTOR_BYTES + self.form.k)
-        masking = math.inf if len(self.side.weights) else self._n_strands * self.masking.count_time
+        masking = (
+            math.inf if len(self.side.weights) else self._n_strands * self.maskings[0].count_time
+        )
         short = scanning < masking
 
         def task(part: slice) -> None:
@@ -177,7 +193,7 @@ class Hamming(Encoding):
 
     def masked_diagonal(self) -> Array:
         # With both strands on both sides, every pair of k-mers comes up again, reversed.
-        return self.masking.diagonal(self._columns.sequences) / self._n_strands
+        return self.maskings[0].diagonal(self._columns.sequences) / self._n_strands
 
     def _scanner(self, letters: Array) -> Scanner:
         return Scanner.of(self.form.k, self.form.by_distance, len(letters) + 1)
@@ -190,8 +206,8 @@ class Hamming(Encoding):
 
     def index(self) -> Fill:
         k, columns = self.form.k, self._columns.sequences
-        if self._scan_time() > self._index_time():
-            fill = self.masking.index(columns)
+        if self._scan_time() > min(times := self._index_times(len(self))):
+            fill = self.maskings[np.argmin(times)].index(columns)
             return lambda rows, out: fill(rows.side.sequences, out)
         letters, scanner, segments = self._segments(windows(columns, k))
 
@@ -214,16 +230,14 @@ class Hamming(Encoding):
         sequences, n_outputs = self.side.sequences, weights.shape[1]
         n_windows = max(self.n_encoded, _FEWEST_ROWS) * max(sequences.mean_length, 1)
         table_time = self._table_time(n_outputs) / n_windows + LOOKUP_COST * n_outputs
-        lookup_time = self.masking.lookup_time(self._n_strands * len(sequences.items))
-        # Each of the columns' masked k-mers is first put in, which takes longer than a lookup.
-        lookup_time *= 1 + 2 * self._n_strands * len(sequences.items) / n_windows
-        if len(self.side.weights):
-            lookup_time = math.inf
+        n_symbols = self._n_strands * len(sequences.items)
+        times = [each.lookup_time(n_symbols, n_windows, n_outputs) for each in self.maskings]
+        lookup_time = math.inf if len(self.side.weights) else min(times)
         if table_time < min(lookup_time, self._scan_time()):
             return self._table_scorer(weights)
         if self._scan_time() <= lookup_time:
             return super().scorer(weights)
-        score = self.masking.scorer(self._columns.sequences, weights)
+        score = self.maskings[np.argmin(times)].scorer(self._columns.sequences, weights)
         return lambda rows: score(rows.side.sequences)
 
     def _table_scorer(self, coefficients: Array) -> Score:
@@ -244,11 +258,6 @@ class Hamming(Encoding):
             return out
 
         return score
-
-
-def _spread(symbols: Array) -> Array:
-    """Enough symbols to tell which are common. A prime step is in phase with no repeat."""
-    return symbols[:: next((p for p in (1009, 101, 11) if len(symbols) > 20_000 * p), 1)]
 
 
 def _stray_windows(codes: Ragged, stray: int, k: int) -> tuple[Ragged, Ragged] | None:

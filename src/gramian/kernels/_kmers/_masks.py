@@ -21,7 +21,9 @@ BATCH = 1 << 21
 # Nanoseconds for a masked k-mer: to count and index it, to add it to one column, and to look it up.
 _COUNT_COST = 80.0
 _POSTING_COST = 2.0
-_LOOKUP_COST = 10.0
+_LOOKUP_COST = 15.0
+# Keys that most samples have go into a matrix product, at this cost for a key and a pair.
+_DENSE_COST = 0.1
 # An index of more keys than this takes gigabytes, which only a large gain in time is worth.
 _LARGE_INDEX = 1 << 24
 _LARGE_PENALTY = 20
@@ -71,30 +73,31 @@ class Masking:
         self.counts = {j: float(min(math.comb(k, j), 10**30)) for j in self.factors}
         self.n_masks = sum(self.counts.values())
 
-    def _n_patterns(self, n_masked: int) -> int:
+    def n_patterns(self, n_masked: int) -> int:
         return max(self.n_symbols, 1) ** min(self.k - n_masked, 64)
 
     def _n_keys(self, length: float) -> float:
         """At most how many different masked k-mers so many symbols hold."""
-        return sum(n * min(length, self._n_patterns(j)) for j, n in self.counts.items())
+        return sum(n * min(length, self.n_patterns(j)) for j, n in self.counts.items())
 
     @property
     def count_time(self) -> float:
         return _COUNT_COST * self.n_masks
 
     def index_time(self, n_columns: int, length: float) -> float:
-        # The keys of a row that a column has, where the row is as long as the columns.
-        shared = sum(
-            n * min(length / min(self._n_patterns(j), 10**30), 1) for j, n in self.counts.items()
-        )
+        each = 0.0
+        for n_masked, n in self.counts.items():
+            # The share of a row's keys that a column has, where the row is as long as the columns.
+            share = max(length, 1) / min(self.n_patterns(n_masked), 10**30)
+            each += n * min(_POSTING_COST * share, _DENSE_COST / share)
         large = n_columns * self._n_keys(length) > _LARGE_INDEX
-        return (self.count_time + _POSTING_COST * shared * n_columns) * (
-            _LARGE_PENALTY if large else 1
-        )
+        return (self.count_time + each * n_columns) * (_LARGE_PENALTY if large else 1)
 
-    def lookup_time(self, n_symbols: int) -> float:
+    def lookup_time(self, n_symbols: int, n_windows: float, n_outputs: int) -> float:
+        """With each of so many windows' share of the time to put the columns' symbols in."""
         large = self._n_keys(n_symbols) > _LARGE_INDEX
-        return _LOOKUP_COST * self.n_masks * (_LARGE_PENALTY if large else 1)
+        reading = _LOOKUP_COST * self.n_masks * (1 + 2 * n_symbols / n_windows)
+        return reading * (_LARGE_PENALTY if large else 1)
 
     def _groups(self, sequences: Ragged) -> Iterator[tuple[float, Array]]:
         for n_masked, factor in self.factors.items():
@@ -142,7 +145,7 @@ class Masking:
     def scorer(self, columns: Ragged, coefficients: Array) -> Callable[[Ragged], Array]:
         tables = []
         for factor, masks in self._groups(columns):
-            n_keys = len(masks) * self._n_patterns(self.k - masks.shape[1])
+            n_keys = len(masks) * self.n_patterns(self.k - masks.shape[1])
             scaled = np.multiply(coefficients, factor, order="C")
             tables.append((masks, WeightTable(self._listed(columns, masks), scaled, n_keys)))
 
