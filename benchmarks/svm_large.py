@@ -67,17 +67,12 @@ def _cases(data: Path | None) -> list[Case]:
     ]
 
 
-def _thinned(split: Split, size: int) -> Split:
-    rows = np.random.default_rng(0).permutation(len(split.y_train))[:size]
-    return Split(split.X_train[rows], split.y_train[rows], *(part[:size] for part in split[2:]))
-
-
 def _fit(library: Library, name: str, parameters: Any, split: Split, pipe: Connection) -> None:
     model = getattr(import_from(library.source, library.module), name)(
         **parameters, **library.options
     )
     # The warm-up is large enough to compile what the large fit will use.
-    small = _thinned(split, 500 if library.limit else 10_000)
+    small = split.thinned(500 if library.limit else 10_000)
     model.fit(small.X_train, small.y_train).predict(small.X_test[:500])
     pipe.send(None)
     with PeakMemory() as memory:
@@ -145,9 +140,12 @@ def main(run: Run) -> None:
         "gramian": Library("gramian.svm"),
         "one thread": Library("gramian.svm", options={"n_jobs": 1}),
     }
-    if source := released_source():
+    # Each library takes seconds to start, and the release compiles too.
+    if run.quick:
+        del libraries["one thread"]
+    elif source := released_source():
         libraries["release"] = Library("gramian.svm", source)
-    if find_spec("sklearnex"):
+    if find_spec("sklearnex") and not run.quick:
         libraries["intelex"] = Library("sklearnex.svm", limit=TIME_LIMIT)
     ratios: dict[str, list[tuple[float, float]]] = {name: [] for name in libraries}
     table = Table(
@@ -156,8 +154,8 @@ def main(run: Run) -> None:
         *("fit MB", "test score", "dual objective"),
     )
     cases = [case for case in _cases(run.data) if run.wants(case.name)]
-    for case in cases[:1] if run.quick else cases:
-        split = _thinned(case.load(), 15_000) if run.quick else case.load()
+    for case in run.some(cases):
+        split = case.load().thinned(15_000) if run.quick else case.load()
         for name, library in libraries.items():
             if (result := _measure(library, case, split)) is None:
                 table.row("", name, f"over {library.limit}", *[""] * 6)
@@ -175,6 +173,6 @@ def main(run: Run) -> None:
     if ratios.get("release"):
         fit, predict = map(geometric_mean, zip(*ratios["release"], strict=True))
         print(f"\nAgainst the release, geometric mean: fit {fit}, predict {predict}")
-    if cases:
+    if ratios.get("one thread"):
         fits = statistics.geometric_mean(fit for fit, _ in ratios["one thread"])
         print(f"All threads against one: fits {fits:.2f}×, a product {_product_speedup():.2f}×")

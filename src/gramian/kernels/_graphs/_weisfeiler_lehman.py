@@ -27,7 +27,7 @@ class WeisfeilerLehman(GraphKernel, FeatureKernel):
     O(n_iter × edges) to find. In a directed graph, successors and predecessors are told apart.
     Parallel edges each count, a loop makes a node its own neighbour, and weights are ignored.
 
-    Samples are networkx graphs, adjacency matrices or `Graph` objects.
+    Samples are networkx graphs, RDKit molecules, adjacency matrices or `Graph` objects.
 
     Parameters
     ----------
