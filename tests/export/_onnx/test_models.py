@@ -208,6 +208,11 @@ class Sly(g.SVR):
         return super()._decide(X) + 1
 
 
+class Contrary(g.SVC):
+    def _winners(self, decisions):
+        return (super()._winners(decisions) + 1) % len(self.classes_)
+
+
 def test_wrong_arguments():
     with pytest.raises(NotFittedError):
         to_onnx(g.SVC(), X)
@@ -222,9 +227,23 @@ def test_wrong_arguments():
             to_onnx(g.SVR().fit(X, Y), rows)
 
 
-def test_a_graph_that_differs_from_its_model_is_reported():
-    with pytest.warns(UserWarning, match="differs from the model's on 60 of 60 rows"):
+def test_a_graph_that_differs_from_its_model_is_refused():
+    with pytest.raises(ValueError, match="differs from the model's on 60 of 60 rows"):
         to_onnx(Sly().fit(X, Y), X)
+    with pytest.raises(ValueError, match="'label' differs"):
+        to_onnx(Contrary().fit(X, CODES), X)
+
+
+def test_a_tie_that_falls_the_other_way_is_a_warning():
+    model = Contrary(kernel="linear").fit([[-1.0], [1.0]], [0, 1])
+    with pytest.warns(UserWarning, match="on a class boundary"):
+        to_onnx(model, [[0.0]])
+
+
+@pytest.mark.parametrize("model", [g.KernelRidge(1e-8, kernel="rbf"), g.SVR(C=1e7)], ids=name)
+def test_a_sample_whose_prediction_vanishes_is_not_refused(model):
+    rows = np.linspace(-1, 1, 21)[:, None]
+    assert to_onnx(clone(model).fit(rows, 1e6 * np.sin(3 * rows[:, 0])), [[0.0]])
 
 
 def test_the_extra(monkeypatch):

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 
 import gramian as g
@@ -51,6 +51,15 @@ def test_what_has_no_graph_is_named():
     model = g.SVC(kernel=Spectrum(1)).fit(["a", "b"], [0, 1])
     with pytest.raises(ValueError, match="can't express the kernel Spectrum"):
         skl2onnx.to_onnx(model, np.array([["a"]]))
+
+
+def test_a_pipeline_with_its_own_predict_is_refused():
+    class Doubling(Pipeline):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    with pytest.raises(ValueError, match="differs from the model's"):
+        to_onnx(Doubling([("svr", g.SVR())]).fit(X, Y), X)
 
 
 def converted(model, rows=NEW, **options):

@@ -108,7 +108,7 @@ def couple_by_sweeps(log_odds: Array, order: Array) -> Array:
     n_rows, n_classes = len(log_odds), len(order)
     wins = np.zeros((n_rows, n_classes, n_classes))
     first, second = np.triu_indices(n_classes, 1)
-    wins[:, first, second] = expit(log_odds).clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+    wins[:, first, second] = expit(log_odds).clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
     wins[:, second, first] = 1 - wins[:, first, second]
     systems = -wins * wins.transpose(0, 2, 1)
     systems[:, order, order] = np.square(wins).sum(axis=1)[:, order]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.exceptions import NotFittedError
 
 from gramian._base import require
 from gramian._runtime import Array
@@ -116,12 +117,16 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         raise ValueError(
             f"X has {sum(widths)} features, but {type(model).__name__} is expecting "
             f"{model.n_features_in_} features as input."
+            + " Give read_libsvm_model n_features."
+            * hasattr(model, "zero_based_")
         )
     first, *others = (graph.value(np.float64, each.full_name).cast() for each in operator.inputs)
     results = write(model, first.beside(*others), [each.raw_name for each in operator.inputs])
     if is_classifier(model):
         options = scope.get_options(model, {"raw_scores": False, "nocl": False})
-        matrix = results["scores" if _gives_scores(model, options) else "probabilities"]
+        if (name := "scores" if _gives_scores(model, options) else "probabilities") not in results:
+            raise NotFittedError("predict_proba needs a fit with probability=True.")
+        matrix = results[name]
         if matrix is results.get("scores") and len(model.classes_) == 2:
             matrix = (-matrix).beside(matrix)
         values = [graph.look_up(_labels(model, options), results["label"]).reshape(-1), matrix]

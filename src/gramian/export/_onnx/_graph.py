@@ -306,14 +306,21 @@ class Graph:
         return proto, [self.value(result.dtype) for result in results]
 
     def loop(
-        self, n_turns: Value, body: Callable[..., Sequence[Value]], *state: Value
+        self,
+        n_turns: Value,
+        body: Callable[..., Sequence[Value]],
+        *state: Value,
+        ends: bool = False,
     ) -> list[Value]:
-        """`body(turn, *state)` returns the next state, and then whatever is to be stacked."""
+        """`body(turn, *state)` returns the next state, and then whatever is to be stacked.
+
+        If it `ends` by itself, those come after a scalar that says whether to go on.
+        """
         turn, going = self.value(np.int64), self.value(np.bool_)
         inner = [self.value(value.dtype) for value in state]
         inputs = [self.declared(turn, []), self.declared(going, []), *map(self.declared, inner)]
         proto, (_, *results) = self._subgraph(
-            inputs, lambda: [going.op("Identity"), *body(turn, *inner)]
+            inputs, lambda: [*([] if ends else [going.op("Identity")]), *body(turn, *inner)]
         )
         self.add("Loop", [n_turns, self.constant(True, np.bool_), *state], results, body=proto)
         return results

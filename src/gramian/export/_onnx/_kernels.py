@@ -23,7 +23,7 @@ _TINY = float(np.finfo(np.float64).tiny)
 _HUGE = 1e300
 
 
-def parts_of(kernel: Any) -> list[Any]:
+def operands(kernel: Any) -> list[Any]:
     if isinstance(kernel, kernels.Sum | kernels.Product):
         return [part for _, part in kernel.named_parts()]
     return [kernel.kernel] if type(kernel) in _COMPOSITE else []
@@ -39,7 +39,7 @@ def check_expressible(kernel: Any) -> None:
     elif type(kernel) in _ON_VECTORS or kernel is additive_chi2_kernel:
         return None
     elif type(kernel) in _COMPOSITE:
-        for part in parts_of(kernel):
+        for part in operands(kernel):
             check_expressible(part)
         return None
     elif type(kernel).__module__ == "gramian.kernels" and not _holds_code(kernel):
@@ -193,7 +193,7 @@ def _on_table(kernel: TableKernel, pairs: Pairs) -> Value:
 
 
 def _each(kernel: Any, pairs: Pairs) -> list[Value]:
-    return [values(part, pairs) for part in parts_of(kernel)]
+    return [values(part, pairs) for part in operands(kernel)]
 
 
 Formulas = dict[type, Callable[[Any, Pairs], Any]]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.base import clone, is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
 import gramian.approximation as approximation
@@ -13,12 +13,12 @@ import gramian.linear as linear
 import gramian.mkl as mkl
 import gramian.svm as svm
 from gramian._data import name_order
-from gramian._estimator import Formula
+from gramian._estimator import Formula, widened
 from gramian.export._onnx._graph import Value, batch_size
 from gramian.export._onnx._kernels import check_expressible
 from gramian.export._onnx._sums import evaluate, n_outputs
 from gramian.export._onnx._tables import expert_scores
-from gramian.export._onnx._votes import best, expit, one_against_one, positive, spread
+from gramian.export._onnx._votes import best, expit, one_against_one, positive, spread, wins
 
 Results = dict[str, Value]
 """Matrices by the names in `METHODS`. A "label" is a position in `labels_of(model)`."""
@@ -56,9 +56,15 @@ def _pairs(model: svm.BaseSVC) -> Plan:
 
 
 def _one_class(model: svm.BaseOneClass) -> Plan:
-    return _from_sums(
-        model.formula(), lambda f: {"label": f.op("GreaterOrEqual", 0).cast(np.int64), "scores": f}
-    )
+    def finish(f: Value) -> Results:
+        results = {"label": wins(f, svm.parts_of(model).zero_loses).cast(np.int64), "scores": f}
+        if (marks := getattr(model, "prob_density_marks_", None)) is not None:
+            passed = f.op("GreaterOrEqual", marks).cast().reduce("Sum", 1)
+            inlier = (passed / len(marks)).clip(0.001, 0.999)
+            results["probabilities"] = (1 - inlier).beside(inlier)
+        return results
+
+    return _from_sums(model.formula(), finish)
 
 
 def _ridge_formula(model: Any) -> Formula:
@@ -189,6 +195,16 @@ def plan_for(model: Any) -> Plan:
 
 def labels_of(model: Any) -> Any:
     return np.array([-1, 1]) if is_outlier_detector(model) else model.classes_
+
+
+def of_width(model: Any, width: int) -> Any:
+    """A machine from a file also takes columns beyond those that its support vectors name."""
+    if not isinstance(model, svm.BaseSVM) or width <= getattr(model, "n_features_in_", width):
+        return model
+    parts = svm.parts_of(model)
+    records = parts.records | {"n_features_in_": width}
+    wider = parts._replace(vectors=widened(parts.vectors, width), records=records)
+    return svm.assemble_svm(clone(model), wider)
 
 
 def _training_columns(model: Any) -> list[str] | None:

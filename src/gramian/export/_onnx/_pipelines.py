@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from gramian._base import require, warn
 from gramian._data import Samples, column_positions, is_missing, names_of, take_table
 from gramian.export._onnx._graph import Value
-from gramian.export._onnx._models import Results, is_ours, labels_of, plan_for, write
+from gramian.export._onnx._models import Results, is_ours, labels_of, of_width, plan_for, write
 from gramian.export._onnx._running import session_for
 from gramian.export._onnx._samples import as_labels
+from gramian.export._shared import best_of
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -29,8 +30,8 @@ def steps_of(model: Any) -> list[Any]:
         return [step for _, part in model.steps for step in steps_of(part)]
     if isinstance(model, FrozenEstimator):
         return steps_of(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
+    if (best := best_of(model)) is not model:
+        return steps_of(best)
     if hasattr(model, "cv_results_") and not getattr(model, "refit", True):
         raise ValueError("The search has no best model to write, since it has refit=False.")
     (plan_for if is_ours(model) else check_is_fitted)(model)
@@ -62,7 +63,7 @@ def write_steps(steps: list[Any], x: Value, sample: Samples, inner: bool = False
 
 def _step(model: Any, x: Value, sample: Samples, inner: bool) -> Results:
     if is_ours(model):
-        results = write(model, x, names_of(sample))
+        results = write(of_width(model, sample.shape[1]), x, names_of(sample))
         if "label" in results:
             results["label"] = x.graph.look_up(as_labels(labels_of(model)), results["label"])
         return results

@@ -12,7 +12,7 @@ from gramian._data import Samples, column_positions, count, dense, take, take_ta
 from gramian._estimator import Formula
 from gramian._runtime import Array
 from gramian.export._onnx._graph import Value
-from gramian.export._onnx._kernels import checked, parts_of, prior_roots, values
+from gramian.export._onnx._kernels import checked, operands, prior_roots, values
 from gramian.export._onnx._pairs import AllPairs
 from gramian.export._onnx._samples import as_numbers
 from gramian.svm import all_pairs, linear_weights
@@ -26,7 +26,7 @@ def _terms(
         positions = column_positions(samples, kernel.columns)
         yield from _terms(kernel.kernel, factor, x.take(positions), take_table(samples, positions))
     elif type(kernel) in (kernels.Sum, kernels.Scaled):
-        for part in parts_of(kernel):
+        for part in operands(kernel):
             yield from _terms(part, factor * getattr(kernel, "factor", 1.0), x, samples)
     else:
         yield kernel, factor, x, samples

@@ -5,7 +5,7 @@ import numpy as np
 from gramian._runtime import Array
 from gramian._solvers.smo import platt
 from gramian.export._onnx._graph import Value
-from gramian.svm import BaseSVC, all_pairs
+from gramian.svm import BaseSVC, all_pairs, parts_of
 
 
 def best(scores: Value) -> Value:
@@ -35,15 +35,44 @@ def _tables(upper: Value, lower: Value, n_classes: int) -> Value:
     return upper.zeros().beside(upper, lower).take(places)
 
 
+def _systems(log_odds: Value, n_classes: int) -> Value:
+    """For each row, the symmetric matrix whose quadratic form the probabilities minimise."""
+    chances = expit(log_odds).clip(platt.SMALLEST_PROBABILITY, 1 - platt.SMALLEST_PROBABILITY)
+    losses = _tables(1 - chances, chances, n_classes)
+    totals = (losses * losses).reduce("Sum", 2)
+    return totals * np.eye(n_classes) - losses * losses.op("Transpose", perm=[0, 2, 1])
+
+
+def _swept(log_odds: Value, order: Array) -> Value:
+    """`platt.couple_by_sweeps`. A row that has stopped stays as it is, and so stays stopped."""
+    graph, n_classes = log_odds.graph, len(order)
+    systems = _systems(log_odds, n_classes)
+
+    def descend(turn: Value, shares: Value, slopes: Value) -> list[Value]:
+        at = graph.look_up(order, turn.with_axis(0))
+        row = systems.take(at).reduce("Sum", 1, keep=False)
+        step = ((slopes * shares).reduce("Sum", 1) - slopes.take(at)) / row.take(at)
+        unit = graph.constant(np.eye(n_classes)).take(at, axis=0)
+        return [(shares + step * unit) / (step + 1), (slopes + step * row) / (step + 1)]
+
+    def sweep(turn: Value, shares: Value) -> list[Value]:
+        slopes = (systems * shares.with_axis(1)).reduce("Sum", 2, keep=False)
+        errors = abs(slopes - (slopes * shares).reduce("Sum", 1)).reduce("Max", 1)
+        going = errors.op("GreaterOrEqual", 0.005 / n_classes)
+        moved, _ = graph.loop(graph.integers(n_classes), descend, shares, slopes)
+        n_going = going.cast().reduce("Sum", 0, 1, keep=False)
+        return [n_going.cast(np.bool_), going.where(moved, shares)]
+
+    start = log_odds.zeros(n_classes) + 1 / n_classes
+    return graph.loop(graph.integers(max(100, n_classes)), sweep, start, ends=True)[0]
+
+
 def _coupled(log_odds: Value, n_classes: int) -> Value:
     """`platt.couple`. Its matrices are positive definite, so elimination needs no pivoting."""
     if n_classes == 2:
         return expit(log_odds.beside(-log_odds))
     graph, eye, least = log_odds.graph, np.eye(n_classes), platt.SMALLEST_PROBABILITY
-    wins = expit(log_odds).clip(least, 1 - least)
-    losses = _tables(1 - wins, wins, n_classes)
-    totals = (losses * losses).reduce("Sum", 2)
-    system = 1 - losses * losses.op("Transpose", perm=[0, 2, 1]) + totals * eye
+    system = _systems(log_odds, n_classes) + 1
 
     def eliminate(turn: Value, matrix: Value) -> list[Value]:
         at = turn.with_axis(0)
@@ -71,29 +100,44 @@ def _favouring(probabilities: Value, winners: Value, n_classes: int) -> Value:
     return right.where(probabilities, mended / mended.reduce("Sum", 1))
 
 
+def wins(decisions: Value, zero_loses: bool) -> Value:
+    """1 where a pair's first class wins, or a row is an inlier, and else 0."""
+    return decisions.op("Greater" if zero_loses else "GreaterOrEqual", 0).cast()
+
+
+def _totals(upper: Value, lower: Value, n_classes: int) -> Value:
+    return _tables(upper, lower, n_classes).reduce("Sum", 2, keep=False)
+
+
 def one_against_one(model: BaseSVC, sums: Value) -> dict[str, Value]:
-    n_classes = len(model.classes_)
+    n_classes, (present, favours) = len(model.classes_), model.coupling()
     if model.break_ties and model.decision_function_shape == "ovo":
         raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+    # A model from elsewhere keeps that library's rules. One saved in format 1 is our own.
+    zero_loses, order, by_sweeps = False, np.arange(n_classes), False
+    if not favours:
+        parts = parts_of(model)
+        zero_loses, by_sweeps = parts.zero_loses, parts.couples_by_sweeps
+        order = order if parts.class_order is None else parts.class_order
+    decisions = -sums if n_classes == 2 else sums
+    won = wins(decisions, zero_loses)
     if n_classes == 2:
-        decisions, results = -sums, {"label": positive(sums), "scores": sums}
+        results = {"label": (1 - won).cast(np.int64), "scores": sums}
     else:
-        decisions, wins = sums, sums.op("GreaterOrEqual", 0).cast()
-        votes, confidence = (
-            _tables(*sides, n_classes).reduce("Sum", 2, keep=False)
-            for sides in [(wins, 1 - wins), (sums, -sums)]
-        )
-        against_rest = votes + confidence / ((abs(confidence) + 1) * 3)
+        voted = sums.graph.look_up(order, best(_totals(won, 1 - won, n_classes).take(order)))
+        won, confidence = wins(decisions, False), _totals(sums, -sums, n_classes)
+        against_rest = _totals(won, 1 - won, n_classes) + confidence / ((abs(confidence) + 1) * 3)
         results = {
-            "label": best(against_rest if model.break_ties else votes),
+            "label": best(against_rest) if model.break_ties else voted,
             "scores": against_rest if model.decision_function_shape == "ovr" else sums,
         }
     if len(model.probA_):
-        (present, favours), (first, second) = model.coupling(), all_pairs(n_classes)
+        first, second = all_pairs(n_classes)
         odds = (decisions * -model.probA_ - model.probB_).take(
             np.flatnonzero(present[first] & present[second])
         )
-        found = spread(_coupled(odds, int(present.sum())), present, sums.zeros())
+        found = _swept(odds, order) if by_sweeps else _coupled(odds, int(present.sum()))
+        found = spread(found, present, sums.zeros())
         results["probabilities"] = (
             _favouring(found, results["label"], n_classes) if favours else found
         )

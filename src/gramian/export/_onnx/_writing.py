@@ -37,7 +37,7 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
     X_sample : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         One or more rows that the model accepts. The graph's input "X" is a dense matrix of their
         type (float64 for lists), with their columns in their order. If onnxruntime is installed,
-        the graph is compared with the model on the first 100, and a difference gives a warning.
+        the graph is compared with the model on the first 100, and refused if they differ.
 
     Returns
     -------
@@ -50,7 +50,8 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
     ------
     ValueError
         For what ONNX can't hold: a kernel on strings, trees or graphs, one that is precomputed or
-        runs your own code, columns of text, or more than 2 GB.
+        runs your own code, columns of text, or more than 2 GB. Also if the graph's results differ
+        from the model's. On a row that lies on a class boundary, that is only a warning.
 
     Examples
     --------
@@ -67,10 +68,11 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
     if not (steps := steps_of(model)):
         raise TypeError(f"Expected a fitted estimator, but got {model!r:.100}.")
     rows, sample = _read(X_sample)
-    expected = _expected(steps, sample, rows.dtype)
+    inner = not hasattr(model, "predict")
+    expected = _expected(model, output_names(steps[-1], inner), sample, rows.dtype)
     graph = Graph()
     x = graph.value(rows.dtype, "X")
-    results, outputs = write_steps(steps, x.cast(), sample), []
+    results, outputs = write_steps(steps, x.cast(), sample, inner), []
     for name, wanted in expected.items():
         result = results[name] if wanted.dtype.hasobject else results[name].cast(wanted.dtype)
         if wanted.ndim == 1:
@@ -87,7 +89,7 @@ def to_onnx(model: Any, X_sample: Samples) -> Any:
     )
     if names := names_of(sample):
         helper.set_model_props(proto, {"feature_names": json.dumps(names)})
-    compare(proto, rows, expected)
+    compare(proto, rows, expected, steps, sample)
     return proto
 
 
@@ -107,13 +109,11 @@ def _read(X: Samples) -> tuple[Array, Samples]:
     return rows, wrapped(X).select(nw.all().cast(nw.Float64)).to_native()
 
 
-def _expected(steps: list[Any], sample: Samples, dtype: np.dtype) -> dict[str, Array]:
+def _expected(model: Any, names: list[str], sample: Samples, dtype: np.dtype) -> dict[str, Array]:
     """What the model gives. This is also where it refuses a sample with the wrong columns."""
-    for step in steps[:-1]:
-        sample = step.transform(sample)
     expected = {}
-    for name in output_names(steps[-1]):
-        values = np.asarray(dense(getattr(steps[-1], METHODS[name])(sample)))
+    for name in names:
+        values = np.asarray(dense(getattr(model, METHODS[name])(sample)))
         single = name == "features" and dtype == np.float32
         real = np.float32 if single else np.float64
         expected[name] = as_labels(values) if name == "label" else values.astype(real)
