@@ -27,7 +27,8 @@ def nystroem():
 
 def test_scikit_learns_steps_before_and_after_ours():
     assert_same(make_pipeline(MinMaxScaler(), "passthrough", PCA(3), g.SVC()).fit(X, WORDS))
-    assert_same(make_pipeline(nystroem(), LogisticRegression()).fit(X, WORDS))
+    proto = assert_same(make_pipeline(nystroem(), LogisticRegression()).fit(X, WORDS))
+    assert run(proto, X[:0])["probabilities"].shape == (0, 4)
     assert_same(make_pipeline(make_union(nystroem(), g.KernelPCA(2)), Ridge()).fit(X, Y))
 
 
@@ -46,6 +47,8 @@ def test_a_search_over_columns_with_gaps():
 def test_what_has_no_graph_is_named():
     with pytest.raises(ValueError, match="step FunctionTransformer"):
         to_onnx(make_pipeline(FunctionTransformer(np.sin), g.SVR()).fit(X, Y), X)
+    with pytest.raises(ValueError, match="labels of the step LogisticRegression to 32 bits"):
+        to_onnx(make_pipeline(nystroem(), LogisticRegression()).fit(X, CODES << 40), X[:1])
     with pytest.raises(ValueError, match="refit=False"):
         to_onnx(GridSearchCV(g.SVR(), {"C": [1]}, cv=2, refit=False).fit(X, Y), X)
     model = g.SVC(kernel=Spectrum(1)).fit(["a", "b"], [0, 1])

@@ -202,7 +202,7 @@ def of_width(model: Any, width: int) -> Any:
     if not isinstance(model, svm.BaseSVM) or width <= getattr(model, "n_features_in_", width):
         return model
     parts = svm.parts_of(model)
-    records = parts.records | {"n_features_in_": width}
+    records = {**parts.records, "n_features_in_": width}
     wider = parts._replace(vectors=widened(parts.vectors, width), records=records)
     return svm.assemble_svm(clone(model), wider)
 

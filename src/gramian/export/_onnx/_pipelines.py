@@ -115,7 +115,13 @@ def _converted(model: Any, width: int, dtype: type, opset: int) -> Any:
 
 def _foreign(model: Any, x: Value, width: int, names: list[str]) -> Results:
     """Splice in what skl2onnx makes of a step of another library's."""
-    graph, name = x.graph, type(model).__name__
+    graph, name, n_rows = x.graph, type(model).__name__, x.n_rows().with_axis(0)
+    if "label" in names:
+        labels = as_labels(labels_of(model))
+        if not labels.dtype.hasobject and not all(-(2**31) <= c < 2**31 for c in labels.tolist()):
+            raise ValueError(f"skl2onnx would cut the labels of the step {name} to 32 bits.")
+        # Some of its classifiers fail on no rows, so they get one.
+        x = x.beside(graph.constant(np.zeros(width)), axis=0).between([0], n_rows.op("Max", 1), 0)
     # Neither skl2onnx nor onnxruntime has a common class for its errors.
     try:
         proto = _converted(model, width, np.float64, graph.opset)
@@ -133,8 +139,7 @@ def _foreign(model: Any, x: Value, width: int, names: list[str]) -> Results:
     results = {}
     for key, output in zip(names, outputs, strict=False):
         if key == "label":
-            is_text = as_labels(labels_of(model)).dtype.hasobject
-            results[key] = graph.value(object if is_text else np.int64, output.name)
+            results[key] = graph.value(object if labels.dtype.hasobject else np.int64, output.name)
         else:
             results[key] = graph.value(x.dtype, output.name).cast()
-    return results
+    return {key: value.between([0], n_rows, 0) for key, value in results.items()}
