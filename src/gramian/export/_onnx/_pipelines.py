@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from gramian._base import require, warn
 from gramian._data import Samples, column_positions, is_missing, names_of, take_table
 from gramian.export._onnx._graph import Value
-from gramian.export._onnx._models import Results, is_ours, labels_of, plan_for, write
+from gramian.export._onnx._models import Results, is_ours, labels_of, of_width, plan_for, write
 from gramian.export._onnx._running import session_for
 from gramian.export._onnx._samples import as_labels
+from gramian.export._shared import best_of
 
 
 def steps_of(model: Any) -> list[Any]:
@@ -29,8 +30,8 @@ def steps_of(model: Any) -> list[Any]:
         return [step for _, part in model.steps for step in steps_of(part)]
     if isinstance(model, FrozenEstimator):
         return steps_of(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
+    if (best := best_of(model)) is not model:
+        return steps_of(best)
     if hasattr(model, "cv_results_") and not getattr(model, "refit", True):
         raise ValueError("The search has no best model to write, since it has refit=False.")
     (plan_for if is_ours(model) else check_is_fitted)(model)
@@ -62,7 +63,7 @@ def write_steps(steps: list[Any], x: Value, sample: Samples, inner: bool = False
 
 def _step(model: Any, x: Value, sample: Samples, inner: bool) -> Results:
     if is_ours(model):
-        results = write(model, x, names_of(sample))
+        results = write(of_width(model, sample.shape[1]), x, names_of(sample))
         if "label" in results:
             results["label"] = x.graph.look_up(as_labels(labels_of(model)), results["label"])
         return results
@@ -114,7 +115,13 @@ def _converted(model: Any, width: int, dtype: type, opset: int) -> Any:
 
 def _foreign(model: Any, x: Value, width: int, names: list[str]) -> Results:
     """Splice in what skl2onnx makes of a step of another library's."""
-    graph, name = x.graph, type(model).__name__
+    graph, name, n_rows = x.graph, type(model).__name__, x.n_rows().with_axis(0)
+    if "label" in names:
+        labels = as_labels(labels_of(model))
+        if not labels.dtype.hasobject and not all(-(2**31) <= c < 2**31 for c in labels.tolist()):
+            raise ValueError(f"skl2onnx would cut the labels of the step {name} to 32 bits.")
+        # Some of its classifiers fail on no rows, so they get one.
+        x = x.beside(graph.constant(np.zeros(width)), axis=0).between([0], n_rows.op("Max", 1), 0)
     # Neither skl2onnx nor onnxruntime has a common class for its errors.
     try:
         proto = _converted(model, width, np.float64, graph.opset)
@@ -132,8 +139,7 @@ def _foreign(model: Any, x: Value, width: int, names: list[str]) -> Results:
     results = {}
     for key, output in zip(names, outputs, strict=False):
         if key == "label":
-            is_text = as_labels(labels_of(model)).dtype.hasobject
-            results[key] = graph.value(object if is_text else np.int64, output.name)
+            results[key] = graph.value(object if labels.dtype.hasobject else np.int64, output.name)
         else:
             results[key] = graph.value(x.dtype, output.name).cast()
-    return results
+    return {key: value.between([0], n_rows, 0) for key, value in results.items()}
