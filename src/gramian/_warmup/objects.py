@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian import kernels as k
+import gramian.kernels as k
 from gramian._warmup.samples import points, texts, use
 from gramian.approximation import KernelRidge
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor, normalized_cut
