@@ -83,7 +83,7 @@ class Saved(BaseEstimator, metaclass=Published):
         """Bring the attributes that were loaded from an earlier format up to the current one."""
         for name in fields_of(type(self)) & vars(self).keys():
             if "kernel" in name:
-                vars(self)[name] = as_fitted_in(vars(self)[name], version)
+                setattr(self, name, as_fitted_in(getattr(self, name), version))
 
     @classmethod
     @cache

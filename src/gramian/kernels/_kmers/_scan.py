@@ -67,7 +67,7 @@ class Runs(NamedTuple):
 
     def cut(self, most: Array | int) -> Self:
         """Each run in equal parts of at most so many windows."""
-        n_parts = -(-self.sizes // most)
+        n_parts: Array = -(-self.sizes // most)
         whole = self.take(np.arange(len(n_parts)).repeat(n_parts))
         part, n_parts = ranges(np.zeros_like(n_parts), n_parts)[0], n_parts.repeat(n_parts)
         first, last = whole.sizes * part // n_parts, whole.sizes * (part + 1) // n_parts
