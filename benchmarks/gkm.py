@@ -69,7 +69,7 @@ def _read(run: Run, name: str) -> Split:
 
     if not run.data:
         count, length = {"ZZZ3": (10_000, 200), "nfe2": (1300, 230)}.get(name, (2000, 100))
-        return with_motif(count, length, PROTEIN if name == "scop" else DNA)
+        return with_motif(100 if run.quick else count, length, PROTEIN if name == "scop" else DNA)
     parts: list[Any] = []
     for part in ("train", "test"):
         if name == "nfe2":
@@ -87,7 +87,7 @@ def _read(run: Run, name: str) -> Split:
 
 def _load(run: Run, case: Case) -> Split:
     split = _read(run, case.data)
-    steps = [len(part) // 40 + 1 if run.quick else case.step for part in split]
+    steps = [len(part) // 16 + 1 if run.quick else case.step for part in split]
     # An odd step keeps both classes where they alternate.
     return Split(*(part[:: step | (not run.data)] for part, step in zip(split, steps, strict=True)))
 

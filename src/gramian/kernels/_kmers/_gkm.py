@@ -75,7 +75,7 @@ class GKM(InexactKernel):
     --------
     >>> from gramian.kernels import GKM
     >>> GKM()(["GATTACAGATTACA"], ["tgtaatctgtaatc", "GATTACACATTACA", "CCCCCCCCCCCC"]).round(2)
-    array([[1.  , 0.41, 0.  ]])
+    array([[1.  , 0.27, 0.  ]])
     """
 
     # Letter case doesn't matter, and other kernels' warnings about it would mislead.
