@@ -195,7 +195,7 @@ def test_zero_weights_and_a_class_with_none(kernel):
         k.Pairwise(np.dot),
         RationalQuadratic(),
     ],
-    ids=repr,
+    ids=lambda kernel: repr(kernel).partition(" at 0x")[0],
 )
 def test_kernels_that_scikit_learn_can_compute(kernel):
     for kind in (SVR, KernelRidge):
