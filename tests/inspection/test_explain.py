@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn.kernel_ridge
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
+from rdkit import Chem
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -17,16 +19,21 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gramian as g
 from gramian import SVC, explain, top_support
+from gramian.approximation import reduce_set
+from gramian.export import from_sklearn, read_libsvm_model, write_libsvm_model
 from gramian.kernels import (
     RBF,
+    Automaton,
     BagOfWords,
     GappedKmer,
     Linear,
     Mismatch,
     OnColumns,
     ParseTree,
+    ShortestPath,
     Spectrum,
     Subsequence,
+    Tanimoto,
     WeisfeilerLehman,
 )
 from tests.inspection.common import MOTIF, decisions, planted, random_dna
@@ -127,6 +134,87 @@ def test_a_planted_subgraph_is_found(assignment, rng):
     )
     for graph, parts in zip(X[121::2], explain(model, X[121::2]), strict=True):
         assert set(np.array(list(graph))[parts.argsort()[-3:]]) == {12, 13, 14}
+
+
+def molecules():
+    """Scaffolds with a nitro group and with a hydroxyl group, and their labels."""
+    scaffolds = ["CCO", "c1ccccc1", "CC(C)C", "C1CCCCC1", "CCN", "c1ccncc1", "CCCCCC"]
+    smiles = [group + rest for rest in scaffolds for group in ("OC", "O=[N+]([O-])")]
+    return list(map(Chem.MolFromSmiles, smiles)), [0, 1] * len(scaffolds)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [WeisfeilerLehman(2), WeisfeilerLehman(2, optimal_assignment=True), ShortestPath()],
+    ids=repr,
+)
+def test_a_planted_substructure_is_found_in_the_atoms_order(kernel, rng):
+    model = SVC(kernel=kernel, C=10).fit(*molecules())
+    new = Chem.MolFromSmiles("Cc1ccc(cc1[N+](=O)[O-])CCO")
+    order = rng.permutation(new.GetNumAtoms()).tolist()
+    X = [new, Chem.RenumberAtoms(new, order), *map(Chem.MolFromSmiles, ["", "[Na+].[Cl-]"])]
+    assert_adds_up(model, X, parts := explain(model, X))
+    nitro = new.GetSubstructMatch(Chem.MolFromSmarts("[N+](=O)[O-]"))
+    assert set(parts[0].argsort()[-3:]) == set(nitro)
+    assert_allclose(parts[1], parts[0][order], atol=1e-12)
+    with pytest.raises(ValueError, match="Sample 1 is None"):
+        explain(model, [new, None])
+
+
+def test_fingerprints_have_support_samples_but_no_parts():
+    X, y = molecules()
+    model = SVC(kernel=Tanimoto()).fit(X := list(map(Chem.RDKFingerprint, X)), y)
+    assert_adds_up(model, X, top_support(model, X, n=99)[1])
+    with pytest.raises(ValueError, match=r"Tanimoto.*top_support"):
+        explain(model, X)
+
+
+def test_automata_may_be_support_samples_but_have_no_positions():
+    read = Automaton.from_choices([{"A": 0.5, "C": 0.5}, "C", "G", "T"])
+    model = SVC(kernel=K).fit([read, "ACTT", "GGTA", "GTAC"], [0, 0, 1, 1])
+    assert 0 in model.support_
+    assert_adds_up(model, TEST, explain(model, TEST))
+    assert_adds_up(model, ["ACTT", read], top_support(model, ["ACTT", read])[1])
+    for function in (explain, g.variant_effects):
+        with pytest.raises(ValueError, match="Sample 1 is of type Automaton, which has no pos"):
+            function(model, ["ACTT", read])
+
+
+@pytest.mark.parametrize("container", [np.array, sp.csr_matrix])
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        sklearn.svm.SVC(kernel="linear", decision_function_shape="ovo"),
+        sklearn.svm.SVR(kernel="linear"),
+        sklearn.svm.OneClassSVM(kernel="linear"),
+        sklearn.kernel_ridge.KernelRidge(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_models_from_scikit_learn(theirs, container, rng):
+    X = container(rng.normal(size=(30, 4)))
+    for n_classes in (2, 3):
+        model = from_sklearn(theirs := clone(theirs).fit(X, np.arange(30) % n_classes))
+        for parts in (explain(model, X), top_support(model, X, n=99)[1]):
+            assert_allclose(np.sum(parts, 1) + model.intercept_, decisions(theirs, X), atol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_models_from_libsvm(n_classes, rng, tmp_path):
+    X = rng.normal(size=(30, 4))
+    for kernel in ("rbf", "linear"):
+        first = SVC(kernel=kernel).fit(X, np.arange(30) % n_classes)
+        write_libsvm_model(first, tmp_path / kernel)
+        model = read_libsvm_model(tmp_path / kernel)
+        assert_adds_up(model, X, top_support(model, X, n=99)[1])
+    assert_allclose(explain(model, X), explain(first, X), atol=1e-10)
+
+
+def test_reduced_models():
+    for n_classes in (2, 8):
+        model = reduce_set(SVC(kernel=K).fit(TRAIN, np.arange(32) % n_classes), 5)
+        assert_adds_up(model, TEST, explain(model, TEST))
+        assert_adds_up(model, TEST, top_support(model, TEST)[1])
 
 
 def test_a_planted_phrase_is_found():
@@ -253,7 +341,7 @@ def test_errors_and_warnings(limit_memory):
         (
             lambda: explain(sklearn.svm.SVC().fit([[0], [1]], [0, 1]), [[0]]),
             TypeError,
-            "sklearn's SVC",
+            "sklearn's SVC.*from_sklearn",
         ),
         (
             lambda: explain(SVC(kernel=Subsequence(2, 0.5)).fit(["ab", "ba"], [0, 1]), ["ab"]),

@@ -13,6 +13,7 @@ from gramian.inspection import _changes
 from gramian.kernels import (
     GKM,
     RBF,
+    Automaton,
     BagOfWords,
     Blockwise,
     GappedKmer,
@@ -152,6 +153,26 @@ def test_the_default_alphabet_is_spelt_as_in_training(bases, rng):
     model = SVC(kernel=Spectrum(2)).fit(X, Y)
     assert_allclose(variant_effects(model, X), variant_effects(model, X, alphabet=bases))
     assert variant_effects(model, []) == []
+
+
+@pytest.mark.parametrize("form", [str, str.encode, list, tuple, lambda x: np.array(list(x))])
+def test_the_default_alphabet_does_not_depend_on_x(form, rng):
+    model = SVC(kernel=Spectrum(2)).fit(list(map(form, random_dna(rng, 24, 12, "acgu"))), Y)
+    X = [form("ACGTACGTac")]
+    assert_allclose(variant_effects(model, X), variant_effects(model, X, alphabet="acgu"))
+
+
+@pytest.mark.parametrize("n_lower", [4, 12])
+def test_a_masked_position_keeps_its_case(n_lower):
+    model = SVC(kernel=Spectrum(2)).fit([x[:n_lower].lower() + x[n_lower:] for x in TRAIN], Y)
+    X = ["acngtACNGT"]
+    (lower,), (upper,) = (variant_effects(model, X, alphabet=own) for own in ("acgt", "ACGT"))
+    assert_allclose(variant_effects(model, X)[0], np.vstack([lower[:5], upper[5:]]), atol=1e-14)
+
+
+def test_automata_as_support_samples():
+    read = Automaton.from_choices([{"A": 0.5, "C": 0.5}, "C", "G", "T"])
+    check(SVC(kernel=Spectrum(2)).fit([read, "ACTT", "GGTA", "GTAC"], [0, 0, 1, 1]), TEST)
 
 
 def test_errors(rng):

@@ -50,6 +50,8 @@ def test_variant_map(ax):
     assert_array_equal(ax.images[0].get_array(), effects.T)
     assert ax.images[0].norm(0) == 0.5
     assert ax.collections[0].get_offsets().tolist() == [[0, 2], [2, 3]]
+    plot.variant_map("GaT", effects, ax=ax)
+    assert ax.collections[1].get_offsets().tolist() == [[0, 2], [1, 0], [2, 3]]
     plot.variant_map(ODD[:1], [[0, 1, 2]], alphabet=ODD, ax=ax)
     assert texts(ax, ax.get_yticklabels()) == ODD
 

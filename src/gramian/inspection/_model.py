@@ -60,11 +60,13 @@ class Sums(NamedTuple):
     @classmethod
     def of(cls, model: Any, X: Samples, function: str) -> "Sums":
         if not isinstance(model, SupportModel | BaseRidge | KernelGPRegressor):
+            library = type(model).__module__.partition(".")[0]
+            advice = " gramian.export.from_sklearn converts its SVMs and KernelRidge."
             raise TypeError(
                 f"{function} takes one of gramian's kernel SVMs, perceptrons, ridge models, "
                 "Gaussian processes or MKL models, or a Pipeline or search that ends in one. "
-                f"{type(model).__module__.partition('.')[0]}'s {type(model).__name__} is not "
-                "supported."
+                f"{library}'s {type(model).__name__} is not supported."
+                + (advice if library == "sklearn" else "")
             )
         rows, kept = model.both_sides(X, resources := Resources.of(model.n_jobs))
         if "blocks" not in kept.built:

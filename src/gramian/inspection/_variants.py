@@ -42,7 +42,8 @@ def variant_effects(model: Any, X: Samples, *, alphabet: Any = None) -> list[Arr
         Or a table, if the model reads one of its columns as sequences.
     alphabet : str or list of tokens, default=None
         The symbols to put in. None is for nucleotides, and means "ACGT", with U for T or in lower
-        case if the training sequences are written so.
+        case if the training sequences are written so. If those mix the cases, each position keeps
+        its own.
 
     Returns
     -------
@@ -69,12 +70,8 @@ def variant_effects(model: Any, X: Samples, *, alphabet: Any = None) -> list[Arr
         return []
     column = _column(sums)
     sequences = _sequences(sums.rows.samples, column)
-    if alphabet is None:
-        known = _cells(sums.support(slice(None)).samples, column) if sums.blocks else []
-        alphabet = _bases(
-            [one for one in known if isinstance(one, str | bytes | list)] or sequences
-        )
-    wanted = Substitutions.of(_tokens(alphabet), sequences, column)
+    spellings = _bases(_known(sums, column) or sequences) if alphabet is None else [alphabet]
+    wanted = Substitutions.of([one for own in spellings for one in _tokens(own)], sequences, column)
     shape = len(wanted.symbols.items), len(wanted.tokens), sums.n_outputs
     # The values before and after normalising are held at once.
     size, advice = 24 * np.prod(shape, dtype=float), "Pass fewer sequences at a time."
@@ -85,6 +82,10 @@ def variant_effects(model: Any, X: Samples, *, alphabet: Any = None) -> list[Arr
         for changer, outputs in changers
     )
     effects[wanted.symbols.items[:, None] == wanted.letters] = 0
+    if len(spellings) > 1:
+        is_lower = (wanted.symbols.items >= ord("a")) & (wanted.symbols.items <= ord("z"))
+        upper, lower = np.split(effects, 2, axis=1)
+        effects = np.where(is_lower[:, None, None], lower, upper)
     check_finite(effects, sums.kernel)
     return np.split(effects[..., 0] if sums.is_vector else effects, wanted.symbols.offsets[1:-1])
 
@@ -119,21 +120,35 @@ def _cells(samples: Samples, column: int | None) -> Samples:
     return samples if column is None else column_values(samples, column)
 
 
+def _plain_cells(samples: Samples, column: int | None) -> list[Any]:
+    cells = each(_cells(samples, column))
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells]
+
+
 def _sequences(samples: Samples, column: int | None) -> list[Any]:
-    cells = _cells(samples, column)
-    cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in each(cells)]
-    return SequenceKernel().check_samples(check_positions(cells))
+    return SequenceKernel().check_samples(check_positions(_plain_cells(samples, column)))
 
 
-def _bases(sequences: list[Any]) -> str:
+def _known(sums: Sums, column: int | None) -> list[Any]:
+    """The model's sequences. Its automata, if any, are left out."""
+    cells = _plain_cells(sums.support(slice(None)).samples, column) if sums.blocks else []
+    return [cell for cell in cells if isinstance(cell, str | bytes | list | tuple)]
+
+
+def _bases(sequences: list[Any]) -> list[str]:
+    """The four bases in each letter case that the sequences have, upper case first."""
     symbols = parse(sequences[:: len(sequences) // _SURVEYED + 1]).items
     if not are_nucleotides(symbols, None):
         raise ValueError(
             "The model's sequences are not nucleotides, so variant_effects needs the symbols to "
             "put in, such as alphabet='ACDEFGHIKLMNPQRSTVWY'."
         )
-    spellings = ["ACGT", "ACGU", "acgt", "acgu"]
-    return max(spellings, key=lambda bases: np.isin(symbols, list(map(ord, bases))).sum())
+
+    def amount(letters: str) -> int:
+        return int(np.isin(symbols, list(map(ord, letters))).sum())
+
+    bases = "ACGU" if amount("Uu") > amount("Tt") else "ACGT"
+    return [spelling for spelling in (bases, bases.lower()) if amount(spelling)]
 
 
 def _tokens(alphabet: Any) -> list[Any]:

@@ -121,9 +121,11 @@ def variant_map(
         _sequence(sequence),
         _sequence(alphabet),
     )
+    rows = {token: row for row, token in enumerate(letters)}
     if letters == "ACGT":
         spellings = ["ACGT", "ACGU", "acgt", "acgu"]
         letters = max(spellings, key=lambda bases: sum(map(list(given).count, bases)))
+        rows = {base: row for bases in spellings for row, base in enumerate(bases)}
     if values.shape != (len(given), len(letters)):
         raise ValueError(
             f"effects has the shape {values.shape}. It needs a row for each of the {len(given)} "
@@ -135,7 +137,6 @@ def variant_map(
         ax, (float(np.clip(2 + 0.12 * len(given), 5, 16)), min(1.2 + 0.22 * len(letters), 12))
     )
     image = ax.imshow(values.T, aspect="auto", interpolation="nearest", **_diverging(values))
-    rows = {token: row for row, token in enumerate(letters)}
     if len(given) <= _MOST_LETTERS:
         own = [(at, rows[token]) for at, token in enumerate(given) if token in rows]
         ax.scatter(*np.reshape(own, (-1, 2)).T, s=6, color="black", linewidths=0)
