@@ -35,7 +35,7 @@ def counts(automaton):
         "0 1 x a\n1 2 y b\n2 7\n2 1\n",
         f"\ufeffutt1 \n# note\n7 {10**30} a 1.0\n{10**30} 0 b\n7 0 c Infinity\n0\n",
         "5 Infinity\n1 2 b\n5 1 a\n2 3 ε 1\n3\n8 8 c -1\n",
-        gzip.compress(b"0 1 a\n1 2 b\n2 1\n"),
+        gzip.compress(b"0 1 a\n1 2 b\n2 1\n", mtime=0),
     ],
 )
 def test_ways_to_write_one_path(write, text):
