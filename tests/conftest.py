@@ -26,6 +26,9 @@ settings.load_profile("seeded")
 # A shell's background jobs ignore Ctrl-C, and the tests that send it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["MPLBACKEND"] = "agg"
+# For the workers, which start later: an idle thread that spins takes a core from another worker.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # With so many libraries loaded, frequent collections take a tenth of the time to compile.
 gc.set_threshold(50_000, 20, 100)
 

@@ -110,7 +110,9 @@ def test_in_a_pipeline_in_a_search(kernel, X, subtests):
     train, test = take(X, slice(45)), take(X, slice(45, N))
     fold = first, second = np.arange(30), np.arange(30, 45)
     K, K_held_out = kernel(take(X, first)), kernel(take(X, second), take(X, first))
-    for estimator in [*ESTIMATORS, gramian.KernelPerceptron()]:
+    # Every pair of kernel and estimator is tested above. Here each meets a third of the other kind.
+    turn = [each for each, _ in CASES].index(kernel) % 3
+    for estimator in [*ESTIMATORS, gramian.KernelPerceptron()][turn::3]:
         with subtests.test(estimator=repr(estimator)):
             model = clone(estimator).set_params(kernel=Scaled(kernel))
             pipeline = Pipeline([("same", FunctionTransformer()), ("model", model)])
