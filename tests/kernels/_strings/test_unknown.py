@@ -101,6 +101,8 @@ def test_no_feature_is_listed_for_them(rng, kernel):
     [
         ["ACGTTGCA"],
         ["acgtnnnnnnnnnnnnnnnnnnnnnnnn", ""],
+        ["NNNNNNNN"],
+        ["NNNNNNNNNNAA"],
         ["ACGUUGca"],
         [b"ATATTATA"],
         [list("GATTACA")],
@@ -121,6 +123,7 @@ def test_nucleotides_are_recognised(X):
         ["GAGAGSGAAGAGAGSGAGAGYN"],
         ["TCTGSTNCYKATACTNSTGC"],
         ["BANANA"],
+        ["n"],
         ["ANNA", "NAN"],
         ["a cat can act"],
         [["GATTACA", "N"], [1, 2]],

@@ -21,6 +21,7 @@ SURVEYED = 1024
 """So many samples, spread over all of them, tell what the symbols are."""
 
 _ASCII = 128
+_SHORTEST_GAP = 8
 
 
 def are_nucleotides(symbols: Array, amounts: Array | None) -> bool:
@@ -37,7 +38,8 @@ def are_nucleotides(symbols: Array, amounts: Array | None) -> bool:
     known = sum(counts) - amount(UNKNOWN_BASES + "-.")
     ambiguous = amount("RYSWKMBDHVryswkmbdhv")
     if sum(bases) >= 0.97 * known:
-        return bases[2] > 0
+        # A gap in an assembly has few bases or none, but a lone "n" is a word.
+        return bases[2] > 0 or (amount("Nn") > 4 * known and len(symbols) >= _SHORTEST_GAP)
     # Proteins such as silk are mostly A, G and T too, but none is also rich in C.
     mixed = bases[0] >= 0.05 * known
     return mixed and sum(bases) >= 0.8 * known and sum(bases) + ambiguous >= 0.9 * known
