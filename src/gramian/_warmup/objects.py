@@ -9,6 +9,7 @@ import gramian.kernels as k
 from gramian._warmup.samples import points, texts, use
 from gramian.approximation import KernelRidge
 from gramian.graph import GraphRegularizedClassifier, GraphRegularizedRegressor, normalized_cut
+from gramian.inspection import explain, variant_effects
 from gramian.svm import SVC
 
 
@@ -22,6 +23,34 @@ def _use_kernel(kernel: k.Kernel, X: Any) -> None:
         use(k.KernelFeatures(kernel), X[:5])
 
 
+def _inexact_kmers() -> None:
+    """Each of their methods is chosen only at sizes where it is the quickest."""
+    dna, proteins = texts(600, 40), texts(300, 60, "ACDEFGHIKLMNPQRSTVWY")
+    # These train with a table of all k-mers, and with buckets.
+    for kernel, X in [(k.GKM(5, 1), dna), (k.GappedKmer(4, 1), proteins)]:
+        use(SVC(kernel=kernel), X, np.arange(len(X)) % 2)
+    # The triangle cache, in both precisions. Repeats make a large problem that is soon solved.
+    for tol in (1e-3, 1e-9):
+        SVC(kernel=k.GKM(gamma=1.0), tol=tol).fit(dna[:20] * 120, np.arange(2400) % 2)
+    # A letter from outside the alphabet, and more matches than a byte can count.
+    k.Mismatch(4, 1, alphabet="ACG")(dna[:2])
+    k.GKM(256, 1, estimate=None, half_life=50)(texts(2, 260))
+
+
+def _explanations() -> None:
+    X = texts(12, 20)
+    for kernel in (
+        k.Spectrum(),
+        k.GappedKmer(4, 2, reverse_complement=True),
+        k.GKM(5, 1, half_life=5),
+        k.WeightedDegree(3),
+    ):
+        for n_classes in (2, 3):
+            model = SVC(kernel=kernel).fit(X, np.arange(len(X)) % n_classes)
+            explain(model, X[:2])
+            variant_effects(model, X[:2])
+
+
 def strings() -> None:
     """the kernels on sequences and words"""
     dna, letters = texts(200, 60), texts(60, 40, "ACDEFGHIKLMNPQRSTVWY    ")
@@ -31,6 +60,8 @@ def strings() -> None:
         for other in (k.SuffixArray(), k.WeightedDegree(3), k.WeightedDegree(20)):
             _use_kernel(other, X)
     _use_kernel(k.GappedKmer(6, 1, reverse_complement=True), texts(12, 3000))
+    _inexact_kmers()
+    _explanations()
     _use_kernel(k.Spectrum(1), [text.split() for text in letters])
     for slow in (k.Subsequence(3, 0.5), k.LocalAlignment((2, -1), 3, 1, 0.5)):
         _use_kernel(slow, dna[:20])
