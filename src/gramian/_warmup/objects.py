@@ -90,6 +90,8 @@ def trees() -> None:
     X = [f"(S (A ({s[0]} {s[1:3]}) (B {s[3:5]})) ({s[5]} (C {s[6:]})))" for s in texts(30, 9)]
     for fragments in ("subset", "subtree", "partial"):
         _use_kernel(k.ParseTree(fragments=fragments), X)
+    # These values pass float64's range.
+    k.ParseTree(1.0)(["(S " + "(A (B b)) " * 1200 + ")"])
 
 
 def _random_graph(size: int, degree: float, seed: int) -> Any:
@@ -126,3 +128,6 @@ def graphs() -> None:
             use(GraphRegularizedClassifier(graph, loss=loss), nodes, nodes // 1200)
         use(GraphRegularizedRegressor(graph), nodes, nodes / 2)
         normalized_cut(graph)
+    # networkx gives 64-bit indices.
+    graph.indices, graph.indptr = graph.indices.astype(np.int64), graph.indptr.astype(np.int64)
+    _use_kernel(k.PStepRandomWalk(graph), nodes[:20])

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import dump_svmlight_file
@@ -17,6 +18,8 @@ from gramian.structured import (
     RankingSVM,
     SegmentSVM,
     SequenceSVM,
+    StructuredModel,
+    StructuredSVM,
     image_transforms,
     shape_context,
 )
@@ -47,6 +50,7 @@ def linear() -> None:
         LinearSVC(loss="hinge", warm_start=True).fit(X, two).fit(X, two)
     mail = [(text, user % 4) for user, text in enumerate(texts(len(X), 40, "abcdefg  "))]
     use(MultitaskHasher(12, ngram_range=(1, 2), char_ngram_range=(2, 3), max_edits=1), mail)
+    use(MultitaskHasher(12), [("λόγος", 0)])
     for labels in (two, three):
         use(HashedMultitaskClassifier(12), mail, labels).partial_fit(mail, labels)
 
@@ -56,6 +60,22 @@ def files() -> None:
     with TemporaryDirectory() as folder:
         (path := Path(folder, "rows.svm")).write_text("1 1:0.5 3:2\n-1 2:1e-3\n")
         read_svmlight(path)
+
+
+class _Sign(StructuredModel):
+    """A model written in Python, which the solvers reach by other loops than a built-in one."""
+
+    def joint_feature(self, x: Any, y: Any) -> Any:
+        return (y - 0.5) * x
+
+    def loss(self, y: Any, other: Any) -> float:
+        return float(y != other)
+
+    def inference(self, x: Any, w: Any) -> Any:
+        return int(x @ w > 0)
+
+    def loss_augmented_inference(self, x: Any, y: Any, w: Any) -> Any:
+        return int(x @ w + 1 - 2 * y > 0)
 
 
 def structured() -> None:
@@ -72,6 +92,7 @@ def structured() -> None:
         for inference in ("linear", "graduated"):
             matcher = GraphMatchingSVM(inference=inference, descriptor=shape_context, solver=solver)
             use(matcher, shapes, [np.arange(6)[::-1]] * len(shapes))
+        use(StructuredSVM(_Sign(), solver=solver), X, two)
         use(RankingSVM(3, solver=solver), X, np.column_stack([three, np.arange(len(X)) // 6]))
     use(MultivariateSVC(), X, two)
     use(MultivariateSVC("roc_auc"), X, two)

@@ -20,11 +20,13 @@ from gramian.approximation import (
 from gramian.auto import AutoKernelClassifier, AutoKernelRegressor
 from gramian.density import KernelDensity
 from gramian.mkl import MKLClassifier, MKLRegressor
-from gramian.svm import SVC, SVCCV, SVR, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
+from gramian.svm import SVC, SVCCV, SVR, SVRCV, KernelPerceptron, NuSVC, NuSVR, OneClassSVM, RampSVC
 
 
 def _layouts(size: int) -> list[Any]:
     dense = [points(size, width) for width in (5, 200)]
+    # Distances within far clusters can't be expanded.
+    dense.append(dense[-1] + 1000.0 * (np.arange(size) % 3)[:, None])
     return [*dense, *(X.astype(np.float32) for X in dense), sparse_rows(size)]
 
 
@@ -33,8 +35,8 @@ def svm() -> None:
     X = points(600, 5)
     two, three, y = classes(X), classes(X, 3), numbers(X)
     for rows in _layouts(len(X)):
-        for kernel in (k.RBF(), k.Laplacian(), k.Polynomial(), k.Linear()):
-            use(SVC(kernel=kernel), rows, two)
+        for kernel in (k.RBF(0.1), k.Laplacian(), k.Polynomial(), k.Linear()):
+            use(SVC(kernel=kernel, max_iter=2000), rows, two).predict(rows[:9].astype(np.float64))
             kernel(rows[:50])
         use(SVC(probability=True), rows, three)
         use(SVR(tol=1e-8), rows, y)
@@ -53,6 +55,11 @@ def svm() -> None:
     use(SVC(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], two)
     use(SVR(kernel="linear", C=100), X * [1, 10, 100, 1000, 1], y)
     use(SVC(), sp.csr_array(X), two)
+    use(SVC(kernel=k.Chi2()), sparse_rows(len(X)), two)
+    use(SVCCV(Cs=[1, 10], kernel_grid={"gamma": [0.1, 1]}, cv=2), X[:30], three[:30])
+    use(SVRCV(cv=2), X[:30], y[:30])
+    rows = points(2000, 5)
+    use(SVC(kernel="poly", gamma=0.1), rows, classes(rows))
 
 
 def large() -> None:
@@ -65,7 +72,9 @@ def large() -> None:
         for rows in (plane, indicators, wide, wide.astype(np.float32)):
             use(SVC(tol=tol), rows, rows[:, 0] > 0.5)
         use(SVC(gamma=3000, tol=tol), plane, plane[:, 0] > 0.5)
+        use(SVC(kernel=k.Laplacian(100.0), tol=tol), plane, plane[:, 0] > 0.5)
         use(SVC(gamma=1, tol=tol), indicators, indicators[:, 0])
+    use(SVC(kernel="poly", coef0=-0.1), wide.astype(np.float32), wide[:, 0] > 0.5)
     use(SVR(gamma=3000, epsilon=0.5), plane, numbers(plane))
 
 
@@ -95,9 +104,9 @@ def ridge() -> None:
             use(model, rows, y)
     reduce_set(use(KernelRidgeClassifier(), X, classes(X, 3)), n_vectors=10)
     for solver in ("exact", "cg"):
-        kernel = k.RBF(np.ones(5)) + k.Periodic()
+        kernel = k.RBF(np.ones(5)) + k.Laplacian(np.ones(5)) * k.Periodic()
         process = KernelGPRegressor(kernel, optimize=True, solver=solver, max_iter=2)
-        use(process, X, y).predict(X[:5], return_std=True)
+        use(process, X[:300], y[:300]).predict(X[:5], return_std=True)
     use(KernelGPRegressor(n_centers=50, optimize=True, max_iter=2), X, y)
     space = points(30_000, 3)
     for radial in (k.RBF(100.0), k.Matern(length_scale=0.1), k.Laplacian(10.0), k.RBF(1e5)):
@@ -115,6 +124,8 @@ def density() -> None:
             for rtol in (0, 1e-4):
                 model = KernelDensity(kernel=kernel, bandwidth=0.05, rtol=rtol).fit(X)
                 model.score_samples(X if rtol else X[:50])
+            for metric in ("manhattan", "chebyshev", "haversine"):
+                use(KernelDensity(kernel=kernel, metric=metric), X[:50, :2])
 
 
 def tables() -> None:
