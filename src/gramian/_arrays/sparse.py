@@ -37,7 +37,12 @@ class SparseRows(NamedTuple):
         return matrix
 
     def take(self, ids: Array | slice) -> "SparseRows":
-        return SparseRows(self.starts[ids], self.stops[ids], self.keys, self.values)
+        # A slice with a step would otherwise have every loop compiled again.
+        starts, stops = (
+            np.ascontiguousarray(self.starts[ids]),
+            np.ascontiguousarray(self.stops[ids]),
+        )
+        return SparseRows(starts, stops, self.keys, self.values)
 
     def n_stored(self) -> int:
         return int((self.stops - self.starts).sum())
