@@ -151,9 +151,7 @@ def main(run: Run) -> None:
     repeats, whole = min(run.repeats, 3), "whole" in run.only
 
     def chosen(peer: str, cases: list[Case]) -> list[Case]:
-        return [case for case in cases if run.wants(f"{peer}:{case.data}")][
-            : 1 if run.quick else None
-        ]
+        return [case for case in run.some(cases) if run.wants(f"{peer}:{case.data}")]
 
     # A quick run can't spare the time that the release takes to start.
     if not run.quick and (cases := chosen("release", AGAINST_RELEASE)):
