@@ -108,7 +108,8 @@ class PairSums:
     @cached_property
     def _whole_pairs(self) -> list[Expansion]:
         support, coefficients = self.support, self.coefficients
-        several = len(self.n_support) > 2 and len(support)
+        # Node kernels, which have threads of their own, would take a solve for each norm.
+        several = len(self.n_support) > 2 and len(support) and support.threaded
         if not (several and support.collapses and _cancels(coefficients, support.diag())):
             return []
         parts = _pair_weights(coefficients, self.n_support)

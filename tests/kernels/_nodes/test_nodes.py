@@ -362,3 +362,11 @@ def test_accuracy_on_cora(data):
     graph, y, test = cora(data)
     model = SVC(kernel=Diffusion(graph, 10, normalize=True)).fit(np.arange(140), y[:140])
     assert model.score(test, y[test]) >= 0.73
+
+
+def test_predicting_several_classes_needs_no_row_for_each_support_node(monkeypatch):
+    graph, nodes = nx.gnm_random_graph(300, 1500, seed=0), np.arange(300)
+    model = SVC(kernel=PStepRandomWalk(graph, p=3)).fit(nodes[:90], nodes[:90] % 3)
+    expected = clone(model).fit(nodes[:90], nodes[:90] % 3).predict(nodes)
+    monkeypatch.delattr("gramian.kernels._nodes._encoding.Pool.table")
+    assert (model.predict(nodes) == expected).all()
