@@ -240,9 +240,7 @@ class Automaton(_Weighted):
             ) from None
 
     @classmethod
-    def from_choices(
-        cls, choices: Iterable[Mapping[Any, float] | Hashable], *, costs: bool = False
-    ) -> Self:
+    def from_choices(cls, choices: Iterable[Any], *, costs: bool = False) -> Self:
         """Make an uncertain read or a confusion network.
 
         Each position is a label, or a dict of labels and their weights, as in
