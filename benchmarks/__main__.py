@@ -1,44 +1,41 @@
 """The command line."""
 
 import argparse
-import importlib
 import os
 import platform
-import subprocess
-import sys
-import time
 from importlib import metadata, util
 from pathlib import Path
 
+# Neighbours share their inner loops.
 BENCHMARKS = {
     "svm": "fit and predict, beside scikit-learn and scikit-learn-intelex",
     "svm-linear": "linear and low-rank kernels on unscaled data, beside an RBF fit",
     "svm-large": "fits of up to 270,000 rows, beside the last release and scikit-learn-intelex",
     "embeddings": "SVC on wide, dense rows, beside scikit-learn-intelex",
-    "gram": "Gram matrices, beside sklearn.metrics.pairwise",
-    "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
-    "overhead": "small fits, import and compile time, memory and a parallel grid search",
     "many-classes": "hundreds of small classes and one-row predictions, beside scikit-learn",
-    "ramp": "RampSVC beside SVC under label noise",
-    "strings": "string kernels, beside CountVectorizer and strkernels",
-    "lattices": "kernels on weighted automata as their paths multiply, and beside pynini",
-    "explain": "explanations beside a prediction, and variant effects beside scoring each mutant",
-    "gkm": "gapped k-mer machines, beside the last release and LS-GKM",
-    "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
-    "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
-    "trees": "tree kernels, beside plain Python",
-    "graphs": "graph kernels beside GraKeL, and learning on large graphs",
-    "molecules": "Tanimoto beside RDKit, and Gaussian processes on Photoswitch and ESOL",
-    "lowrank": "approximations, beside scikit-learn's",
-    "density": "KernelDensity beside scikit-learn's, and its growth to a million points",
-    "gp": "Gaussian processes that learn their kernels, beside scikit-learn and GPyTorch",
-    "tables": "the estimators for raw tables, beside gradient boosting and xRFM",
-    "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
-    "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
-    "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",
-    "structured": "structured SVMs, beside CRFsuite and pygmtools",
     "search": "SVCCV, beside GridSearchCV",
+    "mkl": "multiple kernel learning, beside a loop around scikit-learn's SVC",
+    "ramp": "RampSVC beside SVC under label noise",
+    "overhead": "small fits, import and compile time, memory and a parallel grid search",
+    "gram": "Gram matrices, beside sklearn.metrics.pairwise",
+    "own-radial": "a RadialKernel that restates RBF, beside the built-in kernel",
     "distributed": "rounds and bytes on a Dask cluster, against the number of shards",
+    "molecules": "Tanimoto beside RDKit, and Gaussian processes on Photoswitch and ESOL",
+    "tables": "the estimators for raw tables, beside gradient boosting and xRFM",
+    "gp": "Gaussian processes that learn their kernels, beside scikit-learn and GPyTorch",
+    "lowrank": "approximations, beside scikit-learn's",
+    "sums": "kernel sums to a tolerance, beside exact ones, and ridge regression on them",
+    "density": "KernelDensity beside scikit-learn's, and its growth to a million points",
+    "graphs": "graph kernels beside GraKeL, and learning on large graphs",
+    "trees": "tree kernels, beside plain Python",
+    "own-features": "a FeatureKernel that restates Spectrum, beside the built-in kernel",
+    "gkm": "gapped k-mer machines, beside the last release and LS-GKM",
+    "explain": "explanations beside a prediction, and variant effects beside scoring each mutant",
+    "lattices": "kernels on weighted automata as their paths multiply, and beside pynini",
+    "strings": "string kernels, beside CountVectorizer and strkernels",
+    "structured": "structured SVMs, beside CRFsuite and pygmtools",
+    "hashing": "hashed multitask learning, beside HashingVectorizer and Vowpal Wabbit",
+    "linear": "linear SVMs and the svmlight parser beside scikit-learn's, and training from disk",
 }
 
 
@@ -68,6 +65,7 @@ def main() -> None:
         parser.error('the benchmarks need more packages: pip install ".[bench]"')
 
     from benchmarks.measure import Run
+    from benchmarks.running import run_one, run_two_at_a_time
 
     versions = [f"{name} {metadata.version(name)}" for name in ("gramian", "scikit-learn", "numba")]
     print(f"{', '.join(versions)}; {os.cpu_count()} cores, {platform.machine()}")
@@ -75,14 +73,13 @@ def main() -> None:
         print("No data folder was given, so this runs on bundled and generated data.")
     if arguments.quick:
         print("A quick run shows that the benchmarks work. Its times and sizes are rough.")
-    if arguments.name == "all":
-        # On all cores, which is quicker than leaving each loop to its first use.
-        subprocess.run([sys.executable, "-m", "gramian", "compile"], check=False)
-    for name in BENCHMARKS if arguments.name == "all" else [arguments.name]:
-        module = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
-        start = time.perf_counter()
-        module.main(Run(arguments.data, arguments.quick, arguments.only))
-        print(f"\n{name} took {time.perf_counter() - start:.0f} s.")
+    run = Run(arguments.data, arguments.quick, arguments.only)
+    if arguments.name == "all" and arguments.quick:
+        print("Two benchmarks run at a time and disturb each other. For ratios, name one.")
+        run_two_at_a_time(BENCHMARKS, run)
+    else:
+        for name in BENCHMARKS if arguments.name == "all" else [arguments.name]:
+            run_one(name, run)
 
 
 if __name__ == "__main__":
