@@ -1,7 +1,7 @@
 """Gapped k-mer machines, beside the released version and LS-GKM.
 
-LS-GKM's programs are looked for in the folder that $LSGKM names, or else on PATH. It would take a
-quarter of an hour on all of ZZZ3, so it gets an eighth, unless `--only whole` is given.
+LS-GKM's programs are looked for in the folder that $LSGKM names, or else on PATH. It takes eight
+minutes on all of ZZZ3, so it gets an eighth, unless `--only whole` is given.
 """
 
 import os
