@@ -1,5 +1,6 @@
 """Fits on a real cluster, against the same fits in memory."""
 
+import gc
 import os
 import pickle
 import signal
@@ -380,6 +381,8 @@ def test_bad_input(estimator, data, options, message, client):
 
 
 def test_nothing_is_left_on_the_workers(client):
+    # joblib keeps the results of an earlier search in a cycle. Ours must go without a collection.
+    gc.collect()
     with pytest.raises(ValueError, match="two classes"):
         distributed.fit(LinearSVC(), (X, 0 * Y))
     distributed.fit(LinearSVC(tol=0.5), BLOCKS)
