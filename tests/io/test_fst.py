@@ -87,7 +87,7 @@ def test_a_transducer_keeps_both_sides(write):
 
 
 def test_no_paths(write):
-    assert read_fst(write("")).total_cost == inf
+    assert read_fst(write("0 Infinity")).total_cost == inf
     assert read_fst(write("3 2.5")).total_cost == pytest.approx(2.5)
     with pytest.warns(UserWarning, match="no final state"):
         assert read_fst(write("0 1 a")).total_cost == inf
@@ -98,6 +98,8 @@ def test_no_paths(write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("", "line 1: the file has no arcs or states"),
+        ("# note\n\n", "no arcs or states"),
         ("0 1 3 5\n1 2 4 0\n2", "line 1: .*acceptor=True or acceptor=False"),
         ("0 1 a 0.5\n1 2 b O.5\n2", "line 2: .*acceptor=True"),
         ("0 1 a\n1 2 b b 1\n2", "line 2: an arc of an acceptor"),

@@ -90,7 +90,12 @@ def read_fst(
     >>> lattice, lattice.symbols
     (<Automaton with 4 states and 4 arcs>, ('ice', 'I', 'cream'))
     """
-    rows = list(_rows(path, encoding))
+    if not (rows := list(_rows(path, encoding))):
+        cause = (
+            "the file has no arcs or states, as a failed export leaves it. If an automaton with no "
+            "paths is meant, use Automaton([], [])."
+        )
+        raise file_error(path, 1, cause)
     arcs = [row for row in rows if len(row[1]) > 2]
     # As in OpenFst, a state's last final line holds.
     finals = {int(row[1][0]): _cost(path, row, 1) for row in rows if len(row[1]) <= 2}
@@ -106,7 +111,7 @@ def read_fst(
             raise file_error(path, number, cause)
     costs = [_cost(path, row, width) for row in arcs]
     sources, targets = ([int(fields[side]) for _, fields in arcs] for side in (0, 1))
-    start = int(rows[0][1][0]) if rows else 0
+    start = int(rows[0][1][0])
     if arcs and start not in sources:
         cause = (
             f"the start state {start} has no arc that leaves it. The first line gives the start, "
