@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="a few rows of each table, on smaller problems, timed once and in one process",
+        help="a few rows of each table, on smaller problems, timed once",
     )
     parser.add_argument("--only", nargs="+", default=[], help="run the rows with these words")
     arguments = parser.parse_args()
