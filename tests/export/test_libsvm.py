@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import ThreadpoolController
 
 from gramian import SVC, SVCCV, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 from gramian import kernels as k
@@ -69,6 +70,8 @@ def nodes(samples, precomputed):
     return samples.tolist()
 
 
+# LIBSVM's threads add up a decision value in an order that changes from call to call.
+@ThreadpoolController().wrap(limits=1, user_api="openmp")
 def in_libsvm(path, samples):
     """Its labels, predictions, decisions and probabilities."""
     model = svmutil.svm_load_model(str(path))
