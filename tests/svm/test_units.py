@@ -23,7 +23,7 @@ from gramian import (
     OneClassSVM,
     RampSVC,
 )
-from gramian.kernels import RBF, Linear, OnColumns
+from gramian.kernels import RBF, Linear, OnColumns, Polynomial, PowerSeries
 from tests.naming import described
 from tests.svm.common import MACHINES, decide, gaussian, problem
 
@@ -135,6 +135,10 @@ def test_a_linear_kernel_far_from_the_origin(machine, n, n_classes, sparse):
         SVRCV("linear", precompute=True, cv=2),
         MKLClassifier([("a", "linear", [0, 1]), ("b", RBF(0.3))], probability=True),
         MKLRegressor([("a", "linear", [0, 1]), ("b", RBF(0.3))]),
+        SVR(kernel="poly", degree=1, coef0=2),
+        NuSVR(kernel=PowerSeries([1, 0.5]) + RBF(0.3)),
+        SVCCV(Polynomial(1, coef0=1), cv=2),
+        MKLRegressor([("a", Polynomial(1, coef0=1), [0, 1]), ("b", RBF(0.3))]),
     ],
     ids=described,
 )

@@ -62,7 +62,7 @@ def far_point(samples: Encoding) -> Array | None:
 
     Ordinary data is ruled out from a few rows.
     """
-    if not (isinstance(samples, Vectors) and samples.collapses and samples.n_features):
+    if not (isinstance(samples, Vectors) and samples.n_features and _is_linear(samples)):
         return None
     if len(samples) < 2:
         return None
@@ -108,11 +108,16 @@ def _change_linear_terms(samples: Encoding, change: Callable[[Vectors], Vectors]
         return samples if same else replace(samples, parts=parts)
     if not isinstance(samples, Vectors) or samples.n_features is None:
         return samples
+    return change(samples) if _is_linear(samples) else samples
+
+
+def _is_linear(samples: Vectors) -> bool:
+    """Whether the kernel is a ⟨x, y⟩ + b, as a polynomial of degree 1 is too."""
     term, link, parameters, _ = samples.form
     affine = (link == forms.POWER and parameters[2] == 1) or (
         link == forms.SERIES and not parameters[2:].any()
     )
-    return change(samples) if samples.collapses or (affine and type(term) is forms.Dot) else samples
+    return samples.collapses or (affine and type(term) is forms.Dot)
 
 
 def _as_csr(rows: SparseRows, n_features: int | None) -> sp.csr_array:

@@ -120,6 +120,7 @@ def test_no_support_vectors():
         g.SVC(kernel="linear"),
         g.SVC(kernel=RBF([1, 2, 3, 4])),
         g.SVR(kernel=RBF() + 2.0 * Linear()),
+        g.SVC(kernel="poly", degree=1, coef0=2),
         g.MKLRegressor(VIEWS),
         g.KernelGPRegressor(kernel="linear"),
         g.KernelPCA(2, n_centers=3, random_state=0),
