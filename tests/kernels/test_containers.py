@@ -310,6 +310,7 @@ def test_linear_distances_ignore_a_shift():
     X = VECTORS + 1e8
     expected = cdist(X, X)
     assert_allclose(k.Linear().distance(X), expected, 1e-12)
+    assert_allclose(k.PowerSeries([2, 1, 0]).distance(X), expected, 1e-12)
     assert_allclose(k.Linear().distance(sp.csr_array(X[:3]), X), expected[:3], 1e-12)
     parts = k.OnColumns(k.Linear(), [0]) + k.OnColumns(k.Polynomial(1, gamma=1), [1, 2])
     assert_allclose((4.0 * parts).distance(X), 2 * expected, 1e-12)

@@ -5,27 +5,15 @@ from dataclasses import replace
 from gramian._gram import evaluate
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
-from gramian._gram.loops import Dot, Form, Squared, forms
+from gramian._gram.loops import Form, Squared
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array, Resources
-
-
-def _slope(samples: Vectors) -> float | None:
-    """a, if the kernel is a ⟨x, y⟩ + b on coordinates."""
-    term, link, parameters, finish = samples.form
-    if type(term) is not Dot or finish or samples.n_features is None:
-        return None
-    if link == forms.POWER and parameters[2] == 1:
-        return float(parameters[0])
-    if link == forms.SERIES and len(parameters) == 2:
-        return float(parameters[1])
-    return 1.0 if link == forms.IDENTITY else None
 
 
 def _has_linear_term(samples: Encoding) -> bool:
     if isinstance(samples, WeightedSum):
         return any(map(_has_linear_term, samples.parts))
-    return isinstance(samples, Vectors) and bool(_slope(samples))
+    return isinstance(samples, Vectors) and bool(samples.slope)
 
 
 def squared_distances(rows: Encoding, columns: Encoding, resources: Resources) -> Array:
@@ -42,7 +30,7 @@ def squared_distances(rows: Encoding, columns: Encoding, resources: Resources) -
         for factor, left_part, right_part in terms:
             out += factor * squared_distances(left_part, right_part, resources)
         return out
-    if isinstance(rows, Vectors) and isinstance(columns, Vectors) and (slope := _slope(rows)):
+    if isinstance(rows, Vectors) and isinstance(columns, Vectors) and (slope := rows.slope):
         # Far from the origin the three terms would cancel, so subtract the coordinates instead.
         form = Form(Squared())
         out = evaluate.matrix(replace(rows, form=form), replace(columns, form=form), resources)

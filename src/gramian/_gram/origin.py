@@ -14,7 +14,6 @@ import scipy.sparse as sp
 from gramian._arrays import SparseRows
 from gramian._gram.combined import WeightedSum
 from gramian._gram.encoding import Encoding
-from gramian._gram.loops import forms
 from gramian._gram.units import probes
 from gramian._gram.vectors import Vectors
 from gramian._runtime import Array
@@ -62,7 +61,7 @@ def far_point(samples: Encoding) -> Array | None:
 
     Ordinary data is ruled out from a few rows.
     """
-    if not (isinstance(samples, Vectors) and samples.n_features and _is_linear(samples)):
+    if not (isinstance(samples, Vectors) and samples.n_features and samples.slope is not None):
         return None
     if len(samples) < 2:
         return None
@@ -106,18 +105,9 @@ def _change_linear_terms(samples: Encoding, change: Callable[[Vectors], Vectors]
         parts = [_change_linear_terms(part, change) for part in samples.parts]
         same = all(new is old for new, old in zip(parts, samples.parts, strict=True))
         return samples if same else replace(samples, parts=parts)
-    if not isinstance(samples, Vectors) or samples.n_features is None:
+    if not isinstance(samples, Vectors) or samples.slope is None:
         return samples
-    return change(samples) if _is_linear(samples) else samples
-
-
-def _is_linear(samples: Vectors) -> bool:
-    """Whether the kernel is a ⟨x, y⟩ + b, as a polynomial of degree 1 is too."""
-    term, link, parameters, _ = samples.form
-    affine = (link == forms.POWER and parameters[2] == 1) or (
-        link == forms.SERIES and not parameters[2:].any()
-    )
-    return samples.collapses or (affine and type(term) is forms.Dot)
+    return change(samples)
 
 
 def _as_csr(rows: SparseRows, n_features: int | None) -> sp.csr_array:

@@ -97,6 +97,18 @@ class Vectors(Encoding):
         self.bounded = form.link == forms.DECAY and 0 < form.parameters[0] < math.inf
 
     @property
+    def slope(self) -> float | None:
+        """a, if the kernel is a ⟨x, y⟩ + b on coordinates, as a polynomial of degree 1 is."""
+        term, link, parameters, finish = self.form
+        if type(term) is not Dot or finish or self.n_features is None:
+            return None
+        if link == forms.POWER and parameters[2] == 1:
+            return float(parameters[0])
+        if link == forms.SERIES and not parameters[2:].any():
+            return float(parameters[1]) if len(parameters) > 1 else 0.0
+        return 1.0 if link == forms.IDENTITY else None
+
+    @property
     def fewest_columns(self) -> int:
         return int(_LOOK_UP_COST / self.cost) if isinstance(self.data, SparseRows) else 0
 
